@@ -1,0 +1,1 @@
+"""The catalogue, its downloads and cache, and the readers of users' files."""

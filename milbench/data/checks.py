@@ -1,0 +1,97 @@
+"""Things about a dataset that would make its results mislead."""
+
+import hashlib
+import re
+
+import numpy as np
+
+from milbench.bags import Bags, dense, is_streamed
+from milbench.errors import some
+
+MINORITY_SHARE = 0.1
+# A feature is flagged only where chance would not separate the classes so well once in this many datasets.
+CHANCE = 1e-3
+
+
+def check_bags(bags: Bags) -> list[str]:
+    """One warning a finding. The bags are read once, one at a time."""
+    lowest, highest, means = (np.empty((len(bags), bags.n_features), np.float32) for _ in range(3))
+    whole, counting = np.ones(bags.n_features, bool), np.ones(bags.n_features, bool)
+    twins: dict[bytes, list[int]] = {}
+    for index, bag in enumerate(bags):
+        lowest[index], highest[index], means[index] = np.fmin.reduce(bag), np.fmax.reduce(bag), bag.mean(axis=0)
+        whole[whole] = (bag[:, whole] == np.rint(bag[:, whole])).all(axis=0)
+        counting &= whole
+        counting[counting] = (np.diff(np.sort(bag[:, counting], axis=0), axis=0) == 1).all(axis=0)
+        # Sorted row digests, so that the order of the instances does not matter; adding 0 makes -0.0 into 0.0.
+        rows = sorted(hashlib.sha1(row).digest() for row in np.ascontiguousarray(bag + np.float32(0)))
+        twins.setdefault(hashlib.sha1(b"".join(rows)).digest(), []).append(index)
+
+    names = np.array(bags.feature_names or [str(number + 1) for number in range(bags.n_features)], object)
+    warnings = []
+    if (id_like := _id_like(bags, names, whole, counting, lowest, highest)).any():
+        warnings.append(
+            f"Column {some(map(repr, names[id_like]))} looks like an id. Leave it out with --ignore-column."
+        )
+    warnings += _duplicates(bags, [members for members in twins.values() if len(members) > 1])
+    if bags.labels is None or not 0 < bags.labels.sum() < len(bags):
+        return warnings
+    if (leaks := _separates(bags.labels == 1, (lowest, highest, means))).any():
+        warnings.insert(
+            0,
+            f"Column {some(map(repr, names[leaks]))} gives away the label: it alone separates the classes. "
+            "If it was made from the labels, leave it out with --ignore-column.",
+        )
+    if (share := min(bags.labels.mean(), 1 - bags.labels.mean())) <= MINORITY_SHARE:
+        warnings.append(
+            f"The classes are imbalanced: always answering the larger scores {1 - share:.3f}. Prefer --metric auc or "
+            "balanced-accuracy, and try class_weight=balanced."
+        )
+    return warnings
+
+
+def _separates(positive: np.ndarray, summaries: tuple[np.ndarray, ...]) -> np.ndarray:
+    """Features whose bag minimum, maximum or mean splits the classes, but for at most 2% of each."""
+    from scipy.stats import hypergeom
+
+    found = np.zeros(summaries[0].shape[1], bool)
+    total, count = len(positive), int(positive.sum())
+    slips = int(0.02 * count), int(0.02 * (total - count))
+    if 6 * len(found) * hypergeom.sf(count - slips[0] - 1, total, count, count - slips[0] + slips[1]) > CHANCE:
+        return found
+    for summary in summaries:
+        ones, zeros = np.sort(summary[positive], axis=0), np.sort(summary[~positive], axis=0)
+        found |= (ones[slips[0]] > zeros[-1 - slips[1]]) | (ones[-1 - slips[0]] < zeros[slips[1]])
+    return found
+
+
+def _id_like(
+    bags: Bags, names: np.ndarray, whole: np.ndarray, counting: np.ndarray, lowest: np.ndarray, highest: np.ndarray
+) -> np.ndarray:
+    """Whole numbers that are named like an id, count the rows of each bag, or have one value, of its own, a bag."""
+    named = np.array([bool(re.search(r"(?i:(^|[\W_])(id|idx|index))$|[a-z]I[dD]$", name)) for name in names])
+    found = named & whole & (highest.max(axis=0) > lowest.min(axis=0))
+    if len(bags) >= 8:
+        found |= counting & (np.count_nonzero(bags.sizes > 1) >= 8)
+        for column in np.flatnonzero(whole & ~found):
+            own_value = (lowest[:, column] == highest[:, column]).all() and bags.sizes.max() > 1
+            if own_value:
+                found[column] = len(np.unique(lowest[:, column])) == len(bags)
+            elif highest[:, column].max() - lowest[:, column].min() == bags.n_instances - 1 and not is_streamed(bags):
+                found[column] = len(np.unique(dense(bags.instances[:, [column]]))) == bags.n_instances
+    return found
+
+
+def _duplicates(bags: Bags, twins: list[list[int]]) -> list[str]:
+    def example(groups: list[list[int]]) -> str:
+        return " and ".join(str(index if bags.ids is None else bags.ids[index]) for index in groups[0][:2])
+
+    warnings = []
+    if twins:
+        copies = sum(len(members) - 1 for members in twins)
+        warnings.append(
+            f"{copies} bags duplicate another, such as {example(twins)}. A copy in training flatters its test fold."
+        )
+    if torn := [members for members in twins if bags.labels is not None and np.ptp(bags.labels[members])]:
+        warnings.append(f"{len(torn)} sets of identical bags carry both labels, such as {example(torn)}.")
+    return warnings

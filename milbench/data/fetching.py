@@ -1,0 +1,54 @@
+"""A catalogue dataset: from the cache, or downloaded, parsed, checked and cached."""
+
+import hashlib
+from pathlib import Path
+
+import numpy as np
+
+from milbench.bags import Bags, mapped
+from milbench.data.bagfile import cached, is_current, write_bags
+from milbench.data.catalogue import Entry
+from milbench.data.options import ReadOptions
+from milbench.data.sources import Sources
+from milbench.errors import InputError, WorkError
+
+
+def cache_path(entry: Entry, cache: Path) -> Path:
+    return cache / "datasets" / f"{entry.name}.bags"
+
+
+def is_cached(entry: Entry, cache: Path) -> bool:
+    return is_current(cache_path(entry, cache), _stamp(entry))
+
+
+def fetch(entry: Entry, sources: Sources) -> Bags:
+    path, stamp = cache_path(entry, sources.cache), _stamp(entry)
+    return cached(path, stamp, lambda: write_bags(path, _parse(entry, sources), stamp))
+
+
+def counts(bags: Bags) -> dict[str, int | None]:
+    positive = None if bags.labels is None else int(bags.labels.sum())
+    return {"bags": len(bags), "positive": positive, "instances": bags.n_instances, "features": bags.n_features}
+
+
+def _stamp(entry: Entry) -> str:
+    recipe = [file.sha256 or file.git_blob_sha1 for file in entry.files], entry.layout
+    return hashlib.sha256(repr((*recipe, entry.first_bags, entry.multiply, entry.fill_missing)).encode()).hexdigest()
+
+
+def _parse(entry: Entry, sources: Sources) -> Bags:
+    from milbench.data.reading import read_path
+
+    paths = [sources.obtain(entry, file) for file in entry.files]
+    options = ReadOptions(layout=entry.layout, allow_missing=entry.fill_missing is not None)
+    try:
+        bags = read_path(paths[0] if len(paths) == 1 else paths[0].parent, options)[: entry.first_bags]
+    except InputError as error:
+        raise WorkError(f"{entry.name}: {error}") from error
+    if multiply := entry.multiply:
+        bags = mapped(bags, lambda counts: np.rint(counts * multiply))
+    if (fill := entry.fill_missing) is not None:
+        bags = mapped(bags, lambda matrix: np.where(np.isnan(matrix), np.float32(fill), matrix))
+    if (found := counts(bags)) != (expected := {name: getattr(entry, name) for name in counts(bags)}):
+        raise WorkError(f"{entry.name}: {paths[0]} holds {found}, but the catalogue says {expected}.")
+    return bags

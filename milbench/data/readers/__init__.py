@@ -1,0 +1,1 @@
+"""One reader a format. Each returns `Rows`, or `Bags` where a file is a bag."""

@@ -1,0 +1,38 @@
+"""Finding the bag, label and group columns by name."""
+
+import re
+from collections.abc import Collection, Sequence
+
+from milbench.errors import InputError, some
+
+BAG_NAMES = ("bag", "bagid", "bagids", "bagname")
+LABEL_NAMES = ("label", "labels", "baglabel", "class", "y")
+
+
+def plain(name: str) -> str:
+    """`Bag ID`, `bag_id` and `bag-id` are one name."""
+    return re.sub(r"[\s_.-]+", "", name).casefold()
+
+
+def find_column(
+    names: Sequence[str], given: str | None, usual: Collection[str], flag: str, taken: Collection[int | None] = ()
+) -> int | None:
+    """The column that the user named with `flag`, or else the only one with a usual name."""
+    if given is None:
+        found = [index for index, name in enumerate(names) if plain(name) in usual and index not in taken]
+    else:
+        exact = [index for index, name in enumerate(names) if name == given.strip()]
+        found = exact or [index for index, name in enumerate(names) if plain(name) == plain(given)]
+        if not found:
+            raise InputError(f"there is no column {given!r} for {flag}. The columns are {some(names, 8)}.")
+    if len(found) > 1:
+        raise InputError(
+            f"the columns {some(repr(names[index]) for index in found)} could each be meant. Choose with {flag}."
+        )
+    return found[0] if found else None
+
+
+def header_row(head: list[list[str]], names: Collection[str]) -> int | None:
+    """The row that holds one of these plain names; where a title does too, the one with more cells."""
+    rows = [index for index, row in enumerate(head) if any(plain(cell) in names for cell in row[:5000] + row[-50:])]
+    return max(rows, key=lambda index: sum(map(bool, head[index])) + (not head[index][0])) if rows else None

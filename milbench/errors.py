@@ -1,0 +1,32 @@
+"""Errors whose message is meant for the user: one line, with the cause and the remedy."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class InputError(ValueError):
+    """A name, option or file is wrong. The command exits with 2."""
+
+
+class WorkError(RuntimeError):
+    """The call was right, but the work could not be done. The command exits with 1."""
+
+
+def unknown_name(kind: str, name: str, known: Iterable[str], remedy: str = "") -> InputError:
+    """The error for a misspelt name, with the nearest known ones."""
+    known = list(known)
+    nearest = get_close_matches(name.lower(), known, n=3, cutoff=0.5)
+    hint = f"Did you mean {' or '.join(nearest)}?" if nearest else f"Known: {some(known, 12)}."
+    return InputError(f"Unknown {kind} {name!r}. {hint} {remedy}".strip())
+
+
+def some(items: Iterable[object], most: int = 5) -> str:
+    """The first few items, and how many more there are."""
+    names = [str(item) for item in items]
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
+
+
+def describe(error: BaseException) -> str:
+    """Any exception on one line."""
+    text = " ".join(str(error).split())
+    return text if isinstance(error, InputError | WorkError) else f"{type(error).__name__}: {text}"

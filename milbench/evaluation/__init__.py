@@ -1,0 +1,1 @@
+"""Folds, metrics, the runner and the result store."""

@@ -1,0 +1,87 @@
+"""A cell: one model on one dataset under one protocol, as out-of-fold scores."""
+
+import hashlib
+import json
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from milbench.evaluation.metrics import METRICS, Sweep, defined_mean, half_interval
+from milbench.folds import Protocol
+
+
+@dataclass
+class FoldResult:
+    repeat: int
+    fold: int
+    train_size: int
+    test: np.ndarray
+    scores: np.ndarray
+    seconds: float
+    chosen: dict[str, Any] = field(default_factory=dict)  # what tuning picked
+
+
+@dataclass
+class Cell:
+    model: str
+    dataset: str
+    protocol: Protocol
+    # Everything that the scores depend on: method, revision, source, parameters, grid, device, data, splits, seed.
+    identity: dict[str, Any]
+    source: str
+    family: str
+    labels: np.ndarray
+    planned: int
+    folds: dict[tuple[int, int], FoldResult] = field(default_factory=dict)
+    failure: str = ""  # "failed" or "timed out"
+    error: str = ""
+    versions: dict[str, str] = field(default_factory=dict)
+    updated: float = 0.0
+
+    @property
+    def key(self) -> str:
+        return hashlib.sha256(json.dumps(self.identity, sort_keys=True).encode()).hexdigest()
+
+    @property
+    def finished(self) -> bool:
+        return len(self.folds) == self.planned > 0
+
+    @property
+    def status(self) -> str:
+        return "finished" if self.finished else self.failure or "unfinished"
+
+    def ordered(self) -> list[FoldResult]:
+        return [self.folds[place] for place in sorted(self.folds)]
+
+    def sweep(self, pooled: bool = False) -> Sweep:
+        """A row a fold or, if pooled, a repeat."""
+        parts: dict[object, list[FoldResult]] = {}
+        for fold in self.ordered():
+            parts.setdefault(fold.repeat if pooled else (fold.repeat, fold.fold), []).append(fold)
+        labels = [self.labels[np.concatenate([fold.test for fold in part])] for part in parts.values()]
+        return Sweep(labels, [np.concatenate([fold.scores for fold in part]) for part in parts.values()])
+
+    def test_to_train(self) -> float:
+        return sum(len(fold.test) for fold in self.folds.values()) / sum(
+            fold.train_size for fold in self.folds.values()
+        )
+
+    def summary(self, pooled: bool = False) -> dict[str, Any]:
+        """The row of `run --json`. An unfinished cell has no figures: a part of the folds is a different protocol."""
+        values = self.sweep(pooled).metrics() if self.finished else {}
+        row: dict[str, Any] = {"model": self.model, "dataset": self.dataset}
+        row |= {name: defined_mean(values[name]) if values else None for name in METRICS}
+        ratio = self.test_to_train() if values and not pooled else None
+        share = float(self.labels.mean()) if len(self.labels) else None
+        return row | {
+            "intervals": {name: half_interval(values[name], ratio) if ratio else None for name in METRICS},
+            "majority": None if share is None else max(share, 1 - share),
+            "folds": len(self.folds),
+            "one_class_folds": int(np.isnan(values["auc"]).sum()) if values else 0,
+            "seconds": sum(fold.seconds for fold in self.folds.values()),
+            "status": self.status,
+            "error": None if self.finished else self.error or None,
+            "parameters": self.identity.get("parameters", {}),
+            "chosen": [fold.chosen for fold in self.ordered() if fold.chosen],
+        }

@@ -1,0 +1,39 @@
+"""A base class for trying a new pooling function."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+
+from milbench.models.architecture import Architecture, Weights
+from milbench.models.neural import MINetLayers
+
+
+class PoolingNetwork(MINetLayers):
+    """MI-Net's layers, presets and cross-entropy around a pooling of your own, trained by torch.
+
+    Subclass it and define `make_pooling`. Annotated class attributes become parameters.
+    """
+
+    compiled: ClassVar[bool] = False
+    stackable: ClassVar[bool] = False
+
+    def make_pooling(self, units: int) -> Any:
+        """Return a torch module, or a plain function, from one bag's (instances, units) tensor to a (units,) one."""
+        raise NotImplementedError(f"{type(self).__name__} must define make_pooling(self, units).")
+
+    def _architecture(self, features: int) -> Architecture:
+        return Architecture(features, self.widths, "mean", "cross-entropy")
+
+    def _module(self, features: int) -> Any:
+        from milbench.models.modules import BagNetwork, Unpadded
+
+        return BagNetwork(self._architecture(features), Unpadded(self.make_pooling(self.widths[-1])))
+
+    def _initial_weights(self, features: int, rng: np.random.Generator) -> Weights:
+        import torch
+
+        from milbench.models.torch_trainer import weights_of
+
+        # The pooling draws its weights, and any dropout, from torch's global generator.
+        torch.manual_seed(self._seed())
+        return weights_of(self._module(features)) | super()._initial_weights(features, rng)

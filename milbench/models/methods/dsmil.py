@@ -1,0 +1,44 @@
+"""The dual-stream network of Li, Li and Eliceiri 2021."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+
+from milbench.bags import Bags
+from milbench.models.architecture import Schedule, Weights
+from milbench.models.neural import NeuralModel
+from milbench.models.parameters import Count, Penalty, Positive
+from milbench.models.registry import register
+
+
+@register("dsmil")
+class DSMIL(NeuralModel):
+    """Averages the best instance's score and that of the instances which resemble it."""
+
+    lr: Positive = 0.0002
+    weight_decay: Penalty = 0.005
+    epochs: Count = 40
+
+    paper: ClassVar = "Li, Li and Eliceiri 2021: Dual-stream multiple instance learning network"
+    departures: ClassVar = (
+        "The aggregator alone, on the given features. Adam has its default moments and a constant rate, and the "
+        "model after the last epoch is scored."
+    )
+    grid: ClassVar = {"lr": (0.0002, 0.001)}
+    compiled: ClassVar[bool] = False
+
+    def _schedule(self, bags: int) -> Schedule:
+        return Schedule(self.epochs * bags, self.lr, l2=self.weight_decay)
+
+    def _module(self, features: int) -> Any:
+        from milbench.models.modules import DualStream
+
+        return DualStream(features)
+
+    def _initial_weights(self, features: int, rng: np.random.Generator) -> Weights:
+        """torch's default for a linear layer; every layer here has the features as its inputs."""
+        shapes = {name: values.shape for name, values in self._module(features).state_dict().items()}
+        return {name: (rng.uniform(-1, 1, shape) / features**0.5).astype(np.float32) for name, shape in shapes.items()}
+
+    def _memory(self, bags: Bags) -> float:
+        return super()._memory(bags) + 32.0 * bags.n_features**2

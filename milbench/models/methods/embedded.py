@@ -1,0 +1,47 @@
+"""The embedded network of Pevny and Somol 2016."""
+
+from itertools import product
+from typing import Annotated, ClassVar, Literal
+
+from milbench.errors import InputError
+from milbench.models.architecture import Architecture, Schedule
+from milbench.models.neural import NeuralModel
+from milbench.models.parameters import Between, Penalty, Positive, Steps
+from milbench.models.registry import register
+
+
+@register("embedded", groups=())
+class EmbeddedNetwork(NeuralModel):
+    """Small ReLU layers, pooled before or after one linear unit; hinge loss on the full batch."""
+
+    layers: Literal[1, 2] = 2
+    pooling: Literal["max", "mean", "pnorm", "mean-max"] = "max"
+    position: Literal["before", "after"] = "before"
+    units: Annotated[int, Between(1, 1024)] = 20
+    lr: Positive = 0.001
+    l1: Penalty = 1e-8
+    steps: Steps = 10_000
+
+    paper: ClassVar = "Pevny and Somol 2016: Using neural network formalism to solve multiple-instance problems"
+    departures: ClassVar = (
+        "The hinge loss is max(0, 1 - y f); the paper prints the other sign. It gives no initialisation, so dpminn's "
+        "is used. A mean commutes with the linear unit, so mean-before and mean-after are one function."
+    )
+    grid: ClassVar = {"pooling": ("max", "mean"), "l1": (1e-8, 1e-3)}
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        if self.position == "after" and self.pooling not in ("max", "mean"):
+            raise InputError(f"pooling={self.pooling} works only with position=before.")
+
+    def _architecture(self, features: int) -> Architecture:
+        pooling = "best-instance" if (self.pooling, self.position) == ("max", "after") else self.pooling
+        return Architecture(features, (self.units,) * self.layers, pooling, "hinge")
+
+    def _schedule(self, bags: int) -> Schedule:
+        return Schedule(self.steps, self.lr, full_batch=True, l1=self.l1)
+
+
+for _layers, _pooling, _position in product((1, 2), ("max", "mean"), ("before", "after")):
+    _name = f"embedded-{_layers}-{_pooling}-{_position}"
+    register(_name, ("all", "embedded-all"), layers=_layers, pooling=_pooling, position=_position)(EmbeddedNetwork)

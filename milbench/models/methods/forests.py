@@ -1,0 +1,69 @@
+"""Forests of extremely randomized trees."""
+
+from typing import Annotated, ClassVar, Literal
+
+import numpy as np
+
+from milbench.bags import Bags
+from milbench.models.base import Model, dense_bytes, resident_bytes
+from milbench.models.distances import singletons
+from milbench.models.parameters import Between, Count
+from milbench.models.registry import register
+from milbench.models.segments import bag_statistics
+
+
+class Forest(Model):
+    trees: Count = 500
+    features: Annotated[float, Between(1e-6, 1)] | Literal["sqrt"] = "sqrt"  # tried at each split, as a share
+    rules: Annotated[int, Between(1, 32)] = 32  # random rules tried for each feature
+
+    grid: ClassVar = {"features": ("sqrt", 0.3)}
+
+    def _describe(self, bags: Bags) -> Bags:
+        return bags
+
+    def _fit(self, bags: Bags, y: np.ndarray, weight: np.ndarray) -> None:
+        from milbench.models.compiled.trees import grow_forest
+
+        bags, rng = self._describe(bags), np.random.default_rng(self.random_state)
+        tried = bags.n_features**0.5 if self.features == "sqrt" else self.features * bags.n_features
+        self.nodes_, self.roots_ = grow_forest(bags, y, weight, self.trees, max(int(tried), 1), self.rules, rng)
+
+    def _score(self, bags: Bags) -> np.ndarray:
+        from milbench.models.compiled.trees import forest_votes
+
+        return forest_votes(self._describe(bags), self.nodes_, self.roots_) - 0.5
+
+    def _compile(self) -> None:
+        bags = [np.ones((1, 1)), np.zeros((1, 1))]
+        self._with(trees=1).fit(bags, [1, 0]).decision_function(bags)
+
+
+@register("bag-forest")
+class BagForest(Forest):
+    """Randomized trees whose splits ask what share of a bag's instances passes a threshold."""
+
+    paper: ClassVar = "Komarek and Somol 2018: Multiple instance learning with bag-level randomized trees"
+    departures: ClassVar = "A feature's (threshold, share) rules are drawn as independent pairs, and judged by Gini."
+
+    def _memory(self, bags: Bags) -> float:
+        return 6 * dense_bytes(bags)
+
+
+@register("stats-forest")
+class StatsForest(Forest):
+    """Extra trees on each feature's mean, minimum and maximum over the bag."""
+
+    rules: Annotated[int, Between(1, 32)] = 1
+
+    paper: ClassVar = "Geurts, Ernst and Wehenkel 2006: Extremely randomized trees"
+    departures: ClassVar = (
+        "The paper is about single instances; describing a bag by its statistics is a common baseline."
+    )
+
+    def _describe(self, bags: Bags) -> Bags:
+        # On bags of one instance, with one rule a feature, the bag forest is the extra-trees algorithm.
+        return singletons(bag_statistics(bags))
+
+    def _memory(self, bags: Bags) -> float:
+        return 5 * resident_bytes(bags) + 64.0 * len(bags) * bags.n_features

@@ -1,0 +1,116 @@
+"""mi-SVM and MI-SVM (Andrews, Tsochantaridis and Hofmann 2003)."""
+
+from typing import ClassVar, Literal
+
+import numpy as np
+from scipy import sparse
+
+from milbench.bags import Bags, Matrix, dense
+from milbench.models.distances import BLOCK, RBFModel, Squared, rbf
+from milbench.models.parameters import Count, Positive
+from milbench.models.registry import register
+from milbench.models.segments import bag_argmax, bag_max
+from milbench.models.solvers import Linear, fit_svm
+
+
+class InstanceSVM(RBFModel):
+    """An SVM on instances. A bag's score is its best instance's."""
+
+    kernel: Literal["rbf", "linear"] = "rbf"
+    C: Positive = 10.0
+    max_iter: Count = 50
+
+    paper: ClassVar = "Andrews, Tsochantaridis and Hofmann 2003: Support vector machines for multiple-instance learning"
+    departures: ClassVar = "One kernel and C for every dataset, unless tuned. The alternation stops at max_iter."
+    grid: ClassVar = {"width": (0.25, 1.0, 4.0), "C": (1.0, 10.0, 100.0)}
+
+    def _alternate(self, kernel: np.ndarray, bags: Bags, y: np.ndarray, weight: np.ndarray) -> np.ndarray:
+        """Set `line_`, and return the instances that its coefficients belong to."""
+        raise NotImplementedError
+
+    def _fit(self, bags: Bags, y: np.ndarray, weight: np.ndarray) -> None:
+        instances = bags.instances
+        self._choose_gamma(instances)
+        self.support_ = instances[self._alternate(self._kernel(instances, instances), bags, y, weight)]
+
+    def _kernel(self, left: Matrix, right: Matrix) -> np.ndarray:
+        if self.kernel == "linear":
+            return dense(left.astype(np.float64) @ right.astype(np.float64).T)
+        return rbf(Squared(left, right, np.float64)(), self.gamma_)
+
+    def _score_instances(self, bags: Bags) -> np.ndarray:
+        instances = bags.instances
+        blocks = (instances[start : start + 4 * BLOCK] for start in range(0, bags.n_instances, 4 * BLOCK))
+        return np.concatenate([self.line_(self._kernel(block, self.support_)) for block in blocks])
+
+    def _score(self, bags: Bags) -> np.ndarray:
+        return bag_max(self._score_instances(bags), bags)
+
+    def _memory(self, bags: Bags) -> float:
+        # A sparse product briefly holds the kernel twice more.
+        copies = 3 if bags.n_features > 1000 or self.kernel == "linear" else 1
+        return super()._memory(bags) + 8.0 * copies * bags.n_instances**2
+
+    def _cost(self, bags: Bags) -> float:
+        return 10 * super()._cost(bags)
+
+
+@register("misvm")
+class InstanceLabelSVM(InstanceSVM):
+    """mi-SVM: alternates between an SVM and relabelling the instances of positive bags."""
+
+    def _alternate(self, kernel: np.ndarray, bags: Bags, y: np.ndarray, weight: np.ndarray) -> np.ndarray:
+        in_positive_bag = np.repeat(y == 1, bags.sizes)
+        labels = in_positive_bag
+        for _ in range(self.max_iter):
+            support, self.line_ = fit_svm(kernel, labels, np.repeat(weight, bags.sizes), self.C)
+            scores = _training_scores(kernel, support, self.line_)
+            previous, labels = labels, in_positive_bag & (scores > 0)
+            labels[bag_argmax(scores, bags)[y == 1]] = True
+            if np.array_equal(labels, previous):
+                break
+        return support
+
+
+@register("misvm-bag")
+class WitnessSVM(InstanceSVM):
+    """MI-SVM: alternates between an SVM and choosing one witness for each positive bag."""
+
+    departures: ClassVar = (
+        InstanceSVM.departures + " The first witness is the bag's mean in the kernel's space, and each negative "
+        "instance has a slack of its own."
+    )
+
+    def _alternate(self, kernel: np.ndarray, bags: Bags, y: np.ndarray, weight: np.ndarray) -> np.ndarray:
+        owner = np.repeat(np.arange(len(bags)), bags.sizes)
+        negatives, identity = np.flatnonzero(y[owner] == 0), sparse.eye_array(len(owner), format="csr")
+        labels = np.repeat([0, 1], [len(negatives), y.sum()])
+        importance = np.concatenate([weight[owner[negatives]], weight[y == 1]])
+        # The negatives' part of the kernel never changes; only the witnesses' rows and columns are rewritten.
+        chosen = np.pad(negatives, (0, y.sum()))
+        gram, split = kernel[np.ix_(chosen, chosen)], len(negatives)
+        # A row a positive bag: the mixture of instances that stands for it.
+        mixture = sparse.csr_array((1 / bags.sizes[owner], (owner, np.arange(len(owner)))))[y == 1]
+        witnesses = None
+        for _ in range(self.max_iter):
+            rows = mixture @ kernel
+            gram[split:, :split], gram[split:, split:] = rows[:, negatives], mixture @ rows.T
+            gram[:split, split:] = gram[split:, :split].T
+            support, line = fit_svm(gram, labels, importance, self.C)
+            coefficients = line.coefficients @ sparse.vstack([identity[negatives], mixture], format="csr")[support]
+            support = np.flatnonzero(coefficients)
+            self.line_ = Linear(coefficients[support], line.intercept)
+            previous, witnesses = witnesses, bag_argmax(_training_scores(kernel, support, self.line_), bags)[y == 1]
+            if previous is not None and np.array_equal(witnesses, previous):
+                break
+            mixture = identity[witnesses]
+        return support
+
+    def _memory(self, bags: Bags) -> float:
+        return super()._memory(bags) + 8.0 * bags.n_instances**2
+
+
+def _training_scores(kernel: np.ndarray, support: np.ndarray, line: Linear) -> np.ndarray:
+    """A sparse row of coefficients reads only the support vectors' rows of the kernel, and copies none."""
+    row = sparse.csr_array((line.coefficients, support, [0, len(support)]), shape=(1, len(kernel)))
+    return (row @ kernel)[0] + line.intercept

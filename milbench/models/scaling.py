@@ -1,0 +1,78 @@
+"""Imputation and scaling, fitted on training bags."""
+
+import warnings
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from milbench.bags import SPARSE_DENSITY, Bags, Matrix, compact, dense, is_streamed, mapped, pieces, stored_values
+from milbench.errors import InputError
+
+
+@dataclass
+class Scaler:
+    """An absent part is skipped. An ignored feature has an infinite deviation, so it becomes 0 and keeps its place."""
+
+    medians: np.ndarray | None = None
+    means: np.ndarray | None = None
+    deviations: np.ndarray | None = None
+
+    @classmethod
+    def fit(cls, bags: Bags, scale: str, impute: str | None) -> "Scaler":
+        scaler = cls(medians=_medians(bags) if impute else None)
+        if scale == "none":
+            return scaler
+        filled = mapped(bags, scaler._fill)
+        if scale == "auto" and mostly_zero(filled):
+            return scaler
+        # Sums around a value of the data, so that a large offset does not cancel the variance.
+        origin, sums, squares = filled[0][0].astype(np.float64), 0.0, 0.0
+        for piece in pieces(filled):
+            shifted = dense(piece) - origin
+            sums, squares = sums + shifted.sum(axis=0), squares + np.einsum("ij,ij->j", shifted, shifted)
+        shift = sums / bags.n_instances
+        deviations = np.sqrt(np.maximum(squares / bags.n_instances - shift**2, 0)).astype(np.float32)
+        # Around its own first value, a constant feature's deviation is exactly 0.
+        scaler.means, scaler.deviations = (origin + shift).astype(np.float32), np.where(deviations, deviations, np.inf)
+        return scaler
+
+    def transform(self, bags: Bags) -> Bags:
+        return mapped(bags, self._convert)
+
+    def used_columns(self, features: int) -> np.ndarray:
+        return np.arange(features) if self.deviations is None else np.flatnonzero(np.isfinite(self.deviations))
+
+    def _fill(self, matrix: Matrix) -> Matrix:
+        if np.isfinite(stored_values(matrix)).all():
+            return matrix
+        if self.medians is None or np.isinf(stored_values(matrix)).any():
+            raise InputError("The bags hold missing or infinite values. impute=median fills the missing ones.")
+        return np.where(np.isnan(dense(matrix)), self.medians, dense(matrix))
+
+    def _convert(self, matrix: Matrix) -> Matrix:
+        matrix = self._fill(matrix)
+        if self.means is None:
+            # A copy: a model that writes into its bags must not change the next fold's.
+            return compact(matrix.copy())
+        scaled = dense(matrix) - self.means
+        scaled /= self.deviations
+        return scaled
+
+
+def mostly_zero(bags: Bags) -> bool:
+    allowed = SPARSE_DENSITY * bags.n_instances * bags.n_features
+    for piece in pieces(bags):
+        allowed -= np.count_nonzero(stored_values(piece))
+        if allowed < 0:
+            return False
+    return True
+
+
+def _medians(bags: Bags) -> np.ndarray:
+    if is_streamed(bags):
+        raise InputError("impute=median needs data that fits in memory. Fill the missing values in the files.")
+    instances = bags.instances.tocsc() if sparse.issparse(bags.instances) else bags.instances
+    with warnings.catch_warnings(action="ignore"):  # a feature missing from every training bag is filled with 0
+        blocks = [np.nanmedian(dense(instances[:, j : j + 256]), axis=0) for j in range(0, bags.n_features, 256)]
+    return np.nan_to_num(np.concatenate(blocks))

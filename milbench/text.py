@@ -1,0 +1,27 @@
+"""Users' text stays text, in a terminal and in a spreadsheet."""
+
+import csv
+import io
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+
+def printable(text: str) -> str:
+    """Control characters in a name could move the cursor or reorder a line, so they are spelt out."""
+    hidden = ("Cc", "Cf", "Cs", "Zl", "Zp")
+    return "".join(ascii(char)[1:-1] if unicodedata.category(char) in hidden else char for char in text)
+
+
+def inert(value: Any) -> Any:
+    """A leading apostrophe keeps text from being run as a formula. Numbers, such as the label -1, need none."""
+    if isinstance(value, str) and re.match(r"\s*[=+\-@]", value) and not re.fullmatch(r"[+-][\d.]+", value):
+        return "'" + value
+    return value
+
+
+def to_csv(rows: Iterable[Sequence[Any]]) -> str:
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows([inert(value) for value in row] for row in rows)
+    return text.getvalue()
