@@ -1,0 +1,65 @@
+"""The command line. A command imports what it needs when it runs, so that `--help` is quick."""
+
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from milbench import __version__
+from milbench.cli import audit, datasets, fetch, models, predict, report, run, train
+from milbench.cli.console import say, show_log
+from milbench.errors import InputError, WorkError
+
+app = typer.Typer(add_completion=False, rich_markup_mode=None, context_settings={"help_option_names": ["-h", "--help"]})
+for _command in (
+    fetch.fetch,
+    run.run,
+    report.report,
+    datasets.datasets,
+    models.models,
+    audit.audit,
+    train.train,
+    predict.predict,
+):
+    app.command()(_command)
+
+
+@app.callback(invoke_without_command=True)
+def _top(
+    context: typer.Context, version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False
+) -> None:
+    """Benchmarks for multiple-instance learning. Start with: milbench run --model dpminn --dataset musk1"""
+    if version or context.invoked_subcommand is None:
+        print(f"milbench {__version__}" if version else context.get_help())
+        raise typer.Exit
+
+
+def invoke(arguments: list[str]) -> int:
+    """Run a command and return its exit code. A user's mistake gets one line."""
+    show_log()
+    try:
+        code = typer.main.get_command(app).main(arguments, "milbench", standalone_mode=False)
+    except (InputError, WorkError) as error:
+        say(f"Error: {error}")
+        return 2 if isinstance(error, InputError) else 1
+    except (KeyboardInterrupt, typer.Abort):
+        code = 130
+    except MemoryError:
+        say("Error: memory ran out. Use fewer --jobs, or keep large data as a folder with a file a bag.")
+        return 1
+    except Exception as error:
+        if not hasattr(error, "format_message"):  # typer's usage errors have no public base class
+            raise
+        say(f"Error: {' '.join(error.format_message().split())} See --help.")
+        return 2
+    if code == 130:
+        say("Interrupted. Whatever had finished is stored; the same command resumes.")
+    return int(code or 0)
+
+
+def main() -> None:
+    # Read before numpy loads: idle BLAS threads would spin beside the workers.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    sys.exit(invoke(sys.argv[1:]))

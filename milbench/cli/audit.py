@@ -1,0 +1,56 @@
+from itertools import product
+
+import typer
+
+from milbench.cli import console
+from milbench.cli.options import DataAccess, Datasets, Folds, Jobs, Json, Models, Repeats, Seed, reads_data
+
+_LEGEND = (
+    "Only the honest figure estimates accuracy on new bags. The next columns are what the same fits would claim with the "
+    "threshold or the checkpoint (best of 100) chosen on the test fold, with scaling fitted on all bags, and with all "
+    "that apply. They show what such choices are worth, not how any published figure was obtained. None is stored."
+)
+
+
+@reads_data
+def audit(
+    data: DataAccess,
+    models: Models,
+    datasets: Datasets,
+    folds: Folds = 10,
+    repeats: Repeats = 5,
+    seed: Seed = 0,
+    jobs: Jobs = None,
+    json: Json = False,
+) -> None:
+    """Show what choosing on the test fold would have claimed."""
+    from milbench.data.catalogue import expand_suites
+    from milbench.evaluation.audit import FIGURES, audit_pairs
+    from milbench.evaluation.runner import Settings, open_problems
+    from milbench.folds import Protocol
+    from milbench.models.specs import choose_models
+    from milbench.report.layout import Table, number, paragraph, text_table
+    from milbench.report.published import published_accuracy
+
+    settings, choices = Settings(Protocol(folds, repeats, seed), jobs, options=data.options), choose_models(models)
+    pairs = list(product(choices, open_problems(expand_suites(datasets), settings, data.sources)))
+    rows = audit_pairs(pairs, settings, console.progress())
+    for row, (_, problem) in zip(rows, pairs, strict=True):
+        row["published"] = published_accuracy(row["model"], problem.dataset.source if problem.dataset else "")
+    if json:
+        console.print_json(rows)
+    else:
+        header = ["dataset", "honest", "threshold", "checkpoint", "scaling", "all", "published"]
+        for choice in choices:
+            body = [
+                [row["dataset"], *(number(row[key]) for key in (*FIGURES, "published"))]
+                for row in rows
+                if row["model"] == choice.name
+            ]
+            print(
+                text_table(Table(f"Accuracy of {choice.name}, {settings.protocol}", header, body), console.width())
+                + "\n"
+            )
+        print(paragraph(_LEGEND, console.width()))
+    if any(row["error"] for row in rows):
+        raise typer.Exit(1)

@@ -1,0 +1,54 @@
+from dataclasses import replace
+from typing import Annotated, Any
+
+import typer
+
+from milbench.cli import console
+from milbench.cli.options import DataAccess, Json, reads_data
+
+_COUNTS = ("bags", "positive", "instances", "features")
+
+
+@reads_data
+def datasets(
+    data: DataAccess,
+    names: Annotated[list[str] | None, typer.Argument(metavar="[DATASET|SUITE|PATH]...", help="Default: all.")] = None,
+    json: Json = False,
+) -> None:
+    """Describe the catalogue, or read and check your own data."""
+    from milbench.data.catalogue import DIGITS, expand_suites, suites
+    from milbench.data.describing import describe_dataset
+    from milbench.report.layout import Table, paragraph, text_table
+
+    wanted, options = expand_suites(names or ["all", DIGITS]), replace(data.options, need_labels=False)
+    rows = [describe_dataset(name, options, data.sources, in_depth=len(wanted) == 1) for name in wanted]
+    if json:
+        console.print_json(rows)
+        return
+    if listed := [row for row in rows if "sizes" not in row and len(rows) > 1]:
+        body = [
+            [row["name"], *(f"{row[key]:,}" for key in _COUNTS), "yes" if row["cached"] else "no"] for row in listed
+        ]
+        print(text_table(Table("", ["dataset", *_COUNTS, "cached"], body), console.width()))
+        print(
+            paragraph(
+                f"Suites: {', '.join(suites())}. `milbench datasets NAME` gives a source and citation.", console.width()
+            )
+        )
+    for row in rows:
+        if row not in listed:
+            _print_details(row)
+
+
+def _print_details(row: dict[str, Any]) -> None:
+    from milbench.text import printable
+
+    lines = [f"{row['name']}: " + ", ".join(f"{row[key]:,} {key}" for key in _COUNTS if row[key] is not None)]
+    if "sizes" in row:
+        lines.append("Instances a bag: " + ", ".join(f"{name} {value:,g}" for name, value in row["sizes"].items()))
+    lines += [f"Source: {source}" for source in row["sources"]]
+    lines += [f"{key.capitalize()}: {row[key]}" for key in ("citation", "terms") if row[key]]
+    lines += [] if row["cached"] is None else [f"Cached: {'yes' if row['cached'] else 'no'}"]
+    lines += [*row["notes"], *(f"Warning: {warning}" for warning in row.get("warnings", []))]
+    lines += ["The checks found nothing."] * (row.get("warnings") == [])
+    print("\n".join(map(printable, lines)))

@@ -1,0 +1,39 @@
+from typing import Annotated, Literal
+
+import typer
+
+from milbench.cli import console
+from milbench.cli.options import Cache, Mirror
+from milbench.errors import WorkError
+
+
+def fetch(
+    names: Annotated[list[str] | None, typer.Argument(metavar="[DATASET|SUITE]...", help="Default: all.")] = None,
+    source: Annotated[
+        Literal["auto", "pypi"], typer.Option(help="pypi asks only a Python package index, which has five datasets.")
+    ] = "auto",
+    cache: Cache = None,
+    mirror: Mirror = None,
+) -> None:
+    """Download, verify and cache datasets."""
+    from milbench.data import catalogue, fetching
+    from milbench.data.sources import Sources
+
+    entries, sources = catalogue.catalogue(), Sources(cache, mirror, source, console.progress())
+    available = [name for name, entry in entries.items() if source == "auto" or entry.files[0].in_wheel]
+    wanted, failed = catalogue.expand_suites(names or available), []
+    if unknown := [name for name in wanted if not catalogue.is_known(name)]:
+        raise catalogue.unknown_dataset(unknown[0])
+    for name in wanted:
+        try:
+            print(
+                f"{name}: {len(fetching.fetch(entries[name], sources)):,} bags"
+                if name in entries
+                else f"{name}: built in"
+            )
+        except WorkError as error:
+            console.say(f"Error: {error}")
+            failed.append(name)
+    console.say(f"{len(wanted) - len(failed)} of {len(wanted)} datasets are ready in {sources.cache}.")
+    if failed:
+        raise WorkError(f"Not fetched: {', '.join(failed)}.")

@@ -1,0 +1,54 @@
+import inspect
+from typing import Annotated, Any
+
+import typer
+
+from milbench.cli import console
+from milbench.cli.options import Json
+
+
+def models(
+    name: Annotated[str | None, typer.Argument(metavar="[MODEL]", help="A model or group. Default: all.")] = None,
+    json: Json = False,
+) -> None:
+    """List the models, or give one's paper, parameters and departures from the paper."""
+    from milbench.models.registry import registry
+    from milbench.models.specs import choose_models, groups, plugins
+    from milbench.report.layout import Table, paragraph, text_table
+
+    choices = choose_models([name] if name else [*registry(), *plugins()])
+    rows, width = [_describe(choice) for choice in choices], console.width()
+    if json:
+        console.print_json(rows)
+    elif len(rows) > 1:
+        column = max(len(row["name"]) for row in rows) + 2
+        for row in rows:
+            print(row["name"].ljust(column) + paragraph(row["summary"], max(width, column + 20), " " * column).lstrip())
+        print("\n" + paragraph(f"Groups: {', '.join(groups())}. `milbench models NAME` says more.", width))
+    else:
+        row = rows[0]
+        grid = "; ".join(f"{key} in {', '.join(map(str, values))}" for key, values in row["grid"].items())
+        lines = {row["name"]: row["summary"], "Paper": row["paper"], "Departures": row["departures"]}
+        lines |= {"Grid for --tune": grid, "Presets": ", ".join(row["presets"])}
+        print("\n".join(paragraph(f"{title}: {text}", width) for title, text in lines.items() if text) + "\n")
+        body = [
+            [key, "none" if value is None else str(value), row["allowed"].get(key, "")]
+            for key, value in row["parameters"].items()
+        ]
+        print(text_table(Table("", ["parameter", "default", "allowed"], body, labels=3), width))
+
+
+def _describe(choice: Any) -> dict[str, Any]:
+    from milbench.models.parameters import rules
+    from milbench.models.specs import as_json, resolved_parameters
+
+    return {
+        "name": choice.name,
+        "summary": inspect.cleandoc(choice.own_class.__doc__ or "").partition("\n")[0],
+        "paper": choice.model.paper,
+        "departures": choice.model.departures,
+        "parameters": resolved_parameters(choice.model),
+        "allowed": {key: str(rule) for key, rule in rules(type(choice.model)).items()},
+        "grid": {key: as_json(values) for key, values in choice.grid().items()},
+        "presets": dict(choice.model.presets),
+    }

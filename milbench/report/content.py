@@ -1,0 +1,107 @@
+"""What a report says, in no particular format."""
+
+import hashlib
+from dataclasses import dataclass, field
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+
+from milbench.errors import some
+from milbench.evaluation.cell import Cell
+from milbench.evaluation.metrics import METRICS, Metric
+from milbench.report import statistics
+from milbench.report.published import published_figures
+from milbench.report.ranking import Method, Ranking, Scores, rank
+
+
+@dataclass
+class Report:
+    scores: list[Scores]  # the first is the one ranked
+    results: list[dict[str, Any]]
+    ranking: Ranking | None
+    notes: list[str]
+    protocol: str
+    cells: list[Cell] = field(default_factory=list)
+    comparisons: list[dict[str, Any]] = field(default_factory=list)
+    published: list[dict[str, Any]] = field(default_factory=list)
+
+
+def report_on_scores(scores: Scores, method: Method, notes: list[str]) -> Report:
+    results = [
+        {"model": scores.models[column], "dataset": scores.datasets[row], scores.metric.name: float(value)}
+        for (row, column), value in np.ndenumerate(scores.values)
+        if not np.isnan(value)
+    ]
+    ranking, more = rank(scores, method)
+    return Report([scores], results, ranking, notes + more, "Scores as given, with no run by milbench.")
+
+
+def report_on_cells(
+    cells: list[Cell], metric: Metric | None, method: Method, notes: list[str], pooled: bool, published: bool
+) -> Report:
+    """With no metric named, it shows accuracy and EER, and ranks by the first."""
+    results = [cell.summary(pooled) for cell in cells]
+    families = {cell.dataset: cell.family for cell in cells}
+    datasets, models = list(families), list(dict.fromkeys(cell.model for cell in cells))
+    tables = []
+    for shown in [metric] if metric else [METRICS["accuracy"], METRICS["eer"]]:
+        values = np.full((len(datasets), len(models)), np.nan)
+        for row in results:
+            values[datasets.index(row["dataset"]), models.index(row["model"])] = row[shown.name]
+        tables.append(Scores(shown, datasets, list(families.values()), models, values))
+    ranking, more = rank(tables[0], method)
+    how = "pooled over each repeat" if pooled else "computed for each fold and averaged"
+    protocol = f"Cross-validation over bags, {cells[0].protocol}; metrics {how}."
+    report = Report(tables, results, ranking, [*notes, *result_notes(results), *_twins(cells), *more], protocol, cells)
+    if len(datasets) == 1 and not pooled:
+        report.comparisons = _compare([cell for cell in cells if cell.finished], tables[0].metric)
+    if published:
+        report.published = [
+            {"model": row["model"], "dataset": row["dataset"], "ours": row[figure["metric"]], **figure}
+            for cell, row in zip(cells, results, strict=True)
+            for figure in published_figures(cell.model, cell.source)
+        ]
+        report.notes.append(
+            "Published figures are on each paper's own folds and metric, and are not ranked."
+            if report.published
+            else "Neither paper has a figure for these models on these datasets."
+        )
+    return report
+
+
+def result_notes(results: list[dict[str, Any]]) -> list[str]:
+    notes = []
+    if open_cells := [f"{r['model']} on {r['dataset']} ({r['status']})" for r in results if r["status"] != "finished"]:
+        notes.append(f"Without figures, and never ranked: {some(open_cells, 10)}.")
+    if lopsided := list(dict.fromkeys(row["dataset"] for row in results if row["one_class_folds"])):
+        notes.append(
+            f"Some folds of {some(lopsided)} have one class, so no AUC or EER; those are over the other folds. Try --pooled."
+        )
+    return notes
+
+
+def _twins(cells: list[Cell]) -> list[str]:
+    """Models that give the same scores on every dataset that they share."""
+    prints: dict[str, dict[str, bytes]] = {}
+    for cell in filter(lambda cell: cell.finished, cells):
+        scores = np.concatenate([fold.scores for fold in cell.ordered()])
+        prints.setdefault(cell.model, {})[cell.dataset] = hashlib.sha1(scores).digest()
+    twins = [
+        f"{first} and {second}"
+        for first, second in combinations(prints, 2)
+        if (shared := prints[first].keys() & prints[second].keys())
+        and all(prints[first][dataset] == prints[second][dataset] for dataset in shared)
+    ]
+    return [f"Twins, which give the same scores and so count as one function twice: {'; '.join(twins)}."] * bool(twins)
+
+
+def _compare(cells: list[Cell], metric: Metric) -> list[dict[str, Any]]:
+    values, rows = {cell.model: cell.sweep().metrics()[metric.name] for cell in cells}, []
+    for first, second in combinations(cells, 2):
+        gaps = values[first.model] - values[second.model]
+        if len(gaps := gaps[~np.isnan(gaps)]) > 1:
+            p = statistics.corrected_t_test(gaps, first.test_to_train())
+            rows.append({"model": first.model, "against": second.model, "difference": float(gaps.mean()), "p": p})
+    adjusted = statistics.holm(np.array([row["p"] for row in rows]))
+    return [row | {"holm_p": float(p)} for row, p in zip(rows, adjusted, strict=True)]

@@ -1,0 +1,110 @@
+"""The critical-difference diagram, and the picture of instance weights."""
+
+import io
+import textwrap
+import warnings
+from pathlib import Path
+
+import numpy as np
+from matplotlib import rc_context
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from milbench.bags import Bags
+from milbench.files import replacing
+from milbench.report.ranking import TEST_TITLES, Ranking
+from milbench.text import printable
+
+INK, ACCENT = "#222222", "#0b6aa8"
+MOST_BAGS = 12
+
+
+def picture_bytes(figure: Figure, kind: str) -> bytes:
+    buffer = io.BytesIO()
+    # Real text in SVG, and fonts that publishers accept in PDF.
+    with rc_context({"svg.fonttype": "none", "pdf.fonttype": 42}), warnings.catch_warnings(action="ignore"):
+        figure.savefig(buffer, format=kind, bbox_inches="tight", dpi=160)
+    return buffer.getvalue()
+
+
+def save_picture(figure: Figure, path: Path) -> None:
+    with replacing(path) as scratch:
+        scratch.write_bytes(picture_bytes(figure, path.suffix[1:].lower()))
+
+
+def rank_diagram(ranking: Ranking) -> Figure:
+    """Demsar's diagram. A dot marks each member of a group, since a Wilcoxon group may pass over a model."""
+    ranks, count = ranking.mean_ranks, len(ranking.mean_ranks)
+    groups = [[ranks[name] for name in group] for group in ranking.groups if len(group) > 1 or ranking.control]
+    labels = [textwrap.fill(f"{printable(name)} ({rank:.2f})", 44) for name, rank in ranks.items()]
+    # Vertical positions are in inches, downward from the axis.
+    pitch = 0.07 + 0.15 * max(label.count("\n") + 1 for label in labels)
+    top, half = 0.3 + 0.11 * len(groups), (count + 1) // 2
+    bottom = top + pitch * (half - 1) + 0.15
+    figure = Figure(figsize=(min(3.2 + 0.14 * count, 7), bottom + 0.75))
+    axes = figure.add_axes((0, 0, 1, 1), xlim=(1, count), ylim=(bottom, -0.75))
+    axes.axis("off")
+
+    def line(x: list[float], y: list[float], colour: str = INK, width: float = 0.8, marker: str = "") -> None:
+        axes.plot(x, y, color=colour, linewidth=width, marker=marker, markersize=4.5, clip_on=False)
+
+    def text(x: float, y: float, words: str, align: str = "center") -> None:
+        axes.text(x, y, words, ha=align, va="center", fontsize=9, color=INK, parse_math=False)
+
+    line([1, count], [0, 0])
+    for tick in range(1, count + 1):
+        line([tick, tick], [0, -0.06])
+        if count <= 16 or tick == 1 or tick % (5 * (1 + count // 60)) == 0:
+            text(tick, -0.17, str(tick))
+    margin = 0.04 * (count - 1)
+    for place, (label, rank) in enumerate(zip(labels, ranks.values(), strict=True)):
+        left = place < half
+        y, edge = top + pitch * (place if left else count - 1 - place), 1 - margin if left else count + margin
+        line([rank, rank, edge], [0, y, y], "#777777")
+        text(edge + (-0.3 if left else 0.3) * margin, y, label, "right" if left else "left")
+    critical = ranking.critical_difference
+    for row, members in enumerate(groups):
+        y = 0.15 + 0.11 * row
+        if ranking.control and critical:
+            line(
+                [max(ranks[ranking.control] - critical, 1), min(ranks[ranking.control] + critical, count)],
+                [y, y],
+                ACCENT,
+                2.2,
+            )
+        line(members, [y] * len(members), ACCENT, 2.2, "o")
+    caption = TEST_TITLES[ranking.test] + (f" against {printable(ranking.control)}" if ranking.control else "")
+    caption += f", alpha {ranking.alpha:g}, {ranking.metric} on {len(ranking.datasets)} datasets"
+    if critical is not None:
+        line([1, min(1 + critical, count)], [-0.4, -0.4], width=1.2, marker="|")
+        caption = f"CD = {critical:.2f}{', longer than the axis' * (critical > count - 1)} ({caption})"
+    text(1, -0.56 if critical else -0.42, caption, "left")
+    return figure
+
+
+def instance_picture(bags: Bags, bag_scores: np.ndarray, weights: np.ndarray, labels: list[str]) -> Figure:
+    """A panel for each of the highest-scoring bags: a map where there are coordinates, otherwise bars."""
+    shown, offsets = np.argsort(-bag_scores, kind="stable")[:MOST_BAGS], bags.offsets
+    columns = min(len(shown), 4)
+    rows = -(-len(shown) // columns)
+    figure = Figure(figsize=(3.3 * columns + 0.5, 2.6 * rows + 0.4), layout="constrained")
+    figure.suptitle(f"Instance weights in the {len(shown)} highest-scoring of {len(bags)} bags", fontsize=10)
+    for place, bag in enumerate(shown, 1):
+        axes, own = figure.add_subplot(rows, columns, place), slice(offsets[bag], offsets[bag + 1])
+        title = f"{bags.ids[bag][:30]}: {labels[bag][:20]} ({bag_scores[bag]:+.2f})"
+        axes.set_title(printable(title), fontsize=9, parse_math=False)
+        axes.tick_params(labelsize=8)
+        if bags.coords is not None and not np.isnan(bags.coords[own]).any():
+            order, size = np.argsort(weights[own]), min(60, 12_000 / bags.sizes[bag])
+            dots = axes.scatter(*bags.coords[own][order].T, size, weights[own][order], marker="s", linewidths=0)
+            figure.colorbar(dots, shrink=0.8).ax.tick_params(labelsize=8)
+            axes.set_aspect("equal", "datalim")
+            axes.invert_yaxis()  # image coordinates run downward
+        else:
+            axes.vlines(
+                np.arange(bags.sizes[bag]) + 1, 0, weights[own], ACCENT, linewidth=np.clip(90 / bags.sizes[bag], 0.5, 9)
+            )
+            axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
+            axes.set_xlim(0.4, bags.sizes[bag] + 0.6)
+            axes.set_xlabel("instance", fontsize=8)
+    return figure

@@ -1,0 +1,31 @@
+"""The two papers' figures. They are shown beside ours and never ranked with them."""
+
+import csv
+from functools import cache
+from importlib.resources import files
+from typing import Any
+
+CITATIONS = {
+    "yan2018": "Yan, Wang, Guo, Fang, Liu and Huang 2018: Deep multi-instance learning with dynamic pooling",
+    "pevny2016": "Pevny and Somol 2016: Using neural network formalism to solve multiple-instance problems",
+}
+_DEFAULTS = {"embedded": "embedded-2-max-before", "mind": "mind:distance=meanmin", "minet:pooling=max": "minet"}
+
+
+@cache
+def _figures() -> dict[tuple[str, str], list[dict[str, Any]]]:
+    found: dict[tuple[str, str], list[dict[str, Any]]] = {}
+    for row in csv.DictReader(files("milbench.report").joinpath("published.csv").read_text("utf-8").splitlines()):
+        figure = {"paper": row["paper"], "table": int(row["table"]), "method": row["method"], "metric": row["metric"]}
+        numbers = {"published": float(row["value"]), "spread": float(row["spread"]) if row["spread"] else None}
+        found.setdefault((row["model"], row["dataset"]), []).append(figure | numbers)
+    return found
+
+
+def published_figures(model: str, dataset: str) -> list[dict[str, Any]]:
+    model = model.removesuffix("+tuned")
+    return _figures().get((_DEFAULTS.get(model, model), dataset), [])
+
+
+def published_accuracy(model: str, dataset: str) -> float | None:
+    return next((row["published"] for row in published_figures(model, dataset) if row["metric"] == "accuracy"), None)

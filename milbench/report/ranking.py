@@ -1,0 +1,170 @@
+"""From a table of scores, which may have gaps, to a ranking and what must be said with it."""
+
+from collections import Counter
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+from scipy import stats
+
+from milbench.errors import InputError, some, unknown_name
+from milbench.evaluation.metrics import Metric
+from milbench.report import statistics
+
+TEST_TITLES = {"nemenyi": "Nemenyi", "bonferroni-dunn": "Bonferroni-Dunn", "wilcoxon-holm": "Wilcoxon-Holm"}
+MAX_MODELS = 300
+
+
+@dataclass
+class Scores:
+    metric: Metric
+    datasets: list[str]
+    families: list[str]
+    models: list[str]
+    values: np.ndarray  # (datasets, models), NaN where there is none
+
+    def merits(self) -> np.ndarray:
+        return self.values if self.metric.higher_is_better else -self.values
+
+
+@dataclass(frozen=True)
+class Method:
+    test: str = "nemenyi"
+    alpha: float = 0.05
+    control: str | None = None
+    by_family: bool = False
+
+    def __post_init__(self) -> None:
+        if self.test not in TEST_TITLES:
+            raise unknown_name("test", self.test, TEST_TITLES)
+        if not 1e-6 <= self.alpha < 1:
+            raise InputError(f"--alpha must be at least 1e-6 and below 1, such as 0.05, not {self.alpha}.")
+        if (self.test == "bonferroni-dunn") != (self.control is not None):
+            raise InputError("--test bonferroni-dunn and --control MODEL go together. Give both, or neither.")
+
+
+@dataclass
+class Ranking:
+    """Its fields are the keys of `ranking` in a JSON report. Models are listed best first."""
+
+    metric: str
+    datasets: list[str]
+    mean_ranks: dict[str, float]
+    friedman_statistic: float
+    friedman_p: float
+    iman_davenport_p: float
+    test: str
+    alpha: float
+    control: str | None
+    critical_difference: float | None
+    groups: list[list[str]]
+    pairs: list[dict[str, Any]]
+
+
+def complete_block(present: np.ndarray, required: int | None = None) -> tuple[np.ndarray, np.ndarray] | None:
+    """The rows and columns of a large block with no gap, at least 2 by 2. It looks at the gaps, never at the scores."""
+    fullest_first = np.argsort(-present.sum(axis=0), kind="stable")
+    column_sets = [fullest_first[:count] for count in range(2, present.shape[1] + 1)]
+    column_sets += [np.flatnonzero(row) for row in np.unique(present, axis=0)]
+    column_sets += [np.array(pair) for pair in combinations(range(present.shape[1]), 2)]
+    best, most = None, (0, 0)
+    for chosen in column_sets:
+        rows = present[:, chosen].all(axis=1) & (True if required is None else present[:, required])
+        columns = present[rows].all(axis=0)
+        if rows.sum() > 1 and columns.sum() > 1 and (size := (rows.sum() * columns.sum(), columns.sum())) > most:
+            best, most = (np.flatnonzero(rows), np.flatnonzero(columns)), size
+        if most[0] == present.size:
+            break
+    return best
+
+
+def rank(scores: Scores, method: Method) -> tuple[Ranking | None, list[str]]:
+    if len(scores.models) > MAX_MODELS:
+        raise InputError(f"{len(scores.models)} models is past the limit of {MAX_MODELS}. Choose some with --model.")
+    if method.control is not None and method.control not in scores.models:
+        raise unknown_name("control model", method.control, scores.models)
+    control = None if method.control is None else scores.models.index(method.control)
+    if (block := complete_block(~np.isnan(scores.values), control)) is None:
+        have = f"{_count(len(scores.models), 'model')} and {_count(len(scores.datasets), 'dataset')}"
+        return None, [f"No ranking: it needs two models that are both finished on two datasets. Here: {have}."]
+    (rows, columns), notes = block, []
+    for kind, names, kept in (("models", scores.models, columns), ("datasets", scores.datasets, rows)):
+        if left_out := [name for index, name in enumerate(names) if index not in kept]:
+            notes.append(f"Left out of the ranking for missing cells, {kind}: {some(left_out, 40)}.")
+    merits, datasets = scores.merits()[np.ix_(rows, columns)], [scores.datasets[row] for row in rows]
+    families = [scores.families[row] for row in rows]
+    family, members = Counter(families).most_common(1)[0]
+    if method.by_family:
+        datasets = list(dict.fromkeys(families))
+        merits = np.array([merits[np.array(families) == name].mean(axis=0) for name in datasets])
+        notes.append(f"Each family was averaged before ranking: {some(datasets, 40)}.")
+        if len(datasets) < 2:
+            return None, [*notes, "No ranking: it needs two families. Leave out --by-family."]
+    elif members > 3 and 2 * members >= len(rows):
+        notes.append(
+            f"The {family} family dominates the ranking, with {members} of its {len(rows)} datasets, which are not "
+            "independent. --by-family averages each family first."
+        )
+    ranking = _test(merits, [scores.models[column] for column in columns], datasets, scores.metric, method)
+    if not _could_differ(ranking):
+        notes.append(f"{len(datasets)} datasets are too few for any difference to be significant in this test.")
+    return ranking, notes
+
+
+def _test(merits: np.ndarray, models: list[str], datasets: list[str], metric: Metric, method: Method) -> Ranking:
+    order = np.argsort(statistics.ranks(merits).mean(axis=0), kind="stable")
+    merits, models = merits[:, order], [models[index] for index in order]
+    mean_ranks, overall = statistics.ranks(merits).mean(axis=0), statistics.friedman(merits)
+    critical, p_values = None, None
+    if method.test == "wilcoxon-holm":
+        p_values = statistics.wilcoxon_holm(merits)
+        differ = p_values <= method.alpha
+    else:
+        formula = statistics.nemenyi_difference if method.test == "nemenyi" else statistics.bonferroni_dunn_difference
+        critical = formula(len(models), len(datasets), method.alpha)
+        differ = np.abs(mean_ranks[:, None] - mean_ranks) >= critical
+    # Pairs are compared only once Friedman's test has found a difference; with two models the pair is the question.
+    differ &= overall.p <= method.alpha or len(models) == 2
+    groups = (
+        statistics.cliques(~differ)
+        if method.control is None
+        else [np.flatnonzero(~differ[models.index(method.control)]).tolist()]
+    )
+    pairs = []
+    for first, second in combinations(range(len(models)), 2):
+        tested = method.control in (None, models[first], models[second])
+        pair: dict[str, Any] = {"model": models[first], "against": models[second]}
+        pair |= zip(("wins", "ties", "losses"), statistics.wins_ties_losses(merits, first, second), strict=True)
+        pair["p"] = None if p_values is None else float(p_values[first, second])
+        pairs.append(pair | {"significant": bool(differ[first, second]) if tested else None})
+    by_name, named_groups = (
+        dict(zip(models, mean_ranks.tolist(), strict=True)),
+        [[models[i] for i in group] for group in groups],
+    )
+    return Ranking(
+        metric.name,
+        datasets,
+        by_name,
+        *overall,
+        method.test,
+        method.alpha,
+        method.control,
+        critical,
+        named_groups,
+        pairs,
+    )
+
+
+def _could_differ(ranking: Ranking) -> bool:
+    """Whether even the same order on every dataset would be significant."""
+    models, datasets = len(ranking.mean_ranks), len(ranking.datasets)
+    if models > 2 and stats.chi2.sf(datasets * (models - 1), models - 1) > ranking.alpha:
+        return False
+    if ranking.critical_difference is None:
+        return 2.0 ** (1 - datasets) * len(ranking.pairs) <= ranking.alpha
+    return ranking.critical_difference <= models - 1
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'s' * (number != 1)}"

@@ -1,0 +1,110 @@
+"""Tests for comparing models (Demsar 2006). Numbers in, numbers out.
+
+`scores` has a row a dataset and a column a model, and higher is better.
+"""
+
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+from scipy import stats
+
+from milbench.evaluation.metrics import corrected_error
+
+# Means of the same fold values, summed in another order, differ beyond this; they are ties.
+DECIMALS = 12
+
+
+class Friedman(NamedTuple):
+    statistic: float
+    p: float
+    iman_davenport_p: float
+
+
+def ranks(scores: np.ndarray) -> np.ndarray:
+    """1 for each row's best; ties share the mean of their ranks."""
+    return stats.rankdata(-scores.round(DECIMALS), axis=1)
+
+
+def friedman(scores: np.ndarray) -> Friedman:
+    """Corrected for ties. Unlike scipy's, it takes two models, and scores that are all equal."""
+    (datasets, models), centred = scores.shape, ranks(scores) - (scores.shape[1] + 1) / 2
+    if not centred.any():
+        return Friedman(0.0, 1.0, 1.0)
+    statistic = float((models - 1) * np.square(centred.sum(axis=0)).sum() / np.square(centred).sum())
+    room = datasets * (models - 1) - statistic  # 0 when every dataset gives the same order
+    ratio = (datasets - 1) * statistic / room if room > 1e-9 else np.inf
+    iman_davenport = stats.f.sf(ratio, models - 1, (models - 1) * (datasets - 1))
+    return Friedman(statistic, float(stats.chi2.sf(statistic, models - 1)), float(iman_davenport))
+
+
+def _rank_error(models: int, datasets: int) -> float:
+    return float(np.sqrt(models * (models + 1) / (6 * datasets)))
+
+
+def nemenyi_difference(models: int, datasets: int, alpha: float) -> float:
+    return float(stats.studentized_range.ppf(1 - alpha, models, np.inf) / np.sqrt(2)) * _rank_error(models, datasets)
+
+
+def bonferroni_dunn_difference(models: int, datasets: int, alpha: float) -> float:
+    return float(stats.norm.isf(alpha / (2 * (models - 1)))) * _rank_error(models, datasets)
+
+
+def holm(p_values: np.ndarray) -> np.ndarray:
+    """Step-down: no p-value ends below that of a smaller one, so testing stops at the first failure."""
+    order, adjusted = np.argsort(p_values), np.empty(len(p_values))
+    adjusted[order] = np.maximum.accumulate(p_values[order] * np.arange(len(p_values), 0, -1)).clip(max=1)
+    return adjusted
+
+
+def differences(scores: np.ndarray, first: int, second: int) -> np.ndarray:
+    return (scores[:, first] - scores[:, second]).round(DECIMALS)
+
+
+def wilcoxon_holm(scores: np.ndarray) -> np.ndarray:
+    """Each pair's two-sided signed-rank p-value after Holm's correction, as a symmetric matrix."""
+    pairs, matrix = list(combinations(range(scores.shape[1]), 2)), np.ones((scores.shape[1],) * 2)
+    raw = [_signed_rank_p(differences(scores, *pair)) for pair in pairs]
+    for (first, second), p in zip(pairs, holm(np.array(raw)), strict=True):
+        matrix[first, second] = matrix[second, first] = p
+    return matrix
+
+
+def _signed_rank_p(gaps: np.ndarray) -> float:
+    if np.count_nonzero(gaps) < 2:
+        return 1.0
+    if len(gaps) > 13:
+        return float(stats.wilcoxon(gaps).pvalue)
+    # The exact test that `wilcoxon` runs on small samples, without its ranking every permutation again.
+    signed = np.sign(gaps[gaps != 0]) * stats.rankdata(np.abs(gaps[gaps != 0]))
+    return float(stats.permutation_test((signed,), np.sum, permutation_type="samples", vectorized=True).pvalue)
+
+
+def wins_ties_losses(scores: np.ndarray, first: int, second: int) -> tuple[int, int, int]:
+    gaps = differences(scores, first, second)
+    return int((gaps > 0).sum()), int((gaps == 0).sum()), int((gaps < 0).sum())
+
+
+def corrected_t_test(gaps: np.ndarray, test_to_train: float) -> float:
+    """The two-sided p-value for paired differences over folds (Nadeau and Bengio 2003)."""
+    gaps = gaps.round(DECIMALS)
+    if np.ptp(gaps) == 0:
+        return float(gaps[0] == 0)
+    return float(2 * stats.t.sf(abs(gaps.mean()) / corrected_error(gaps, test_to_train), len(gaps) - 1))
+
+
+def cliques(alike: np.ndarray) -> list[list[int]]:
+    """The largest sets in which no pair differs (Bron and Kerbosch). They need not be runs of the ranking."""
+    neighbours, found = [set(np.flatnonzero(row).tolist()) - {index} for index, row in enumerate(alike)], []
+
+    def grow(members: set[int], candidates: set[int], excluded: set[int]) -> None:
+        if not candidates | excluded:
+            found.append(sorted(members))
+            return
+        pivot = max(candidates | excluded, key=lambda node: len(neighbours[node] & candidates))
+        for node in candidates - neighbours[pivot]:
+            grow(members | {node}, candidates & neighbours[node], excluded & neighbours[node])
+            candidates, excluded = candidates - {node}, excluded | {node}
+
+    grow(set(), set(range(len(alike))), set())
+    return sorted(found)

@@ -1,0 +1,82 @@
+"""A report as tables and sentences of plain text, which each format then escapes and lays out."""
+
+import numpy as np
+
+from milbench.evaluation.metrics import METRICS
+from milbench.report.content import Report
+from milbench.report.layout import Table, number
+from milbench.report.published import CITATIONS
+from milbench.report.ranking import TEST_TITLES, Ranking, Scores
+
+
+def p_value(value: float) -> str:
+    return f"{value:.3f}" if value >= 0.001 else f"{value:.1e}"
+
+
+def score_table(scores: Scores, ranking: Ranking | None) -> Table:
+    title = scores.metric.title + ("" if scores.metric.higher_is_better else ", lower is better")
+    rows = [[name, *map(number, row)] for name, row in zip(scores.datasets, scores.values, strict=True)]
+    table = Table(title, ["dataset", *scores.models], rows)
+    for row, merits in enumerate(scores.merits()):
+        # By the digits shown, so that figures which look equal are marked alike.
+        shown = np.array([float(f"{merit:.3f}") for merit in merits])
+        known = shown[~np.isnan(shown)]
+        for mark, value in enumerate(np.unique(known)[::-1][: min(2, len(known) - 1)], 1):
+            table.marks |= {(row, int(column) + 1): mark for column in np.flatnonzero(shown == value)}
+    if ranking and ranking.metric == scores.metric.name:
+        ranks = ranking.mean_ranks
+        table.footer = ["mean rank", *(f"{ranks[model]:.2f}" if model in ranks else "-" for model in scores.models)]
+    return table
+
+
+def score_tables(report: Report) -> list[Table]:
+    return [score_table(scores, report.ranking) for scores in report.scores]
+
+
+def further_tables(report: Report) -> list[Table]:
+    tables = [_pair_table(report.ranking)] if report.ranking else []
+    if report.comparisons:
+        title = f"{report.scores[0].metric.title}: corrected paired t-test (Nadeau and Bengio)"
+        rows = [
+            [c["model"], c["against"], f"{c['difference']:+.3f}", p_value(c["p"]), p_value(c["holm_p"])]
+            for c in report.comparisons
+        ]
+        tables.append(Table(title, ["model", "against", "difference", "p", "Holm p"], rows, labels=2))
+    for paper, citation in CITATIONS.items():
+        if figures := [figure for figure in report.published if figure["paper"] == paper]:
+            rows = [
+                [f["dataset"], f["model"], number(f["ours"]), number(f["published"]), str(f["table"])] for f in figures
+            ]
+            title = f"{METRICS[figures[0]['metric']].title}, beside {citation}"
+            tables.append(Table(title, ["dataset", "model", "ours", "published", "table"], rows, labels=2))
+    return tables
+
+
+def _pair_table(ranking: Ranking) -> Table:
+    models, records = list(ranking.mean_ranks), {}
+    for pair in ranking.pairs:
+        star, counts = "*" * bool(pair["significant"]), [str(pair[key]) for key in ("wins", "ties", "losses")]
+        records[pair["model"], pair["against"]] = "/".join(counts) + star
+        records[pair["against"], pair["model"]] = "/".join(counts[::-1]) + star
+    rows = [
+        [f"{place}. {model}", *(records.get((model, other), "") for other in models)]
+        for place, model in enumerate(models, 1)
+    ]
+    title = "Wins/ties/losses of each row against each column (* significant)"
+    return Table(title, ["model", *(str(place + 1) for place in range(len(models)))], rows)
+
+
+def verdict(ranking: Ranking) -> list[str]:
+    test = TEST_TITLES[ranking.test] + (f" against {ranking.control}" if ranking.control else "")
+    found = sum(bool(pair["significant"]) for pair in ranking.pairs)
+    tested = sum(pair["significant"] is not None for pair in ranking.pairs)
+    critical = "" if ranking.critical_difference is None else f"critical difference {ranking.critical_difference:.2f}; "
+    return [
+        f"Friedman test on {ranking.metric}, {len(ranking.mean_ranks)} models and {len(ranking.datasets)} datasets: "
+        f"p = {p_value(ranking.friedman_p)} (Iman-Davenport p = {p_value(ranking.iman_davenport_p)}).",
+        f"{test} at alpha {ranking.alpha:g}: {critical}{found} of {tested} pairs differ significantly.",
+    ]
+
+
+def sentences(report: Report) -> list[str]:
+    return [report.protocol, *(verdict(report.ranking) if report.ranking else []), *report.notes]
