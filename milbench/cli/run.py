@@ -1,3 +1,4 @@
+from collections import Counter
 from itertools import groupby, product
 from pathlib import Path
 from typing import Annotated, Any
@@ -78,6 +79,17 @@ def run(
         raise typer.Exit(1)
 
 
+def _usual_choices(chosen: list[dict[str, Any]]) -> str:
+    """An ensemble's mean weights, and the value that tuning picked most often."""
+    parts = []
+    for name in chosen[0]:
+        values = [fold[name] for fold in chosen if name in fold]
+        value, count = Counter(map(str, values)).most_common(1)[0]
+        weight = name.startswith("weight of ")
+        parts.append(f"{name} {sum(values) / len(values):.2f}" if weight else f"{name} {value} in {count} folds")
+    return "; ".join(parts)
+
+
 def _print_tables(cells: list[Any], rows: list[dict[str, Any]], presets: list[Any], pooled: bool) -> None:
     from milbench.report.content import result_notes
     from milbench.report.layout import Table, number, paragraph, text_table
@@ -104,6 +116,8 @@ def _print_tables(cells: list[Any], rows: list[dict[str, Any]], presets: list[An
             ):
                 values = ", ".join(f"{name}={row['parameters'][name]}" for name in known[preset])
                 print(paragraph(f"{cell.model}, preset {preset}: {values}", width))
+            if row["chosen"]:
+                print(paragraph(f"{cell.model} chose: {_usual_choices(row['chosen'])}", width))
         print()
     how = "Metrics are pooled over each repeat." if pooled else "± is a 95% interval (Nadeau-Bengio)."
     for note in [f"{how} Seconds are summed over the fits.", *result_notes(rows)]:

@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from milbench.bags import Bags, anonymous, as_bags, as_matrix, is_sparse, is_streamed, mapped, stored_values
 from milbench.errors import InputError, WorkError, some
+from milbench.folds import Split
 from milbench.memory import available_memory
 from milbench.models.parameters import Seed, rules
 from milbench.models.scaling import Scaler
@@ -76,6 +77,17 @@ class Model(_Declared, ClassifierMixin, BaseEstimator):
 
     def _fit_grouped(self, bags: Bags, y: np.ndarray, groups: np.ndarray | None) -> Self:
         """`fit`, for a model with inner folds of its own, which must keep each group together."""
+        return self.fit(bags, y)
+
+    def _inner_scores(self, bags: Bags, y: np.ndarray, splits: list[Split], memo: dict[str, Any]) -> np.ndarray:
+        """Out-of-fold scores within the training bags. `memo` may keep work for later calls on the same bags."""
+        scores = np.empty(len(y))
+        for split in splits:
+            scores[split.test] = self._with().fit(bags[split.train], y[split.train]).decision_function(bags[split.test])
+        return scores
+
+    def _fit_after_inner(self, bags: Bags, y: np.ndarray, memo: dict[str, Any]) -> Self:
+        """`fit`, after this same object's `_inner_scores`."""
         return self.fit(bags, y)
 
     def _choices(self) -> dict[str, Any]:

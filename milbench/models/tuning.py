@@ -22,22 +22,16 @@ def inner_splits(y: np.ndarray, groups: np.ndarray | None, seed: int, folds: int
     return make_splits(y, Protocol(folds, 1, seed), groups)
 
 
-def out_of_fold_scores(model: Model, bags: Bags, y: np.ndarray, splits: list[Split]) -> np.ndarray:
-    scores = np.empty(len(y))
-    for split in splits:
-        scores[split.test] = model._with().fit(bags[split.train], y[split.train]).decision_function(bags[split.test])
-    return scores
-
-
 def search(model: Model, grid: dict[str, list[Any]], bags: Bags, y: np.ndarray, groups: Any) -> dict[str, Any]:
     """The grid's point with the best inner accuracy (balanced, if the classes are weighted); AUC breaks ties."""
     from sklearn.metrics import roc_auc_score
     from sklearn.utils.class_weight import compute_sample_weight
 
     splits, weight = inner_splits(y, groups, model._seed()), compute_sample_weight(model.class_weight, y)
+    memo: dict[str, Any] = {}
 
     def merit(point: dict[str, Any]) -> tuple[float, float]:
-        scores = out_of_fold_scores(model._with(**point), bags, y, splits)
+        scores = model._with(**point)._inner_scores(bags, y, splits, memo)
         if not np.isfinite(scores).all():
             return -1, -1
         return round(float(np.average((scores > 0) == y, weights=weight)), 9), roc_auc_score(y, scores)

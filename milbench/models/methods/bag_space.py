@@ -5,14 +5,15 @@ from typing import ClassVar
 import numpy as np
 
 from milbench.bags import Bags
+from milbench.models.bag_matrix import BagMatrixModel
 from milbench.models.distances import PairwiseModel, RBFModel, Squared, min_min, over_pairs, rbf, scale_gamma
 from milbench.models.parameters import Count, Positive
 from milbench.models.registry import register
-from milbench.models.solvers import fit_svm
+from milbench.models.solvers import Linear, fit_svm
 
 
 @register("mikernel")
-class MIKernel(RBFModel):
+class MIKernel(RBFModel, BagMatrixModel):
     """An SVM on the sum of an RBF kernel over two bags' pairs of instances."""
 
     C: Positive = 10.0
@@ -28,7 +29,8 @@ class MIKernel(RBFModel):
         """Instance weights that give each bag a kernel of 1 with itself."""
         weights = []
         for bag in bags:
-            squared = Squared(bag, bag, np.float64)()
+            present = bag[:, bag.any(axis=0)] if bag.any() else bag  # a bag of text uses few of the words
+            squared = Squared(present, present, np.float64)()
             raw = self._instance_weights(squared)
             weights.append(raw / np.sqrt(raw @ rbf(squared, self.gamma_) @ raw))
         return np.concatenate(weights).astype(np.float32)
@@ -42,15 +44,19 @@ class MIKernel(RBFModel):
 
         return over_pairs(left, right, np.add, np.add, weighted)
 
-    def _fit(self, bags: Bags, y: np.ndarray, weight: np.ndarray) -> None:
+    def _training_matrix(self, bags: Bags) -> np.ndarray:
         self._choose_gamma(bags.instances)
         weights = self._unit_weights(bags)
-        support, self.line_ = fit_svm(self._kernel(bags, weights, bags, weights), y, weight, self.C)
-        self.support_ = bags[support]
-        self.support_weights_ = self._unit_weights(self.support_)
+        return self._kernel(bags, weights, bags, weights)
+
+    def _solve(self, matrix: np.ndarray, y: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, Linear]:
+        return fit_svm(matrix, y, weight, self.C)
+
+    def _keep(self, bags: Bags) -> None:
+        self.bags_, self.weights_ = bags, self._unit_weights(bags)
 
     def _score(self, bags: Bags) -> np.ndarray:
-        return self.line_(self._kernel(bags, self._unit_weights(bags), self.support_, self.support_weights_))
+        return self.line_(self._kernel(bags, self._unit_weights(bags), self.bags_, self.weights_))
 
 
 @register("migraph")

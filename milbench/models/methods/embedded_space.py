@@ -7,8 +7,9 @@ from scipy.special import softmax
 
 from milbench.bags import Bags, dense
 from milbench.models import distances
+from milbench.models.bag_matrix import BagMatrixModel
 from milbench.models.base import Model, dense_bytes, resident_bytes
-from milbench.models.distances import PairwiseModel, RBFModel, min_min, rbf, singletons
+from milbench.models.distances import RBFModel, min_min, rbf, singletons
 from milbench.models.parameters import Count, Positive
 from milbench.models.registry import register
 from milbench.models.solvers import Linear, fit_linear_svm, fit_standardised_logistic
@@ -49,7 +50,7 @@ class MILES(RBFModel):
 
 
 @register("mind")
-class MInD(PairwiseModel):
+class MInD(BagMatrixModel):
     """Describes a bag by its dissimilarity to every training bag, for logistic regression."""
 
     distance: Literal["meanmin", "minmin", "meanmean", "hausdorff"] = "meanmin"
@@ -72,9 +73,12 @@ class MInD(PairwiseModel):
         # Where bags share an instance the distance is rounding error, which z-scoring would turn into a feature.
         return np.where(values < self.resolution_, 0, values)
 
-    def _fit(self, bags: Bags, y: np.ndarray, weight: np.ndarray) -> None:
+    def _training_matrix(self, bags: Bags) -> np.ndarray:
         self.bags_, self.resolution_ = bags, 1e-5 / distances.scale_gamma(bags.instances)
-        self.line_ = fit_standardised_logistic(self._embed(bags), y, weight, self.C)
+        return self._embed(bags)
+
+    def _solve(self, matrix: np.ndarray, y: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, Linear]:
+        return np.arange(len(y)), fit_standardised_logistic(matrix, y, weight, self.C)
 
     def _score(self, bags: Bags) -> np.ndarray:
         return self.line_(self._embed(bags))
