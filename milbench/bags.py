@@ -53,7 +53,7 @@ class Bags:
                 raise ValueError(f"There are {len(self)} bags, but {name} has shape {values.shape}.")
         if self.sizes.min() < 1:
             empty = int(self.sizes.argmin())
-            raise ValueError(f"Bag {empty if ids is None else self.ids[empty]} is empty. Remove it.")
+            raise ValueError(f"Bag {empty if ids is None else list(ids)[empty]} is empty. Remove it.")
         self.feature_names = None if feature_names is None else list(feature_names)
         self.class_names = None if class_names is None else list(class_names)
         self.instance_labels, self.coords, self.notes = instance_labels, coords, list(notes)
@@ -212,11 +212,11 @@ def anonymous(bags: Bags) -> Bags:
 def content_hash(bags: Bags) -> str:
     """A digest of the instances, the bag sizes and the labels."""
     labels = [] if bags.labels is None else bags.labels
-    digest = hashlib.sha256(np.concatenate([[bags.n_features], bags.sizes, labels]).astype("<i8"))
+    digest = hashlib.sha256(np.concatenate([[bags.n_features], bags.sizes, labels]).astype("<i8").data)
     for piece in pieces(bags):
         if sparse.issparse(piece):
-            digest.update(np.concatenate([piece.indptr, piece.indices]).astype("<i8"))
-        digest.update(np.ascontiguousarray(stored_values(piece)))
+            digest.update(np.concatenate([piece.indptr, piece.indices]).astype("<i8").data)
+        digest.update(np.ascontiguousarray(stored_values(piece)).data)
     return digest.hexdigest()
 
 

@@ -83,6 +83,6 @@ def splits_digest(splits: list[Split], groups: np.ndarray | None) -> str:
     )
     for split in splits:
         digest.update(
-            np.concatenate([[split.repeat, split.fold, len(split.train)], split.train, split.test]).astype("<i8")
+            np.concatenate([[split.repeat, split.fold, len(split.train)], split.train, split.test]).astype("<i8").data
         )
     return digest.hexdigest()

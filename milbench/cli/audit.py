@@ -6,9 +6,9 @@ from milbench.cli import console
 from milbench.cli.options import DataAccess, Datasets, Folds, Jobs, Json, Models, Repeats, Seed, reads_data
 
 _LEGEND = (
-    "Only the honest figure estimates accuracy on new bags. The next columns are what the same fits would claim with the "
-    "threshold or the checkpoint (best of 100) chosen on the test fold, with scaling fitted on all bags, and with all "
-    "that apply. They show what such choices are worth, not how any published figure was obtained. None is stored."
+    "Only the honest figure estimates accuracy on new bags. The next columns are what the same fits would claim with "
+    "the threshold or the checkpoint (best of 100) chosen on the test fold, with scaling fitted on all bags, and with "
+    "all that apply. They show what such choices are worth, not how any published figure was obtained. None is stored."
 )
 
 

@@ -20,9 +20,7 @@ def report(
     ] = None,
     metric: Annotated[
         str | None,
-        Option(
-            help="accuracy (default), balanced-accuracy, sensitivity, specificity, auc, eer, eer-min; error for --scores."
-        ),
+        Option(help="accuracy, balanced-accuracy, sensitivity, specificity, auc, eer, eer-min; error for --scores."),
     ] = None,
     format: Annotated[
         Literal["text", "markdown", "csv", "json", "latex", "html"] | None,

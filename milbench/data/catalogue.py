@@ -57,7 +57,6 @@ def catalogue() -> dict[str, Entry]:
     return entries
 
 
-@cache
 def suites() -> dict[str, list[str]]:
     """A family of several datasets is a suite too."""
     families: dict[str, list[str]] = {}

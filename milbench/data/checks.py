@@ -92,6 +92,6 @@ def _duplicates(bags: Bags, twins: list[list[int]]) -> list[str]:
         warnings.append(
             f"{copies} bags duplicate another, such as {example(twins)}. A copy in training flatters its test fold."
         )
-    if torn := [members for members in twins if bags.labels is not None and np.ptp(bags.labels[members])]:
+    if torn := [members for members in twins if bags.labels is not None and len(set(bags.labels[members])) > 1]:
         warnings.append(f"{len(torn)} sets of identical bags carry both labels, such as {example(torn)}.")
     return warnings

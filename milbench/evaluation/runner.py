@@ -69,7 +69,7 @@ class Problem:
 
 
 def open_problems(items: Sequence[Any], settings: Settings, sources: Sources) -> list[Problem]:
-    """An item is anything that `load` takes, or a (name, that) pair. One that cannot be had does not stop the others."""
+    """An item is anything that `load` takes, or a (name, that) pair. One that cannot be had stops no other."""
     named = [item if isinstance(item, tuple) and isinstance(item[0], str) else (None, item) for item in items]
     for _, data in named:
         check_name(data)
@@ -201,9 +201,7 @@ def run_cells(
         _train(pending, settings, store, progress, warn)
     for cell in cells:
         if flat := sum(len(fold.scores) > 1 and np.ptp(fold.scores) == 0 for fold in cell.folds.values()):
-            warn(
-                f"{cell.model} on {cell.dataset}: the scores are constant in {flat} folds, where it tells no bags apart."
-            )
+            warn(f"{cell.model} on {cell.dataset}: the scores are constant in {flat} folds: it tells no bags apart.")
     return cells
 
 

@@ -26,7 +26,7 @@ _COLUMNS = {
 
 
 def read_splits(path: Path, dataset: Dataset, options: ReadOptions) -> list[Split]:
-    """With a role column, each fold lists its train and test bags. Without one, a row names the fold that tests a bag."""
+    """With a role column, each fold lists its train and test bags. Otherwise a row names a bag's test fold."""
     with reading(path):
         bag_names = (*BAG_NAMES, "id", "slideid", plain(options.bag_column or "bag"))
         table = read_small_table(path, options, lambda head: header_row(head, bag_names) or 0)

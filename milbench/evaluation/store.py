@@ -32,9 +32,8 @@ def encode(cell: Cell) -> dict[str, Any]:
 def decode(record: dict[str, Any]) -> Cell:
     """Raises ValueError, TypeError or KeyError at anything that `encode` would not have written."""
     fields = {name: value for name, value in record.items() if name not in ("format", "version", "key")}
-    cell = Cell(
-        **fields | {"protocol": Protocol(**record["protocol"]), "labels": np.array(record["labels"]), "folds": {}}
-    )
+    fields.update(protocol=Protocol(**record["protocol"]), labels=np.array(record["labels"]), folds={})
+    cell = Cell(**fields)
     for stored in record["folds"]:
         fold = FoldResult(**stored | {"test": np.array(stored["test"]), "scores": np.array(stored["scores"], float)})
         if fold.test.shape != fold.scores.shape or fold.test.ndim != 1 or fold.train_size < 1 or fold.seconds < 0:

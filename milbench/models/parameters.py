@@ -58,9 +58,13 @@ def show(value: Any) -> str:
     return "none" if value is None else str(value)
 
 
+def rules(model: Any) -> dict[str, Rule]:
+    """The rule of each parameter of a model class whose annotation states one."""
+    return _rules(model)
+
+
 @cache
-def rules(model: type) -> dict[str, Rule]:
-    """The rule of each parameter whose annotation states one."""
+def _rules(model: type) -> dict[str, Rule]:
     hints, found = get_type_hints(model, include_extras=True), {}
     for field in dataclasses.fields(model):
         hint, rule = hints[field.name], Rule(field.name, [])

@@ -31,7 +31,7 @@ def _csr(data: Any, indices: Any, indptr: Any, shape: Any) -> Any:
 def _model(name: str, parameters: dict[str, Any], state: dict[str, Any]) -> Model:
     model = registry()[name].model(**parameters)
     model._check_parameters()
-    vars(model).update(_fitted(state))
+    model.__dict__.update(_fitted(state))
     return model
 
 
@@ -52,7 +52,7 @@ _BUILDERS: dict[str, Any] = {
 
 def _parts(value: Any) -> tuple[str, dict[str, Any]]:
     if isinstance(value, Model):
-        state = _fitted(vars(value))
+        state = _fitted(value.__dict__)
         return "model", {"name": name_of(type(value)), "parameters": value.get_params(), "state": state}
     if isinstance(value, Bags):
         return "bags", {"instances": value.instances, "offsets": value.offsets}

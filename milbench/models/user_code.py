@@ -81,7 +81,7 @@ class UserCode:
 def find_user_code(model: Any, own_class: type) -> UserCode:
     """Follow the classes and functions in `model`, and what their modules import, up to installed libraries."""
     code, own_package = UserCode(), own_class.__module__.split(".")[0]
-    pending, seen = set(), set()
+    pending, seen = set[str](), set[str]()
 
     class Collector(cloudpickle.Pickler):
         def reducer_override(self, value: Any) -> Any:

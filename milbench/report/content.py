@@ -76,7 +76,8 @@ def result_notes(results: list[dict[str, Any]]) -> list[str]:
         notes.append(f"Without figures, and never ranked: {some(open_cells, 10)}.")
     if lopsided := list(dict.fromkeys(row["dataset"] for row in results if row["one_class_folds"])):
         notes.append(
-            f"Some folds of {some(lopsided)} have one class, so no AUC or EER; those are over the other folds. Try --pooled."
+            f"Some folds of {some(lopsided)} have one class, and so no AUC or EER; those figures are over the other "
+            "folds. Try --pooled."
         )
     return notes
 
@@ -86,7 +87,7 @@ def _twins(cells: list[Cell]) -> list[str]:
     prints: dict[str, dict[str, bytes]] = {}
     for cell in filter(lambda cell: cell.finished, cells):
         scores = np.concatenate([fold.scores for fold in cell.ordered()])
-        prints.setdefault(cell.model, {})[cell.dataset] = hashlib.sha1(scores).digest()
+        prints.setdefault(cell.model, {})[cell.dataset] = hashlib.sha1(scores.data).digest()
     twins = [
         f"{first} and {second}"
         for first, second in combinations(prints, 2)

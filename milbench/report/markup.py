@@ -13,7 +13,7 @@ from milbench.report.tables import further_tables, score_tables, sentences
 from milbench.text import printable, to_csv
 
 # What fits the text block of LaTeX's article class in \small type.
-LATEX_CHARACTERS, LATEX_NAME, LATEX_ROWS = 68, 24, 41
+LATEX_CHARACTERS, LATEX_NAME, LATEX_ROWS = 68, 24, 34
 
 _LATEX = {char: "\\" + char for char in "&%$#_{}"} | {char: "{" + char + "}" for char in "[]*"}
 _LATEX |= {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
@@ -61,7 +61,7 @@ def _latex_tables(table: Table, remarks: list[str]) -> list[str]:
     def width(column: int) -> float:
         return min(max(len(row[column]) for row in (table.header, *table.rows)), LATEX_NAME) + 2
 
-    body, floats = marked_rows(table, cell, r"\textbf{%s}", r"\underline{%s}"), []
+    body, floats = marked_rows(table, cell, r"\textbf{%s}", r"\underline{%s}"), list[str]()
     caption = [f"{table.title}.", *["Best in bold, second best underlined."] * bool(table.marks), *remarks]
     for run in table.column_runs(width, LATEX_CHARACTERS):
         for start in range(0, len(body), LATEX_ROWS):

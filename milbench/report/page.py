@@ -49,7 +49,8 @@ def _table(table: Table) -> str:
     head = row([f"<button>{_text(name)}</button>" for name in table.header], "th")
     body = "\n".join(row(cells, "td") for cells in marked_rows(table, _text, "<b>%s</b>", "<u>%s</u>"))
     foot = f"<tfoot>{row(table.footer, 'td')}</tfoot>" if table.footer else ""
-    return f'<h2>{_text(table.title)}</h2><div class="wide"><table><thead>{head}</thead><tbody>{body}</tbody>{foot}</table></div>'
+    sections = f"<thead>{head}</thead><tbody>{body}</tbody>{foot}"
+    return f'<h2>{_text(table.title)}</h2><div class="wide"><table>{sections}</table></div>'
 
 
 def _stroke(index: int) -> str:
@@ -63,9 +64,8 @@ def _roc_plot(cells: list[Cell], models: list[str]) -> str:
     for cell in cells:
         rates = np.mean([np.interp(grid, *curve) for curve in zip(*cell.sweep(pooled=True).roc(), strict=True)], axis=0)
         points = " ".join(f"{200 * x:.0f},{200 - 200 * y:.1f}" for x, y in zip(grid, np.nan_to_num(rates), strict=True))
-        curves.append(
-            f'<polyline points="0,200 {points}" {_stroke(models.index(cell.model))}><title>{_text(cell.model)}</title></polyline>'
-        )
+        stroke = _stroke(models.index(cell.model))
+        curves.append(f'<polyline points="0,200 {points}" {stroke}><title>{_text(cell.model)}</title></polyline>')
     return (
         '<svg class="roc" viewBox="-30 -8 240 244" role="img" aria-label="ROC curves">'
         f'<path class="frame" d="M0 0H200V200H0ZM0 200L200 0"/>{"".join(curves)}'
@@ -82,13 +82,13 @@ def _spread_plot(cells: list[Cell], models: list[str], metric: Metric) -> str:
         if not len(values := values[~np.isnan(values)]):
             continue
         low, first, median, third, high = np.quantile(values, [0, 0.25, 0.5, 0.75, 1]) * 240
-        box = f"M{low:.1f} 8H{first:.1f}M{third:.1f} 8H{high:.1f}M{first:.1f} 3H{third:.1f}V13H{first:.1f}ZM{median:.1f} 3V13"
-        rows.append(
-            f'<span>{_text(cell.model)}</span><svg viewBox="-6 0 252 16"><path class="frame" d="M0 0V16M120 0V16M240 0V16"/>'
-            f'<path d="{box}" {stroke}/></svg><span>{number(values.mean())}</span>'
-        )
-    scale = "".join(f'<text x="{240 * x}" y="12">{x:g}</text>' for x in (0, 0.5, 1))
-    return f'<div class="spread">{"".join(rows)}<span></span><svg viewBox="-6 0 252 16">{scale}</svg><span>mean</span></div>'
+        whiskers = f"M{low:.1f} 8H{first:.1f}M{third:.1f} 8H{high:.1f}"
+        box = f"M{first:.1f} 3H{third:.1f}V13H{first:.1f}ZM{median:.1f} 3V13"
+        drawing = f'<path class="frame" d="M0 0V16M120 0V16M240 0V16"/><path d="{whiskers}{box}" {stroke}/>'
+        rows.append((_text(cell.model), drawing, number(values.mean())))
+    rows.append(("", "".join(f'<text x="{240 * x}" y="12">{x:g}</text>' for x in (0, 0.5, 1)), "mean"))
+    line = '<span>{}</span><svg viewBox="-6 0 252 16">{}</svg><span>{}</span>'
+    return f'<div class="spread">{"".join(line.format(*row) for row in rows)}</div>'
 
 
 def _citations(report: Report) -> list[str]:
@@ -117,9 +117,8 @@ def render_html(report: Report) -> str:
     parts += map(_table, further_tables(report))
     scores = report.scores[0]
     if report.cells:
-        parts.append(
-            f"<h2>ROC curves, and the spread over folds</h2><p>{_text(scores.metric.title)}: range, quartiles and median.</p>"
-        )
+        parts.append("<h2>ROC curves, and the spread over folds</h2>")
+        parts.append(f"<p>{_text(scores.metric.title)}: range, quartiles and median.</p>")
     for dataset in scores.datasets:
         if cells := [cell for cell in report.cells if cell.dataset == dataset and cell.finished]:
             plots = _roc_plot(cells, scores.models) + _spread_plot(cells, scores.models, scores.metric)

@@ -96,7 +96,8 @@ def instance_picture(bags: Bags, bag_scores: np.ndarray, weights: np.ndarray, la
         axes.tick_params(labelsize=8)
         if bags.coords is not None and not np.isnan(bags.coords[own]).any():
             order, size = np.argsort(weights[own]), min(60, 12_000 / bags.sizes[bag])
-            dots = axes.scatter(*bags.coords[own][order].T, size, weights[own][order], marker="s", linewidths=0)
+            x, y = bags.coords[own][order].T
+            dots = axes.scatter(x, y, size, weights[own][order], marker="s", linewidths=0)
             figure.colorbar(dots, shrink=0.8).ax.tick_params(labelsize=8)
             axes.set_aspect("equal", "datalim")
             axes.invert_yaxis()  # image coordinates run downward

@@ -22,7 +22,7 @@ class Filter:
 
 
 def wanted_names(kind: str, asked: Sequence[str], known: Sequence[str]) -> list[str]:
-    """The known names that were asked for, in the order asked; a suite or a group stands for those of it that are there."""
+    """The known names that were asked for, in that order. A suite or group stands for its known members."""
     chosen: list[str] = []
     for name in asked:
         members = [name] if name in known else _stands_for(kind, name, known)

@@ -4,6 +4,7 @@ scipy's reader refuses the single quotes and trailing commas of the field's stan
 """
 
 import re
+from bisect import bisect_left
 from pathlib import Path
 
 import numpy as np
@@ -72,7 +73,9 @@ def read_arff(path: Path, options: ReadOptions) -> Rows:
     try:
         rows.instances = rows.instances.astype(np.float64)
     except ValueError:  # missing or wordy values: the slow way names them
-        index = [f"{number}, instance {place + 1}" for place, number in enumerate(numbers)]
+        index = [
+            f"{number}, instance {place + 1 - bisect_left(numbers, number)}" for place, number in enumerate(numbers)
+        ]
         frame = pd.DataFrame(rows.instances, index, rows.feature_names)
         rows.instances = to_numbers(frame, options, "Make it numeric, or use --ignore-column.").to_numpy(np.float64)
     return rows

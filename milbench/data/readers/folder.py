@@ -117,7 +117,8 @@ def _read_labels(folder: Path, files: dict[str, Path], options: ReadOptions) -> 
             raise InputError(f"{some(ids[ids.duplicated()])} is listed twice. Give each bag one row.")
         if unmatched := set(ids) ^ set(files):
             raise InputError(
-                f"it does not match the files. Listed without a file: {some(sorted(unmatched - set(files))) or 'none'}. "
+                "it does not match the files. "
+                f"Listed without a file: {some(sorted(unmatched - set(files))) or 'none'}. "
                 f"Files not listed: {some(sorted(unmatched & set(files))) or 'none'}. Add or remove them."
             )
         labels, groups = (None if index is None else table.iloc[:, index] for index in (label, group))

@@ -65,7 +65,7 @@ def apply_layer(net: Network, work: Work, batch: Batch, first: int, size: int, l
 
 @inlined
 def propagate(net: Network, work: Work, size: int, layer: int) -> None:
-    """Carry the gradient from a layer's outputs to its inputs. Attention's layer adds to what the pooling left there."""
+    """Carry the gradient from a layer's outputs to its inputs. Attention's adds to what the pooling left there."""
     row, inputs, width, column = net.layers[layer, 0], net.layers[layer, 1], net.layers[layer, 2], net.layers[layer, 3]
     for first_input in range(0, inputs, LANES):
         # Rows past `inputs` hold other parameters. They reach only padding units, which ReLU's gradient then clears.

@@ -9,6 +9,7 @@ from typing import Any
 import numba
 from numba.core import event
 
+_njit: Any = numba.njit  # its stubs know only some of the options
 # Without numba's runtime (`_nrt`) an array costs no reference counting; in return, kernels allocate nothing.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "nogil": True, "_nrt": False, "no_cfunc_wrapper": True}
 _SOURCES = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
@@ -16,19 +17,19 @@ _SOURCES = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(Path(__f
 
 def kernel(function: Callable[..., Any]) -> Any:
     """A function that only other compiled functions call."""
-    return numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function)
+    return _njit(no_cpython_wrapper=True, **_OPTIONS)(function)
 
 
 def inlined(function: Callable[..., Any]) -> Any:
     """A kernel with so many arguments that calling it would cost more than a small bag's arithmetic."""
-    return numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function)
+    return _njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function)
 
 
 def entry(function: Callable[..., Any]) -> Any:
-    """A function that Python calls. It is cached beside the package or, where that is read-only, in the user's cache."""
+    """A function that Python calls. It is cached beside the package or, if that is read-only, for the user."""
     # numba watches only the function's own file. The digest in the name covers the kernels that it calls too.
     function.__qualname__ += "_" + _SOURCES.hexdigest()[:8]
-    compiled = numba.njit(cache=True, **_OPTIONS)(function)
+    compiled = _njit(cache=True, **_OPTIONS)(function)
     event.register("numba:compile", _Announcer(compiled, function.__name__))
     return compiled
 

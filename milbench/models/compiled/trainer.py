@@ -30,13 +30,10 @@ class CompiledTrainer:
         self.labels = training.labels.astype(np.float64)
         self.importance = training.importance.astype(np.float64) / (len(bags) if schedule.full_batch else 1)
         self.net, self.work = layout.network(weights), layout.work(int(bags.sizes.max()))
-        penalised = layout.pack({name: np.float32(values.ndim == 2) for name, values in weights.items()}).max(axis=1)
+        penalised = layout.pack({name: np.array(values.ndim == 2) for name, values in weights.items()}).max(axis=1)
         gradient, first, root = (aligned_zeros(layout.rows, LANES) for _ in range(3))
-        settings = (
-            float(schedule.lr),
-            int(schedule.decay_steps),
-            *map(float, (schedule.decoupled, schedule.l2, schedule.l1)),
-        )
+        penalties = float(schedule.decoupled), float(schedule.l2), float(schedule.l1)
+        settings = float(schedule.lr), int(schedule.decay_steps), *penalties
         self.optimizer = Optimizer(gradient, first, root, np.zeros(1), penalised, *settings)
         self.batch, radii = None, np.ones(len(bags))
         if not is_streamed(bags):

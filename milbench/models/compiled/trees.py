@@ -31,7 +31,7 @@ def _columns(bags: Bags) -> Columns:
 
 
 @kernel
-def passes(data: Columns, bag: int, nodes: np.ndarray, node: int) -> bool:
+def passes(data: Columns, bag: int, nodes: np.ndarray, node: int) -> np.bool:
     first, last, feature, count = data.offsets[bag], data.offsets[bag + 1], int(nodes[node, FEATURE]), 0
     for i in range(first, last):
         count += data.values[feature, i] > nodes[node, THRESHOLD]

@@ -9,12 +9,14 @@ import platform
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
 from numba.core.codegen import get_host_cpu_features
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
 
 from milbench.models.compiled.layout import LANES
+
+intrinsic: Any = extending.intrinsic  # its stubs count the typing context among a caller's arguments
 
 # As many rows of sums as fit in the registers.
 TILE_ROWS = 8 if "+avx512f" in get_host_cpu_features() else 3

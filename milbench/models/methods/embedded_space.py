@@ -69,7 +69,7 @@ class MInD(BagMatrixModel):
             "meanmean": distances.mean_mean,
             "hausdorff": distances.hausdorff,
         }
-        values = measures[self.distance](bags, self.bags_)  # type: ignore[operator]
+        values = measures[self.distance](bags, self.bags_)
         # Where bags share an instance the distance is rounding error, which z-scoring would turn into a feature.
         return np.where(values < self.resolution_, 0, values)
 

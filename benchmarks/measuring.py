@@ -1,0 +1,44 @@
+"""Timing a whole process, and watching its memory."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from typing import NamedTuple
+
+import psutil
+
+
+class Run(NamedTuple):
+    seconds: float
+    out: str
+    largest_process: int  # peak resident bytes of any one process
+    private: int  # peak bytes of all the processes together, without mapped files
+
+
+def python(*arguments, watch=False, **environment):
+    environment = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"} | environment
+    largest = private = 0
+    with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
+        started = time.perf_counter()
+        process = subprocess.Popen([sys.executable, *map(str, arguments)], stdout=out, stderr=err, env=environment)
+        while watch and process.poll() is None:
+            with suppress(psutil.Error):
+                parent = psutil.Process(process.pid)
+                usage = [member.memory_info() for member in (parent, *parent.children(recursive=True))]
+                largest = max(largest, *(use.rss for use in usage))
+                private = max(private, sum(use.rss - getattr(use, "shared", 0) for use in usage))
+            time.sleep(0.02)
+        code, seconds = process.wait(), time.perf_counter() - started
+        out.seek(0), err.seek(0)
+        if code:
+            sys.exit(err.read())
+        return Run(seconds, out.read(), largest, private)
+
+
+def milbench_run(command, **options):
+    """`milbench run`, with an empty results folder."""
+    with tempfile.TemporaryDirectory() as results:
+        return python("-m", "milbench", "run", *command.split(), "--json", "--results", results, **options)

@@ -1,0 +1,204 @@
+import hashlib
+import os
+import threading
+import time
+import zipfile
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+import pytest
+from scipy import sparse
+
+import milbench
+from milbench.data import catalogue, sources
+from milbench.data.catalogue import RemoteFile
+
+CONTENT = b"1,1,0.5,2\n1,1,1.5,3\n0,2,2.5,4\n0,3,3.5,5\n"
+
+
+@pytest.fixture
+def server(monkeypatch):
+    """Answers each request as the next word of `script` says, then properly. `toy` and `spare` are hosted on it."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            host.asked.append(self.path)
+            action = host.script.pop(0) if host.script else "serve"
+            if action == "stall":
+                return time.sleep(0.6)
+            self.send_response(int(action) if action.isdigit() else 200)
+            self.send_header("Content-Length", str(len(CONTENT)))
+            self.end_headers()
+            self.wfile.write({"cut": CONTENT[:9], "alter": CONTENT.replace(b"5", b"6")}.get(action, CONTENT))
+
+        def log_message(self, *arguments):
+            pass
+
+    host = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+    host.script, host.asked, host.url = [], [], f"http://127.0.0.1:{host.server_port}"
+    threading.Thread(target=host.serve_forever, args=(0.01,), daemon=True).start()
+    file = RemoteFile("toy.csv", [f"{host.url}/pinned"], len(CONTENT), hashlib.sha256(CONTENT).hexdigest())
+    for name in ("toy", "spare"):
+        entry = replace(
+            catalogue.catalogue()["musk1"], name=name, bags=3, positive=1, instances=4, features=2, files=[file]
+        )
+        monkeypatch.setitem(catalogue.catalogue(), name, entry)
+    monkeypatch.delenv("MILBENCH_MIRROR")
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.setattr(sources, "PAUSE_SECONDS", 0)
+    monkeypatch.setattr(sources, "TIMEOUT_SECONDS", 0.3)
+    yield host
+    host.shutdown()
+    host.server_close()
+
+
+def change_toy(**changes):
+    entry = catalogue.catalogue()["toy"]
+    catalogue.catalogue()["toy"] = replace(entry, files=[replace(entry.files[0], **changes)])
+
+
+def test_retries_then_never_asks_again(cli, server):
+    server.script = ["503", "cut"]
+    assert cli("fetch toy").code == 0 == cli("fetch TOY").code
+    assert len(server.asked) == 3 and milbench.load("toy").labels.tolist() == [1, 0, 0]
+
+
+@pytest.mark.parametrize(
+    ("script", "cause"),
+    [(["alter"] * 3, "wrong checksum"), (["cut"] * 3, "cut off"), (["404"], "HTTP 404"), (["stall"] * 3, "timed out")],
+)
+def test_a_failure_is_explained_and_the_rest_go_on(cli, server, script, cause):
+    server.script = list(script)
+    result = cli("fetch toy spare")
+    result.refused("toy", code=1)
+    assert all(words in result.err for words in (cause, f"{server.url}/pinned", "by hand", "downloads/toy/toy.csv"))
+    assert list(Path("cache/downloads/toy").iterdir()) == [] and "spare: 3 bags" in result.out
+
+
+def test_an_unreachable_source_and_a_file_supplied_by_hand(cli, server):
+    server.shutdown()
+    server.server_close()
+    assert "unreachable" in cli("fetch toy").err
+    Path("cache/downloads/toy/toy.csv").write_bytes(CONTENT)
+    assert cli("fetch toy").code == 0
+
+
+def test_a_mirror_is_the_only_source_and_a_cache_is_a_mirror(cli, server):
+    server.script = ["404"]
+    assert cli(f"fetch toy spare --mirror {server.url}/copy/").code == 1
+    assert server.asked == ["/copy/toy/toy.csv", "/copy/spare/toy.csv"]
+    assert cli("fetch spare --cache second --mirror cache/downloads").code == 0
+    assert len(server.asked) == 2
+
+
+def test_a_second_url_and_a_git_blob_hash(cli, server):
+    blob = hashlib.sha1(b"blob 40\0" + CONTENT).hexdigest()
+    change_toy(urls=[f"{server.url}/first", f"{server.url}/second"], sha256=None, size=None, git_blob_sha1=blob)
+    server.script = ["alter"] * 3
+    assert cli("fetch toy").code == 0 and server.asked[-1] == "/second"
+
+
+def test_wrong_counts_are_not_cached(cli, server):
+    catalogue.catalogue()["toy"] = replace(catalogue.catalogue()["toy"], positive=2)
+    assert "the catalogue says" in cli("fetch toy").err
+    assert not Path("cache/datasets/toy.bags").exists()
+
+
+@pytest.mark.parametrize(
+    "spoil", [lambda content: content[:-30], lambda content: b"\1" + content[1:], lambda content: b""]
+)
+def test_a_corrupted_cache_entry_is_rebuilt(cli, server, spoil):
+    cli("fetch toy")
+    entry = Path("cache/datasets/toy.bags")
+    entry.write_bytes(spoil(good := entry.read_bytes()))
+    assert "toy.bags is damaged" in cli("fetch toy").err
+    assert entry.read_bytes() == good and len(server.asked) == 1
+
+
+def test_parallel_loads_download_once(server):
+    with ThreadPoolExecutor(4) as pool:
+        assert [len(bags) for bags in pool.map(milbench.load, ["toy"] * 4)] == [3] * 4
+    assert len(server.asked) == 1
+
+
+@pytest.fixture
+def wheel(server, monkeypatch, tmp_path):
+    """Real pip, with a folder of one made-up wheel as its only index."""
+    path = tmp_path / "mil-1.0.5-py3-none-any.whl"
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.writestr("mil/toy.csv", CONTENT)
+        archive.writestr("mil-1.0.5.dist-info/METADATA", "Metadata-Version: 2.1\nName: mil\nVersion: 1.0.5\n")
+        archive.writestr("mil-1.0.5.dist-info/WHEEL", "Wheel-Version: 1.0\nTag: py3-none-any\n")
+    for name, value in {
+        "NO_INDEX": "1",
+        "FIND_LINKS": tmp_path,
+        "CONFIG_FILE": os.devnull,
+        "DISABLE_PIP_VERSION_CHECK": "1",
+    }.items():
+        monkeypatch.setenv(f"PIP_{name}", str(value))
+    monkeypatch.setitem(catalogue.document()["wheel"], "sha256", hashlib.sha256(path.read_bytes()).hexdigest())
+    change_toy(in_wheel="mil/toy.csv")
+    return path
+
+
+def test_the_wheel_is_a_second_source(cli, server, wheel):
+    server.script = ["404"]
+    assert cli("fetch toy").code == 0
+    result = cli("fetch toy spare --source pypi --cache second")
+    assert "toy: 3 bags" in result.out and "does not hold this dataset" in result.err
+    assert len(server.asked) == 1
+
+
+def test_a_changed_wheel_and_no_pip(cli, wheel, monkeypatch):
+    with zipfile.ZipFile(wheel, "a") as archive:
+        archive.writestr("mil/extra", "")
+    assert "wrong checksum" in cli("fetch toy --source pypi").err
+    monkeypatch.setattr(sources, "find_spec", lambda name: None)
+    assert "pip is not installed" in cli("fetch toy --source pypi").err
+
+
+def test_unknown_names(cli):
+    cli("fetch musk").refused("musk1, musk2", code=1)
+    cli("fetch elefant").refused("Did you mean elephant")
+
+
+def test_the_whole_catalogue(cli, mirror):
+    result = cli("fetch")
+    absent = [] if (mirror / "messidor").exists() else ["messidor"]
+    assert [row["name"] for row in cli("datasets --json").json() if not row["cached"]] == absent
+    assert result.code == len(absent) and len(catalogue.catalogue()) == 41
+    web = milbench.load("web1").instances
+    assert sparse.issparse(web) and web.data.min() == 1 and (web.data % 1 == 0).all()
+
+
+def test_messidors_path_on_another_prtools_file(cli, formats, monkeypatch):
+    content = (formats / "prtools-fox.mat").read_bytes()
+    Path("copy/messidor").mkdir(parents=True)
+    Path("copy/messidor/messidor.mat").write_bytes(content)
+    entry = catalogue.catalogue()["messidor"]
+    file = replace(entry.files[0], git_blob_sha1=hashlib.sha1(b"blob %d\0" % len(content) + content).hexdigest())
+    monkeypatch.setitem(
+        catalogue.catalogue(),
+        "messidor",
+        replace(entry, files=[file], bags=200, positive=100, instances=1320, features=230),
+    )
+    assert cli("fetch messidor --mirror copy --cache own").code == 0
+
+
+def test_suites_and_digits():
+    sizes = {
+        "musk": 2,
+        "animal": 3,
+        "classic": 5,
+        "newsgroups": 20,
+        "web": 9,
+        "mutagenesis": 2,
+        "yan2018": 27,
+        "pevny2016": 14,
+    }
+    assert {name: len(catalogue.suites()[name]) for name in sizes} == sizes
+    digits = milbench.load("digits")
+    assert (len(digits), digits.n_instances) == (200, 1674)
+    assert [digits[[index]].instance_labels.max() for index in range(200)] == digits.labels.tolist()

@@ -1,0 +1,44 @@
+"""`datasets`, `models` and `--help`."""
+
+import subprocess
+import sys
+
+import pytest
+
+
+def test_the_catalogue_is_listed_without_a_download(cli):
+    (row,) = cli("datasets musk2 --json").json()
+    assert [row[key] for key in ("bags", "positive", "instances", "features", "cached")] == [102, 39, 6598, 166, False]
+    assert "academic use" in cli("datasets web1").out and "talk.religion.misc" in cli("datasets").out
+
+
+def test_a_users_file_is_described_and_checked(cli, table):
+    table.write_text(table.read_text() + "one,1,1,2,3,4,5\ntwo,0,1,2,3,4,5\n")
+    text = cli("datasets bags.csv").out
+    assert all(words in text for words in ("26 bags, 13 positive", "min 1", "max 6", "carry both labels"))
+
+
+def test_models(cli):
+    assert {"dpminn", "embedded-1-mean-after", "misvm-bag", "auto"} <= {
+        row["name"] for row in cli("models --json").json()
+    }
+    assert all(
+        words in cli("models dpminn").out for words in ("Yan", "Departures", "routing", "margin or cross-entropy")
+    )
+    assert max(map(len, (cli("models").out + cli("models misvm").out).splitlines())) <= 80
+
+
+@pytest.mark.parametrize(
+    ("command", "heavy"),
+    [
+        ("--help", "numpy"),
+        ("run --help", "numpy"),
+        ("fetch digits", "torch numba"),
+        ("datasets bags.csv", "torch numba"),
+        ("report -o r.html", "torch numba"),
+    ],
+)
+def test_light_commands_stay_light(cli, table, command, heavy):
+    cli("run -m dpminn:steps=1 -d bags.csv --folds 2 --repeats 1 --jobs 1")
+    script = f"import sys, milbench.cli; sys.exit(milbench.cli.invoke({command.split()}) or any(map(sys.modules.get, {heavy.split()})))"
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True).returncode == 0

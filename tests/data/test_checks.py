@@ -1,0 +1,52 @@
+import numpy as np
+import pytest
+
+from milbench import Bags, load
+from milbench.data.checks import check_bags
+from tests.samples import witness_bags
+
+BAGS = witness_bags(40, shift=1)
+OWNER = np.repeat(np.arange(40), BAGS.sizes)
+
+
+def with_column(values, name="extra"):
+    names = [*"abcde", name]
+    return " ".join(check_bags(Bags(np.c_[BAGS.instances, values], BAGS.offsets, BAGS.labels, feature_names=names)))
+
+
+def test_clean_data_gets_no_warning():
+    assert with_column(BAGS.instances[:, 0].round()) == ""
+    assert check_bags(witness_bags(4, shift=9)) == []  # among four bags, a perfect feature is chance
+
+
+@pytest.mark.parametrize("values", [BAGS.instance_labels, -BAGS.instance_labels, 3.5 * BAGS.labels[OWNER]])
+def test_a_feature_that_gives_away_the_label(values):
+    assert "'extra' gives away the label" in with_column(values)
+
+
+@pytest.mark.parametrize(
+    ("values", "name"),
+    [
+        (np.arange(len(OWNER)), "n"),
+        (OWNER * 7, "n"),
+        (np.random.default_rng(0).permutation(len(OWNER)), "n"),
+        (OWNER // 4, "PatientID"),
+    ],
+)
+def test_an_id_like_column(values, name):
+    assert f"{name!r} looks like an id" in with_column(values, name)
+
+
+def test_duplicates_and_imbalance():
+    arrays = [*BAGS, BAGS[0][::-1]]
+    warnings = " ".join(check_bags(Bags.from_arrays(arrays, np.arange(41) > 37)))
+    assert all(words in warnings for words in ("1 bags duplicate another, such as 0 and 40", "both labels", "0.927"))
+
+
+def test_the_real_traps(mirror):
+    raw = mirror / "alt.atheism/alt_atheism.mat"
+    assert "'201' gives away the label" in check_bags(load(raw))[0]
+    assert check_bags(load(raw, layout="mat-cell")) == check_bags(load("musk1")) == []
+    molecules = load("mutagenesis-easy")
+    assert len({str(sorted(bag.tolist())) for bag in molecules}) == 188 - 62
+    assert "62 bags duplicate" in check_bags(molecules)[0]
