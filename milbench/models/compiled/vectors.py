@@ -18,8 +18,8 @@ from milbench.models.compiled.layout import LANES
 
 intrinsic: Any = extending.intrinsic  # its stubs count the typing context among a caller's arguments
 
-# As many rows of sums as fit in the registers.
-TILE_ROWS = 8 if "+avx512f" in get_host_cpu_features() else 3
+# What the vector registers hold together, and the rows of sums that are kept in them.
+REGISTER_FLOATS, TILE_ROWS = (32 * 16, 8) if "+avx512f" in get_host_cpu_features() else (16 * 8, 6)
 
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
 _FLOATS, _INTEGERS = ir.VectorType(ir.FloatType(), LANES), ir.VectorType(_I32, LANES)
@@ -46,9 +46,9 @@ def _call(builder: Any, name: str, result: Any, *arguments: Any, **options: Any)
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments, **options)
 
 
-def _broadcast(builder: Any, scalar: Any) -> Any:
+def _broadcast(builder: Any, scalar: Any, width: int = LANES) -> Any:
     first = builder.insert_element(_FLOATS(ir.Undefined), scalar, _I32(0))
-    return builder.shuffle_vector(first, first, _INTEGERS([0] * LANES))
+    return builder.shuffle_vector(first, first, ir.VectorType(_I32, width)([0] * width))
 
 
 class _Array:
@@ -149,28 +149,35 @@ for _symbol, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "true
     _define_operator(getattr(operator, "i" + _symbol), _instruction)
 
 
+def _emit_tile(builder: Any, c: _Array, a: _Array, b: _Array, add: Any, height: int, width: int, column: Any) -> None:
+    line = ir.VectorType(ir.FloatType(), width)
+    rows = [(_I64(row), cgutils.alloca_once(builder, line)) for row in range(height)]
+    for row, sums in rows:
+        builder.store(builder.select(add, builder.load(c.at(row, column, line), align=4), line(None)), sums)
+    with cgutils.for_range(builder, a.shape[1]) as loop:
+        strip = builder.load(b.at(loop.index, column, line), align=4)
+        for row, sums in rows:
+            factor = _broadcast(builder, builder.load(a.at(row, loop.index, ir.FloatType())), width)
+            term = builder.fmul(factor, strip, flags=_FUSED)
+            builder.store(builder.fadd(builder.load(sums), term, flags=_FUSED), sums)
+    for row, sums in rows:
+        builder.store(builder.load(sums), c.at(row, column, line), align=4)
+
+
 @intrinsic
 def multiply_tile(typing: Any, out: Any, left: Any, right: Any, add: Any) -> Any:
     """out = left @ right, or += if `add`, for an `out` of at most TILE_ROWS x LANES, whose sums stay in registers."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
         c, a, b = (_Array(context, builder, *pair) for pair in zip(signature.args[:3], values[:3], strict=True))
-        zero, sums = _I64(0), [cgutils.alloca_once(builder, _FLOATS) for _ in range(TILE_ROWS)]
         for height in range(1, TILE_ROWS + 1):
-            with builder.if_then(builder.icmp_signed("==", c.shape[0], _I64(height))):
-                rows = [(_I64(row), sums[row]) for row in range(height)]
-                for row, slot in rows:
-                    builder.store(
-                        builder.select(values[3], builder.load(c.at(row, zero), align=4), _FLOATS(None)), slot
-                    )
-                with cgutils.for_range(builder, a.shape[1]) as loop:
-                    strip = builder.load(b.at(loop.index, zero), align=4)
-                    for row, slot in rows:
-                        factor = _broadcast(builder, builder.load(a.at(row, loop.index, ir.FloatType())))
-                        term = builder.fmul(factor, strip, flags=_FUSED)
-                        builder.store(builder.fadd(builder.load(slot), term, flags=_FUSED), slot)
-                for row, slot in rows:
-                    builder.store(builder.load(slot), c.at(row, zero), align=4)
+            # A tile too tall for the registers is done a half at a time: one spilled sum would halve the speed.
+            width = LANES if (height + 1) * LANES < REGISTER_FLOATS else LANES // 2
+            with (
+                builder.if_then(builder.icmp_signed("==", c.shape[0], _I64(height))),
+                cgutils.for_range(builder, _I64(LANES // width)) as part,
+            ):
+                _emit_tile(builder, c, a, b, values[3], height, width, builder.mul(part.index, _I64(width)))
 
     return types.void(out, left, right, types.boolean), generate
 
