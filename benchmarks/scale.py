@@ -74,9 +74,8 @@ def slides(folder):
     (data / "labels.csv").write_text("bag,label\n" + "".join(f"s{index},{index % 2}\n" for index in range(200)))
     command = f"-m attention:steps=60 -d {data} --folds 2 --repeats 1 --jobs 2 --cache {folder / 'cache'}"
     run = milbench_run(command, watch=True)
-    print(
-        f"8.2 GB of slides: {run.seconds:.0f} s, {run.private / 1e9:.2f} GB private, AUC {json.loads(run.out)[0]['auc']:.2f}"
-    )
+    auc = json.loads(run.out)[0]["auc"]
+    print(f"8.2 GB of slides: {run.seconds:.0f} s, {run.private / 1e9:.2f} GB private, AUC {auc:.2f}")
 
 
 def steps(folder):

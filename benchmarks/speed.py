@@ -60,9 +60,9 @@ def main():
         baseline = plain.seconds + (50 - len(folds)) * np.mean(folds)
         ours = milbench_run(f"-m {model} -d {dataset} --jobs 1 --device {options.device}")
         limit = multiply_adds(model, bags, json.loads(ours.out)[0]["parameters"]["steps"]) / rate
-        figures = f"{baseline:.0f} | {ours.seconds:.1f} | {baseline / ours.seconds:.0f} | {limit:.1f} | {ours.seconds / limit:.2f}"
-        print(f"| `{model}` | {dataset} | {figures} |", flush=True)
-    for datasets in ("musk1", "classic") if options.only in "workers" else ():
+        times = f"{baseline:.0f} | {ours.seconds:.1f} | {baseline / ours.seconds:.0f}"
+        print(f"| `{model}` | {dataset} | {times} | {limit:.1f} | {ours.seconds / limit:.2f} |", flush=True)
+    for datasets in ("musk1", "animal") if options.only in "workers" else ():
         one, two = (milbench_run(f"-m dpminn -d {datasets} --jobs {jobs}").seconds for jobs in (1, 2))
         print(
             f"dpminn on {datasets}: {one:.1f} s with one worker, {two:.1f} s with two: {one / two:.2f} times",

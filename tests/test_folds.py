@@ -40,7 +40,7 @@ def test_a_group_stays_in_one_fold(seed):
 
 
 def test_too_few_bags_or_groups():
-    with pytest.raises(InputError, match="3 positive bags, fewer than the 10 folds. Use --folds 3"):
+    with pytest.raises(InputError, match=r"3 positive bags, fewer than the 10 folds\. Use --folds 3"):
         make_splits(np.array([0] * 20 + [1] * 3), Protocol())
     with pytest.raises(InputError, match="2 groups"):
         make_splits(np.arange(20) % 2, Protocol(3), np.arange(20) // 10)

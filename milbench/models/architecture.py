@@ -10,6 +10,7 @@ from milbench.bags import Bags
 Weights: TypeAlias = dict[str, np.ndarray]  # by the torch module's parameter names
 
 RATE_DECAY = 0.96
+QUERIES = 128  # the length of DSMIL's query vectors
 POSITIVE_MARGIN, NEGATIVE_MARGIN = 0.9, 0.1
 
 

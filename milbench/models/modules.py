@@ -9,7 +9,7 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
-from milbench.models.architecture import NEGATIVE_MARGIN, POSITIVE_MARGIN, Architecture
+from milbench.models.architecture import NEGATIVE_MARGIN, POSITIVE_MARGIN, QUERIES, Architecture
 
 
 def squash(vector: Tensor) -> Tensor:
@@ -167,10 +167,10 @@ class BagNetwork(nn.Module):
 class DualStream(nn.Module):
     """DSMIL (Li et al. 2021): one stream finds the critical instance, the other attends to those that resemble it."""
 
-    def __init__(self, features: int, queries: int = 128) -> None:
+    def __init__(self, features: int) -> None:
         super().__init__()
         self.instance, self.output = nn.Linear(features, 1), nn.Linear(features, 1)
-        self.query, self.value = nn.Linear(features, queries), nn.Linear(features, features)
+        self.query, self.value = nn.Linear(features, QUERIES), nn.Linear(features, features)
 
     def streams(self, h: Tensor, real: Tensor) -> Tensor:
         top, critical = self.instance(h)[:, 0].masked_fill(~real, -torch.inf).max(dim=0)

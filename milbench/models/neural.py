@@ -39,18 +39,22 @@ class NeuralModel(Model):
 
     def _stages(self, training: Training, checkpoints: int = 1, device: str | None = None) -> Iterator[Self]:
         """Train, yielding the model at evenly spaced steps, the last step among them."""
-        trainer: Any
-        if self.compiled and device is None:
-            from milbench.models.compiled.trainer import CompiledTrainer
-
-            trainer = CompiledTrainer(self._architecture(len(training.columns)), training)
-        else:
-            from milbench.models.torch_trainer import TorchTrainer
-
-            trainer = TorchTrainer(self._module(len(training.columns)), training, device or "cpu")
+        trainer = self._torch_trainer(training, device) if device else self._cpu_trainer(training)
         for step in np.unique(np.linspace(0, training.schedule.steps, checkpoints + 1)[1:].round().clip(1)):
             self.weights_ = trainer.train_until(int(step))
             yield self
+
+    def _cpu_trainer(self, training: Training) -> Any:
+        if not self.compiled:
+            return self._torch_trainer(training, "cpu")
+        from milbench.models.compiled.trainer import CompiledTrainer
+
+        return CompiledTrainer(self._architecture(len(training.columns)), training)
+
+    def _torch_trainer(self, training: Training, device: str) -> Any:
+        from milbench.models.torch_trainer import TorchTrainer
+
+        return TorchTrainer(self._module(len(training.columns)), training, device)
 
     def _fit(self, bags: Bags, y: np.ndarray, weight: np.ndarray) -> None:
         next(self._stages(self._training(bags, y, weight)))

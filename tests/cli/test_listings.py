@@ -40,5 +40,6 @@ def test_models(cli):
 )
 def test_light_commands_stay_light(cli, table, command, heavy):
     cli("run -m dpminn:steps=1 -d bags.csv --folds 2 --repeats 1 --jobs 1")
-    script = f"import sys, milbench.cli; sys.exit(milbench.cli.invoke({command.split()}) or any(map(sys.modules.get, {heavy.split()})))"
+    code = f"milbench.cli.invoke({command.split()}) or any(map(sys.modules.get, {heavy.split()}))"
+    script = f"import sys, milbench.cli; sys.exit({code})"
     assert subprocess.run([sys.executable, "-c", script], capture_output=True).returncode == 0

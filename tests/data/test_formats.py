@@ -29,7 +29,8 @@ def cells(bags):
 
 def arff(bags):
     features = "".join(f"  @ATTRIBUTE 'f {index}' numeric\n" for index in range(bags.n_features))
-    header = f"% a note\n@relation r\n@attribute id string\n@attribute bag relational\n{features}@end bag\n@attribute class {{0,1}}\n@data\n"
+    header = "% a note\n@relation r\n@attribute id string\n@attribute bag relational\n"
+    header += features + "@end bag\n@attribute class {0,1}\n@data\n"
     rows = ["\\n".join(",".join(map(repr, row)) for row in bag.tolist()) for bag in bags]
     return header + "".join(
         f'{name},"{text}",{label}\n' for name, text, label in zip(bags.ids, rows, bags.labels, strict=True)

@@ -113,7 +113,8 @@ def test_a_stopped_run_resumes_to_the_same_numbers(cli, stop):
 
 
 def test_jobs_and_a_shared_folder_change_no_number(cli):
-    command = "run -m dpminn:steps=500 -m embedded:steps=200 -m misvm -m dsmil:epochs=1 -m bag-forest:trees=9 -d bags.csv --folds 4"
+    models = "-m dpminn:steps=500 -m embedded:steps=200 -m misvm -m dsmil:epochs=1 -m bag-forest:trees=9"
+    command = f"run {models} -d bags.csv --folds 4"
     with started("milbench", *command.split(), "--jobs", "1", stdout=subprocess.DEVNULL) as other:
         assert cli(f"{command} --jobs 2").code == 0 == other.wait(120)
     assert scores() == unbroken(cli, command) and len(scores()) == 100

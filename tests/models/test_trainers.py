@@ -7,6 +7,7 @@ import pytest
 import torch
 
 from milbench import make_model
+from milbench.models.compiled.adam import SPENT
 from milbench.models.compiled.trainer import CompiledScorer, CompiledTrainer
 from milbench.models.stacked_trainer import train_stacked
 from milbench.models.torch_trainer import TorchScorer, TorchTrainer, load_weights
@@ -104,6 +105,17 @@ def test_gradient_and_first_steps_match_autograd(spec, data):
 
 
 @pytest.mark.parametrize("data", DATA)
+def test_dsmils_gradient_and_first_steps_match_autograd(data):
+    model, training = start("dsmil", DATA[data](), epochs=2)
+    gradient, weights = plain_loop(model, training)
+    trainer = model._cpu_trainer(training)
+    trainer.train_until(1)
+    for name, found in trainer.unpack(trainer.optimizer.gradient).items():
+        np.testing.assert_allclose(found, gradient[name], atol=1e-4 * np.abs(gradient[name]).max(), err_msg=name)
+    assert_moved_alike(trainer.train_until(training.schedule.steps), weights, training.weights, 0.02)
+
+
+@pytest.mark.parametrize("data", DATA)
 @pytest.mark.parametrize("spec", ONE_BAG + FULL_BATCH)
 def test_scores_match_the_module(spec, data):
     model, training = start(spec, DATA[data]())
@@ -126,12 +138,14 @@ def test_instance_weights_match_the_module(spec):
 
 
 def test_steps_without_a_gradient_match_autograd():
-    model, training = start("dpminn", witness_bags(6, shift=8), steps=200, weight_decay=0.05, decay_steps=20)
-    trainer, coasted = compiled(model, training), 0
-    for step in range(1, 201):
+    model, training = start("dpminn", witness_bags(6, shift=8), steps=500, weight_decay=0.5, decay_steps=20)
+    # A run of steps on a bag that counts for nothing, long enough for the momentum to be spent.
+    training.importance[0], training.order[100:450] = 0, 0
+    trainer, coasted = compiled(model, training), []
+    for step in range(1, 501):
         found = trainer.train_until(step)
-        coasted += trainer.optimizer.stored_at[0] < step
-    assert coasted > 50
+        coasted.append(step - trainer.optimizer.stored_at[0])
+    assert 0.9 ** max(coasted) < SPENT and coasted.count(1) > 3
     assert_moved_alike(found, plain_loop(model, training)[1], training.weights, 0.01)
 
 

@@ -9,12 +9,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from milbench.models.architecture import RATE_DECAY
+from milbench.models.architecture import RATE_DECAY, Schedule
 from milbench.models.compiled.jit import inlined
-from milbench.models.compiled.layout import Optimizer
+from milbench.models.compiled.layout import LANES, Optimizer, aligned_zeros
 from milbench.models.compiled.vectors import if_greater, load, splat, sqrt, store
 
 BETA1, BETA2, EPSILON = 0.9, 0.999, 1e-8
+# Once the first moment has decayed by this much, what is left of it moves a weight by less than its rounding.
+SPENT = 1e-8
+
+
+def make_optimizer(schedule: Schedule, penalised: np.ndarray) -> Optimizer:
+    gradient, first, root = (aligned_zeros(len(penalised), LANES) for _ in range(3))
+    penalties = float(schedule.decoupled), float(schedule.l2), float(schedule.l1)
+    settings = float(schedule.lr), int(schedule.decay_steps), *penalties
+    return Optimizer(gradient, first, root, np.zeros(1), penalised, *settings)
 
 
 class Rates(NamedTuple):
@@ -55,6 +64,10 @@ def update(weights: np.ndarray, optimizer: Optimizer, rates: Rates, first: int, 
     for offset in range(len(gradient)):
         row = first + offset
         w, penalised = load(weights, row, 0), optimizer.penalised[row]
+        kept = np.float32(1) - rates.shrinkage * penalised
+        if rates.coasting and rates.first_decay < SPENT:
+            store(weights, row, 0, kept * w)
+            continue
         m = rates.first_decay * load(optimizer.first_moment, row, 0)
         root = rates.root_decay * load(optimizer.root_moment, row, 0)
         if not rates.coasting:
@@ -65,5 +78,4 @@ def update(weights: np.ndarray, optimizer: Optimizer, rates: Rates, first: int, 
             root = sqrt(root * root + (1 - BETA2) * g * g)
             store(optimizer.first_moment, row, 0, m)
             store(optimizer.root_moment, row, 0, root)
-        kept = np.float32(1) - rates.shrinkage * penalised
         store(weights, row, 0, kept * w - rates.step_size * m / (root + rates.epsilon))

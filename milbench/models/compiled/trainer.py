@@ -5,7 +5,8 @@ from sklearn.utils.extmath import row_norms
 
 from milbench.bags import Bags, Matrix, is_streamed, offsets_of
 from milbench.models.architecture import Architecture, Training, Weights
-from milbench.models.compiled.layout import LANES, Batch, Layout, Optimizer, aligned_zeros, make_batch
+from milbench.models.compiled.adam import make_optimizer
+from milbench.models.compiled.layout import Batch, Layout, aligned_zeros, make_batch
 from milbench.models.compiled.loops import Slack, full_batch_trainer, network_scorer, one_bag_trainer
 
 # Control returns to Python this often, so that Ctrl-C is heard.
@@ -31,10 +32,7 @@ class CompiledTrainer:
         self.importance = training.importance.astype(np.float64) / (len(bags) if schedule.full_batch else 1)
         self.net, self.work = layout.network(weights), layout.work(int(bags.sizes.max()))
         penalised = layout.pack({name: np.array(values.ndim == 2) for name, values in weights.items()}).max(axis=1)
-        gradient, first, root = (aligned_zeros(layout.rows, LANES) for _ in range(3))
-        penalties = float(schedule.decoupled), float(schedule.l2), float(schedule.l1)
-        settings = float(schedule.lr), int(schedule.decay_steps), *penalties
-        self.optimizer = Optimizer(gradient, first, root, np.zeros(1), penalised, *settings)
+        self.optimizer = make_optimizer(schedule, penalised)
         self.batch, radii = None, np.ones(len(bags))
         if not is_streamed(bags):
             instances = _select(bags.instances, columns)

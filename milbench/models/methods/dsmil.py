@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from milbench.bags import Bags
-from milbench.models.architecture import Schedule, Weights
+from milbench.models.architecture import Schedule, Training, Weights
 from milbench.models.neural import NeuralModel
 from milbench.models.parameters import Count, Penalty, Positive
 from milbench.models.registry import register
@@ -21,11 +21,11 @@ class DSMIL(NeuralModel):
 
     paper: ClassVar = "Li, Li and Eliceiri 2021: Dual-stream multiple instance learning network"
     departures: ClassVar = (
-        "The aggregator alone, on the given features. Adam has its default moments and a constant rate, and the "
-        "model after the last epoch is scored."
+        "The aggregator alone, on the given features. Adam has its default moments and a constant rate for 40 epochs, "
+        "and the model after the last is scored. The score is the mean of the two streams' logits."
     )
     grid: ClassVar = {"lr": (0.0002, 0.001)}
-    compiled: ClassVar[bool] = False
+    compiled: ClassVar[bool] = False  # torch scores it; its trainer is compiled apart from the other networks'
 
     def _schedule(self, bags: int) -> Schedule:
         return Schedule(self.epochs * bags, self.lr, l2=self.weight_decay)
@@ -39,6 +39,17 @@ class DSMIL(NeuralModel):
         """torch's default for a linear layer; every layer here has the features as its inputs."""
         shapes = {name: values.shape for name, values in self._module(features).state_dict().items()}
         return {name: (rng.uniform(-1, 1, shape) / features**0.5).astype(np.float32) for name, shape in shapes.items()}
+
+    def _cpu_trainer(self, training: Training) -> Any:
+        from milbench.models.compiled.dual_stream import DualStreamTrainer
+
+        return DualStreamTrainer(training)
+
+    def _compile(self) -> None:
+        self._with(epochs=1).fit([np.ones((1, 1)), np.zeros((1, 1))], [1, 0])
+
+    def _cost(self, bags: Bags) -> float:
+        return 20.0 * self.epochs * len(bags) * bags.n_features * (bags.n_features + 128)
 
     def _memory(self, bags: Bags) -> float:
         return super()._memory(bags) + 32.0 * bags.n_features**2
