@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from milbench.data.labels import canonical
+from milbench.data.labels import MISSING, canonical
 from milbench.data.loading import Dataset
 from milbench.data.options import ReadOptions
 from milbench.data.readers.columns import BAG_NAMES, find_column, header_row, plain
-from milbench.data.readers.delimited import read_small_table, reading
+from milbench.data.readers.delimited import is_number, read_small_table, reading
 from milbench.errors import InputError, some
 from milbench.evaluation.cell import Cell
 from milbench.folds import Split
@@ -68,6 +68,11 @@ def _numbered(rows: Any, column: str) -> Any:
     if column not in rows:
         return 0
     names = rows[column].map(canonical)
+    numeric = names.map(is_number)
+    # Otherwise a slip such as NA or #REF! would become a fold of its own.
+    if (odd := names.isin(MISSING) | names.str.startswith("#") | (numeric.any() & ~numeric)).any():
+        row = odd.idxmax()
+        raise InputError(f"Row {row}: {rows[column][row]!r} is no {column}. Give every {column} a number, or a name.")
     return names.map(
         {name: number for number, name in enumerate(sorted(set(names), key=lambda name: (len(name), name)))}
     )

@@ -63,13 +63,15 @@ def _latex_tables(table: Table, remarks: list[str]) -> list[str]:
 
     body, floats = marked_rows(table, cell, r"\textbf{%s}", r"\underline{%s}"), list[str]()
     caption = [f"{table.title}.", *["Best in bold, second best underlined."] * bool(table.marks), *remarks]
+    # A long name takes several lines.
+    pages = (np.cumsum([-(-max(map(len, row)) // LATEX_NAME) for row in table.rows]) - 1) // LATEX_ROWS
     for run in table.column_runs(width, LATEX_CHARACTERS):
-        for start in range(0, len(body), LATEX_ROWS):
-            sections = [[[*map(cell, table.header)]], body[start : start + LATEX_ROWS]]
-            sections += [[table.footer]] * bool(table.footer and start + LATEX_ROWS >= len(body))
+        for page in np.unique(pages):
+            sections = [[[*map(cell, table.header)]], [body[row] for row in np.flatnonzero(pages == page)]]
+            sections += [[table.footer]] * bool(table.footer and page == pages[-1])
             rows = ["".join(" & ".join(row[column] for column in run) + " \\\\\n" for row in part) for part in sections]
             floats.append(
-                "\\begin{table}[htbp]\n\\centering\\small\\setlength{\\tabcolsep}{4pt}\n"
+                "\\begin{table}[htbp]\n\\centering\\small\\setlength{\\tabcolsep}{4pt}\\setlength{\\belowcaptionskip}{5pt}\n"
                 f"\\caption{{{latex_text(f'{table.title}, continued.' if floats else ' '.join(caption))}}}\n"
                 f"\\begin{{tabular}}{{{'l' * table.labels}{'r' * (len(run) - table.labels)}}}\n\\toprule\n"
                 + "\\midrule\n".join(rows)

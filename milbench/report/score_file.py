@@ -39,6 +39,8 @@ def read_scores(path: Path, metric: Metric, options: ReadOptions) -> tuple[Score
         names, cells = table.iloc[:, 0], table.iloc[:, 1:]
         if "" in cells.columns or (names == "").any():
             raise InputError("a row or a column of scores has no name. Name it.")
+        if all(is_number(name) for name in names) and not all(name.isdigit() for name in names):
+            raise InputError(f"the first column, {table.columns[0]!r}, holds scores. Put the datasets' names there.")
         is_summary, summary_columns = names.str.lower().isin(_SUMMARIES), cells.columns.str.lower() == "average"
         if summaries := [*names[is_summary], *cells.columns[summary_columns]]:
             notes.append(f"Left out as a summary of the others: {some(summaries)}.")

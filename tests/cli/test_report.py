@@ -135,6 +135,7 @@ def test_score_tables_as_people_save_them(cli, text):
         ("d,a,a\nx,1,2\n", "repeated"),
         ("d,a,b\nx,1,2\nx,2,1\n", "two rows"),
         ("x,0.5,0.2\ny,0.1,0.3\n", "name the models"),
+        ("a,b,c\n0.9,0.5,0.2\n0.8,0.1,0.3\n", "'a', holds scores"),
         ("d,a,b\nx,90%,0.8\n", "% sign"),
         ("d,a,b\nx,inf,1\n", "finite"),
     ],
@@ -212,7 +213,8 @@ def test_latex_marks_the_best_two_and_compiles(cli):
     )
     require(shutil.which("pdflatex"), "needs pdflatex")
     score_file(
-        [*NASTY, *(f"embedded-2-max-before:{'x' * index}" for index in range(25))], [*NASTY, *map(str, range(40))]
+        [*NASTY, *(f"embedded-2-max-before:{'x' * index}" for index in range(25))],
+        [*NASTY, *("d" * n for n in range(1, 50))],
     )
     assert cli("report --scores scores.csv --output table.tex").code == 0
     Path("paper.tex").write_text(

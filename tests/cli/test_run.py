@@ -63,6 +63,8 @@ def test_the_users_folds(cli, table):
     assert "does not list the bags b23" in run("bag;fold", rows[:-1]).err
     run("bag;fold", [*rows, "b99;A"]).refused("no bag b99")
     run("bag;fold", [*rows, "b0;B"]).refused("b0 on both sides")
+    run("bag;fold", [*rows[:-1], "b23;NA"]).refused("Row 25: 'NA' is no fold")
+    run("bag;fold", [*(f"b{index};{index % 3}" for index in range(23)), "b23;two"]).refused("'two' is no fold")
     roles = [f"b{index},{'Test' if index < 6 else 'training'}" for index in range(24)]
     assert run("bag,split", roles).code == 0
     run("bag,split", [*roles, "b0,train"]).refused("b0 on both sides")

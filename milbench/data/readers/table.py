@@ -22,6 +22,7 @@ from milbench.data.readers.delimited import (
 from milbench.data.readers.rows import Rows, without_ignored
 from milbench.errors import InputError, some
 
+_SUMS = ("total", "totals", "grandtotal", "sum", "mean", "average")
 _NO_BAG_COLUMN = "Name the columns with --bag-column and --label-column"
 
 
@@ -133,6 +134,8 @@ def _refuse_short_rows(table: TextTable | Workbook, frame: pd.DataFrame, start: 
 
 def _rows(frame: pd.DataFrame, names: list[str], roles: Roles, options: ReadOptions) -> Rows:
     features, notes, others = [], [], roles.not_features()
+    if len(frame) > 1 and plain(last := str(frame[roles.bag].iloc[-1])) in _SUMS and frame[roles.bag].iloc[-2] != last:
+        raise InputError(f"Row {frame.index[-1]} looks like a summary: {last!r}. Remove it, or rename that bag.")
     for index in (index for index in range(len(names)) if index not in others):
         if names[index] and not re.fullmatch(r"Unnamed: \d+(\.\d+)?", names[index]):
             features.append(index)

@@ -39,7 +39,7 @@ def dual_stream_step(
     clear(vectors)
     clear(gradient)
 
-    critical, top = zero, -np.inf
+    critical, top = 0, -np.inf
     for i in range(size):
         score = dot(x, i, w, zero)
         if score > top:
