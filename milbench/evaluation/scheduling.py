@@ -17,7 +17,7 @@ from milbench.evaluation.fitting import Outcome, Task
 from milbench.evaluation.workers import LocalWorkers, Workers
 from milbench.memory import available_memory
 from milbench.models.base import Model
-from milbench.models.specs import ModelChoice
+from milbench.models.specs import ModelChoice, is_built_in
 
 WORKER_BYTES = 400e6  # an interpreter with its libraries
 MAX_JOBS = 1024
@@ -56,8 +56,9 @@ def open_workers(
         fitting = max(1, int(available_memory() / (largest + WORKER_BYTES)))
         jobs = 1 if any(batch.tasks[0].device for batch in batches) else min(cpu_count(), fitting)
     jobs = min(jobs, sum(len(batch.tasks) for batch in batches))
-    # Only a separate process can be stopped at a time limit.
-    return Workers() if jobs == 1 and timeout is None else LocalWorkers(jobs)
+    if jobs == 1 and timeout is None:  # only a separate process can be stopped at a time limit
+        return Workers()
+    return LocalWorkers(jobs, all(is_built_in(batch.model) for batch in batches))
 
 
 def run_batches(

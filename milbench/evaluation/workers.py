@@ -1,5 +1,6 @@
 """Where tasks run: in this process, or in worker processes that share each dataset by memory map."""
 
+import multiprocessing
 import os
 import signal
 import sys
@@ -53,21 +54,26 @@ def unnamed(bags: Bags) -> Bags:
 class LocalWorkers(Workers):
     """An executor a worker, so that one can die, or be killed at a time limit, without harming the others."""
 
-    def __init__(self, jobs: int) -> None:
+    def __init__(self, jobs: int, only_built_in: bool) -> None:
         self.jobs, self.scratch = jobs, tempfile.TemporaryDirectory(prefix="milbench-")
         self.idle: list[Any] = []
         self.busy: dict[Future[Outcome], Any] = {}
+        # A fork spares each worker seconds of imports. It is safe only where no thread can be holding a lock, which
+        # cannot be known of torch or of a user's libraries.
+        if only_built_in and sys.platform == "linux" and threading.active_count() == 1 and "torch" not in sys.modules:
+            for _ in range(jobs):  # one by one, so that the earlier executors' threads are at rest
+                self._start(1, multiprocessing.get_context("fork"))
 
-    def capacity(self) -> int:
-        """Starts any missing workers and waits for them, so that their imports count against no time limit."""
-        missing = range(self.jobs - len(self.idle) - len(self.busy))
-        started = [
-            ProcessPoolExecutor(1, initializer=_serve, initargs=(os.getpid(), sys.path), env=_ONE_THREAD)
-            for _ in missing
-        ]
+    def _start(self, count: int, context: Any = None) -> None:
+        """Waits for the workers, so that their imports count against no time limit."""
+        setup = {"initializer": _serve, "initargs": (os.getpid(), sys.path), "env": _ONE_THREAD, "context": context}
+        started = [ProcessPoolExecutor(1, **setup) for _ in range(count)]
         self.idle += started
         for greeting in [executor.submit(int) for executor in started]:
             greeting.exception()
+
+    def capacity(self) -> int:
+        self._start(self.jobs - len(self.idle) - len(self.busy))
         return self.jobs
 
     def submit(self, task: Task, dataset: Dataset) -> Future[Outcome]:

@@ -120,6 +120,20 @@ def test_jobs_and_a_shared_folder_change_no_number(cli):
     assert scores() == unbroken(cli, command) and len(scores()) == 100
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="workers are forked on Linux alone")
+def test_forked_workers_can_be_killed_and_change_no_number(cli):
+    command = "run -m dpminn:steps=1500 -m mivlad -d bags.csv --folds 4"
+    with started("milbench", *command.split(), "--jobs", "2", stderr=subprocess.PIPE) as process:
+        wait_for(scores)
+        parent = psutil.Process(process.pid)
+        forks = [child for child in parent.children() if child.cmdline() == parent.cmdline()]
+        assert len(forks) == 2
+        forks[0].kill()
+        assert "A worker was killed" in process.communicate(timeout=120)[1] and process.returncode == 0
+    assert not any(fork.is_running() for fork in forks)
+    assert scores() == unbroken(cli, command)
+
+
 def test_a_killed_worker_is_replaced(cli):
     Path("die-once").touch()
     result = cli(f"{RUN} --jobs 2")
