@@ -68,9 +68,10 @@ def test_attention_by_hand(name):
 
 
 def test_dsmil_by_hand():
-    network = modules.DualStream(1, queries=1)
+    network = modules.DualStream(1)
     for parameter in network.parameters():
         torch.nn.init.constant_(parameter, parameter.ndim - 1)
+    torch.nn.init.constant_(network.query.weight, 128**-0.25)
     # The critical instance is 2, so the logits are 2 and 4.
     attended = (np.e**2 + 2 * np.e**4) / (np.e**2 + np.e**4)
     assert network(torch.tensor([[1.0], [2.0]]), torch.ones(2, dtype=bool)).item() == pytest.approx((2 + attended) / 2)
