@@ -10,12 +10,12 @@ from joblib import Parallel, delayed
 from sklearn.metrics import roc_auc_score
 
 import milbench
-from milbench.evaluation.fitting import plan_fit, seeded
+from milbench.evaluation.fitting import plan_fit
 from milbench.folds import Protocol, make_splits
 
 
 def fold_figures(bags, fit):
-    auto = seeded(milbench.make_model("auto"), fit).fit(bags[fit.split.train], fit.labels)
+    auto = milbench.make_model("auto")._reseeded(fit.seed).fit(bags[fit.split.train], fit.labels)
     test = bags[fit.split.test]
     scores = [auto.decision_function(test), *(m.decision_function(auto._scaled(test)) for m in auto.members_.values())]
     return [((scores[0] > 0) == test.labels).mean(), *(roc_auc_score(test.labels, values) for values in scores)]

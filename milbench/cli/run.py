@@ -65,8 +65,7 @@ def run(
     if json:
         console.print_json(rows)
     else:
-        presets = [choice.model.presets if choice.takes_preset else {} for choice, _ in pairs]
-        _print_tables(cells, rows, presets, pooled)
+        _print_tables(cells, rows, pairs, pooled)
     if save_splits or save_scores:
         from milbench.evaluation.split_files import scores_csv, splits_csv
 
@@ -90,7 +89,7 @@ def _usual_choices(chosen: list[dict[str, Any]]) -> str:
     return "; ".join(parts)
 
 
-def _print_tables(cells: list[Any], rows: list[dict[str, Any]], presets: list[Any], pooled: bool) -> None:
+def _print_tables(cells: list[Any], rows: list[dict[str, Any]], pairs: list[Any], pooled: bool) -> None:
     from milbench.report.content import result_notes
     from milbench.report.layout import Table, number, paragraph, text_table
 
@@ -99,7 +98,7 @@ def _print_tables(cells: list[Any], rows: list[dict[str, Any]], presets: list[An
         return number(row[metric]) + ("" if interval is None else f" ± {interval:.3f}")
 
     width = console.width()
-    for dataset, group in groupby(zip(cells, rows, presets, strict=True), lambda item: item[0].dataset):
+    for dataset, group in groupby(zip(cells, rows, pairs, strict=True), lambda item: item[0].dataset):
         members = list(group)
         first, majority = members[0][0], members[0][1]["majority"]
         title = f"{dataset}, {first.protocol}" + (
@@ -110,11 +109,9 @@ def _print_tables(cells: list[Any], rows: list[dict[str, Any]], presets: list[An
             for _, row, _ in members
         ]
         print(text_table(Table(title, ["model", "accuracy", "EER", "AUC", "seconds"], body), width))
-        for cell, row, known in members:
-            if preset := next(
-                (name for name in (cell.source, cell.family) if name in known and cell.source == dataset), None
-            ):
-                values = ", ".join(f"{name}={row['parameters'][name]}" for name in known[preset])
+        for cell, row, (choice, problem) in members:
+            if problem.dataset and (preset := choice.preset_among(*problem.dataset.presets)):
+                values = ", ".join(f"{name}={row['parameters'][name]}" for name in choice.model.presets[preset])
                 print(paragraph(f"{cell.model}, preset {preset}: {values}", width))
             if row["chosen"]:
                 print(paragraph(f"{cell.model} chose: {_usual_choices(row['chosen'])}", width))

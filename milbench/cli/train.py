@@ -30,8 +30,7 @@ def train(
     check_savable(choice.model)
     opened = open_dataset(dataset, data.options, data.sources)
     announce(opened)
-    bags, estimator = opened.bags, resolve_model(choice, opened, data.options)
-    estimator = estimator._with(random_state=(seed + (estimator.random_state or 0)) % 2**32)
+    bags, estimator = opened.bags, resolve_model(choice, opened, data.options)._reseeded(seed)
     chosen = search(estimator, choice.grid(), bags, bags.labels, bags.groups) if tune and choice.grid() else {}
     estimator = estimator._with(**chosen)._fit_grouped(bags, bags.labels, bags.groups)
     if not all(abs(score) < float("inf") for score in estimator.decision_function(bags[:20])):

@@ -8,7 +8,7 @@ import cloudpickle
 import numpy as np
 
 from milbench.bags import Bags
-from milbench.evaluation.fitting import Fit, Task, plan_fit, score_test_bags, seeded
+from milbench.evaluation.fitting import Fit, Task, plan_fit, score_test_bags
 from milbench.evaluation.metrics import Sweep
 from milbench.evaluation.runner import Problem, Settings, resolve_model
 from milbench.evaluation.scheduling import Batch, open_workers, run_batches
@@ -23,7 +23,7 @@ FIGURES = ("honest", "test_threshold", "test_checkpoint", "global_scaling", "all
 
 
 def _checkpoint_scores(model: Model, bags: Bags, fit: Fit) -> list[np.ndarray]:
-    model, train = seeded(model, fit), bags[fit.split.train]
+    model, train = model._reseeded(fit.seed), bags[fit.split.train]
     if isinstance(model, NeuralModel):
         stages = model._stages(model._training(*model._prepare(train, fit.labels)), CHECKPOINTS)
         return [score_test_bags(stage, bags, fit) for stage in stages]

@@ -90,10 +90,6 @@ def _one_thread(needs_torch: bool) -> Iterator[None]:
                 torch.set_num_threads(threads)
 
 
-def seeded(model: Model, fit: Fit) -> Model:
-    return model._with(random_state=(fit.seed + (model.random_state or 0)) % 2**32)
-
-
 def score_test_bags(model: Model, bags: Bags, fit: Fit) -> np.ndarray:
     # Shuffled, because files are often sorted by class, and a bag's place would then give its label away.
     order = np.random.default_rng(fit.seed).permutation(len(fit.split.test))
@@ -105,7 +101,7 @@ def score_test_bags(model: Model, bags: Bags, fit: Fit) -> np.ndarray:
 
 
 def _tuned(task: Task, model: Model, train: Bags, fit: Fit) -> tuple[Model, dict[str, Any]]:
-    model = seeded(model, fit)
+    model = model._reseeded(fit.seed)
     chosen = search(model, task.grid, train, fit.labels, fit.groups) if task.grid else {}
     return model._with(**chosen), chosen
 

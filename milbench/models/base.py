@@ -97,6 +97,15 @@ class Model(_Declared, ClassifierMixin, BaseEstimator):
     def _compile(self) -> None:
         """Have any kernels compiled now, so that the workers find them in the cache."""
 
+    def _warm_up(self, **shortest: Any) -> None:
+        """Fit and score two tiny bags, which calls every kernel that the model uses."""
+        bags = [np.ones((1, 1)), np.zeros((1, 1))]
+        self._with(**shortest).fit(bags, [1, 0]).decision_function(bags)
+
+    def _reseeded(self, seed: int) -> Self:
+        """For one fit. The model's own `random_state` is added, so that it still tells two models apart."""
+        return self._with(random_state=(seed + (self.random_state or 0)) % 2**32)
+
     def _with(self, **parameters: Any) -> Self:
         return clone(self).set_params(**parameters)
 

@@ -88,8 +88,7 @@ class NeuralModel(Model):
 
     def _compile(self) -> None:
         if self.compiled:
-            bags = [np.ones((1, 1)), np.zeros((1, 1))]
-            self._with(steps=1).fit(bags, [1, 0]).decision_function(bags)
+            self._warm_up(steps=1)
 
 
 def _table_5(lr: float, weight_decay: float, steps: int = 10_000, decay_steps: int = 250) -> dict[str, Any]:

@@ -33,9 +33,12 @@ class ModelChoice:
     given: frozenset[str] = field(default_factory=frozenset)  # parameters that neither a preset nor tuning may change
     takes_preset: bool = False
 
+    def preset_among(self, *presets: str) -> str | None:
+        """The first of these presets that applies to the model."""
+        return next((name for name in presets if self.takes_preset and name in self.model.presets), None)
+
     def for_dataset(self, *presets: str) -> Model:
-        """The model with the first of these presets that it has."""
-        found = next((name for name in presets if self.takes_preset and name in self.model.presets), None)
+        found = self.preset_among(*presets)
         return _with_preset(self.model, found, self.given) if found else self.model
 
     def grid(self) -> dict[str, list[Any]]:

@@ -71,7 +71,8 @@ def _latex_tables(table: Table, remarks: list[str]) -> list[str]:
             sections += [[table.footer]] * bool(table.footer and page == pages[-1])
             rows = ["".join(" & ".join(row[column] for column in run) + " \\\\\n" for row in part) for part in sections]
             floats.append(
-                "\\begin{table}[htbp]\n\\centering\\small\\setlength{\\tabcolsep}{4pt}\\setlength{\\belowcaptionskip}{5pt}\n"
+                "\\begin{table}[htbp]\n\\centering\\small"
+                "\\setlength{\\tabcolsep}{4pt}\\setlength{\\belowcaptionskip}{5pt}\n"
                 f"\\caption{{{latex_text(f'{table.title}, continued.' if floats else ' '.join(caption))}}}\n"
                 f"\\begin{{tabular}}{{{'l' * table.labels}{'r' * (len(run) - table.labels)}}}\n\\toprule\n"
                 + "\\midrule\n".join(rows)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from milbench import Bags, load, make_model
-from milbench.evaluation.fitting import plan_fit, seeded
+from milbench.evaluation.fitting import plan_fit
 from milbench.folds import Protocol, make_splits
 from tests.samples import sparse_bags, table_text
 
@@ -25,7 +25,7 @@ def test_the_shortcuts_match_plain_refits(cli, table):
     scaled = Bags((bags.instances - bags.instances.mean(axis=0)) / bags.instances.std(axis=0), bags.offsets)
 
     def accuracy(split, data, **parameters):
-        model = seeded(make_model("embedded:lr=0.02", **parameters), plan_fit(split, 0, bags))
+        model = make_model("embedded:lr=0.02", **parameters)._reseeded(plan_fit(split, 0, bags).seed)
         return model.fit(data[split.train], bags.labels[split.train]).score(data[split.test], bags.labels[split.test])
 
     splits = make_splits(bags.labels, Protocol(3, 1))

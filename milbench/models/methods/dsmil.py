@@ -46,7 +46,7 @@ class DSMIL(NeuralModel):
         return DualStreamTrainer(training)
 
     def _compile(self) -> None:
-        self._with(epochs=1).fit([np.ones((1, 1)), np.zeros((1, 1))], [1, 0])
+        self._warm_up(epochs=1)
 
     def _cost(self, bags: Bags) -> float:
         return 20.0 * self.epochs * len(bags) * bags.n_features * (bags.n_features + 128)

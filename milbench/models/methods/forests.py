@@ -35,8 +35,7 @@ class Forest(Model):
         return forest_votes(self._describe(bags), self.nodes_, self.roots_) - 0.5
 
     def _compile(self) -> None:
-        bags = [np.ones((1, 1)), np.zeros((1, 1))]
-        self._with(trees=1).fit(bags, [1, 0]).decision_function(bags)
+        self._warm_up(trees=1)
 
 
 @register("bag-forest")
