@@ -62,6 +62,15 @@ class Cell:
         labels = [self.labels[np.concatenate([fold.test for fold in part])] for part in parts.values()]
         return Sweep(labels, [np.concatenate([fold.scores for fold in part]) for part in parts.values()])
 
+    def signed_ranks(self) -> np.ndarray:
+        """The scores as (repeats, bags) ranks that keep each repeat's order, ties and signs, and so every metric."""
+        ranks = np.zeros((self.protocol.repeats, len(self.labels)), int)
+        for repeat, row in enumerate(ranks):
+            folds = [fold for fold in self.folds.values() if fold.repeat == repeat]
+            values, places = np.unique(np.concatenate([[0], *(fold.scores for fold in folds)]), return_inverse=True)
+            row[np.concatenate([fold.test for fold in folds])] = places[1:] - np.searchsorted(values, 0)
+        return ranks
+
     def test_to_train(self) -> float:
         return sum(len(fold.test) for fold in self.folds.values()) / sum(
             fold.train_size for fold in self.folds.values()

@@ -134,7 +134,7 @@ def plan_cell(choice: ModelChoice, problem: Problem, settings: Settings) -> tupl
         empty = Cell(name, problem.name, problem.protocol, {}, "", "", np.array([]), 0, failure="failed")
         empty.error = str(problem.error)
         return empty, choice.model
-    model = resolve_model(choice, dataset, settings.options)
+    model = resolve_model(choice, dataset, settings.options)._canonical()
     on_device = settings.device != "cpu" and isinstance(model, NeuralModel)
     identity = {
         "method": choice.own_class.__qualname__,
@@ -167,12 +167,20 @@ def _tasks(cell: Cell, choice: ModelChoice, model: Model, problem: Problem, sett
     ]
 
 
+def fits_remaining(pairs: Sequence[tuple[ModelChoice, Problem]], settings: Settings, store: Store) -> int:
+    cells = {cell.key: cell for cell, _ in (plan_cell(choice, problem, settings) for choice, problem in pairs)}
+    for cell in cells.values():
+        store.restore(cell)
+    return sum(cell.planned - len(cell.folds) for cell in cells.values())
+
+
 def run_cells(
     pairs: Sequence[tuple[ModelChoice, Problem]], settings: Settings, store: Store, progress: Progress
 ) -> list[Cell]:
     """One cell a pair, in their order. A failure is a cell's status, not an exception."""
     cells: list[Cell] = []
     pending: dict[Batch, Cell] = {}
+    alike: dict[str, list[Cell]] = {}  # cells of one key under several names are trained once, as the first
     warn = _once(log.warning)
     for choice, problem in pairs:
         cell, model = plan_cell(choice, problem, settings)
@@ -187,11 +195,14 @@ def run_cells(
             continue
         elif cell.finished:
             store.save(cell)
+        elif cell.key in alike:
+            alike[cell.key].append(cell)
         else:
             try:
                 if settings.scheduler is None:
                     model._check_memory(problem.dataset.bags)
                 pending[Batch(choice, model, problem.dataset, _tasks(cell, choice, model, problem, settings))] = cell
+                alike[cell.key] = [cell]
             except WorkError as error:
                 cell.failure, cell.error = "failed", str(error)
                 warn(f"{cell.model} on {cell.dataset} was not started. {error}")
@@ -199,6 +210,11 @@ def run_cells(
     if pending:
         store.check_writable()
         _train(pending, settings, store, progress, warn)
+    for trained, *copies in alike.values():
+        for cell in copies:
+            cell.folds, cell.versions = dict(trained.folds), trained.versions
+            cell.failure, cell.error = trained.failure, trained.error
+            store.save(cell, merge=not (settings.force and cell.folds))
     for cell in cells:
         if flat := sum(len(fold.scores) > 1 and np.ptp(fold.scores) == 0 for fold in cell.folds.values()):
             warn(f"{cell.model} on {cell.dataset}: the scores are constant in {flat} folds: it tells no bags apart.")

@@ -67,6 +67,10 @@ class Model(_Declared, ClassifierMixin, BaseEstimator):
     def _score_instances(self, bags: Bags) -> np.ndarray:
         raise InputError("This model scores whole bags only. dpminn, attention and misvm score instances too.")
 
+    def _canonical(self) -> Self:
+        """Of several settings that are one function, the one under which results are trained and stored."""
+        return self
+
     def _memory(self, bags: Bags) -> float:
         """Bytes that a fit needs, roughly."""
         return 5 * data_bytes(bags)

@@ -1,7 +1,7 @@
 """The embedded network of Pevny and Somol 2016."""
 
 from itertools import product
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, ClassVar, Literal, Self
 
 from milbench.errors import InputError
 from milbench.models.architecture import Architecture, Schedule
@@ -33,6 +33,9 @@ class EmbeddedNetwork(NeuralModel):
         super()._check_parameters()
         if self.position == "after" and self.pooling not in ("max", "mean"):
             raise InputError(f"pooling={self.pooling} works only with position=before.")
+
+    def _canonical(self) -> Self:
+        return self._with(position="before") if self.pooling == "mean" else self
 
     def _architecture(self, features: int) -> Architecture:
         pooling = "best-instance" if (self.pooling, self.position) == ("max", "after") else self.pooling

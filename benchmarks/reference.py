@@ -1,0 +1,83 @@
+"""Make the reference results that ship in milbench/reference. It trains only what they lack or what has gone stale."""
+
+import argparse
+from dataclasses import replace
+from pathlib import Path
+
+from joblib import cpu_count
+
+from milbench.cli import console
+from milbench.data.catalogue import expand_suites
+from milbench.data.sources import Sources
+from milbench.evaluation.reference import read_reference, write_reference
+from milbench.evaluation.runner import Settings, open_problems, plan_cell, run_cells
+from milbench.evaluation.store import Store
+from milbench.models.specs import choose_models, groups
+from milbench.report.papers import EXPERIMENTS, NETWORKS, TOPOLOGIES
+
+LIMIT = 15 * 60  # seconds that a cell may take, on all the cores
+UNLIMITED = {"auto", *NETWORKS, *TOPOLOGIES}
+TOO_SLOW, NOT_RUN = "over 15 minutes", "not run"
+
+
+def plan():
+    """Each dataset's models: those of the papers' tables, and every model on Pevny's datasets."""
+    models = {dataset: list(groups()["all"]) for dataset in expand_suites(["pevny2016"])}
+    for experiment in EXPERIMENTS:
+        for dataset in experiment.datasets:
+            models.setdefault(dataset, []).extend(experiment.models)
+    return models
+
+
+def train(choice, problem, store):
+    """A cell with a time limit first gets a tenth of it, and is given up if its pace would overrun the whole."""
+    jobs = cpu_count()
+    if choice.name not in UNLIMITED:
+        [cell] = run_cells([(choice, problem)], Settings(timeout=LIMIT / 10), store, console.progress())
+        seconds = [fold.seconds for fold in cell.folds.values()] or [LIMIT / 10]
+        needed = sum(seconds) / len(seconds) * cell.planned / jobs
+        if cell.status == "timed out" and needed > LIMIT:
+            pace = f"{len(cell.folds)} fits finished, so {cell.planned} would take at least {needed / 60:.0f} minutes."
+            return replace(cell, failure=TOO_SLOW, error=pace)
+    return run_cells([(choice, problem)], Settings(), store, console.progress())[0]
+
+
+def update(problem, models, shipped, store, arguments):
+    cells = {}
+    for choice in choose_models(models):
+        cell, _ = plan_cell(choice, problem, Settings())
+        kept = shipped.get((cell.model, cell.key))
+        cells[choice.name] = kept if kept and kept.status != NOT_RUN else replace(cell, failure=NOT_RUN)
+    for choice in choose_models(name for name, cell in cells.items() if cell.status == NOT_RUN):
+        store.restore(cell := cells[choice.name])
+        if not cell.finished and not arguments.no_training:
+            console.say(f"{choice.name} on {problem.name}")
+            cell = train(choice, problem, store)
+        if cell.status != NOT_RUN:
+            failure = "" if cell.finished else cell.failure
+            versions = cell.versions | {"hardware": arguments.hardware}
+            cells[choice.name] = replace(cell, failure=failure, versions=versions)
+        write_reference(list(cells.values()))
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("datasets", nargs="*", help="datasets or suites; default: all, smallest first")
+    parser.add_argument("--hardware", required=True, help="the machine that the results folder is trained on")
+    parser.add_argument("--results", type=Path, default=Path("milbench-results"), help="keeps finished folds")
+    parser.add_argument("--no-training", action="store_true", help="only pack what the results folder holds")
+    arguments, models = parser.parse_args(), plan()
+    console.show_log()
+    if unknown := set(names := expand_suites(arguments.datasets) or list(models)) - set(models):
+        parser.error(f"neither paper uses {', '.join(sorted(unknown))}")
+    shipped = {(cell.model, cell.key): cell for cell in read_reference()}
+    problems = open_problems(names, Settings(), Sources(None, None))
+    for problem in sorted(problems, key=lambda problem: problem.dataset.bags.n_instances if problem.dataset else 0):
+        if problem.dataset:
+            update(problem, models[problem.name], shipped, Store(arguments.results), arguments)
+        else:
+            console.say(str(problem.error))
+
+
+if __name__ == "__main__":
+    main()
