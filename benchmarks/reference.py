@@ -12,8 +12,8 @@ from milbench.data.sources import Sources
 from milbench.evaluation.reference import read_reference, write_reference
 from milbench.evaluation.runner import Settings, open_problems, plan_cell, run_cells
 from milbench.evaluation.store import Store
-from milbench.models.specs import choose_models, groups
-from milbench.report.papers import EXPERIMENTS, NETWORKS, TOPOLOGIES
+from milbench.models.specs import choose_models
+from milbench.report.papers import EXPERIMENTS, NETWORKS, TOPOLOGIES, models_by_dataset
 
 LIMIT = 15 * 60  # seconds that a cell may take, on all the cores
 UNLIMITED = {"auto", *NETWORKS, *TOPOLOGIES}
@@ -22,11 +22,8 @@ TOO_SLOW, NOT_RUN = "over 15 minutes", "not run"
 
 def plan():
     """Each dataset's models: those of the papers' tables, and every model on Pevny's datasets."""
-    models = {dataset: list(groups()["all"]) for dataset in expand_suites(["pevny2016"])}
-    for experiment in EXPERIMENTS:
-        for dataset in experiment.datasets:
-            models.setdefault(dataset, []).extend(experiment.models)
-    return models
+    models = models_by_dataset(EXPERIMENTS)
+    return models | {dataset: [*models[dataset], "all"] for dataset in expand_suites(["pevny2016"])}
 
 
 def train(choice, problem, store):

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from milbench import __version__
-from milbench.cli import audit, datasets, fetch, models, predict, report, run, train
+from milbench.cli import audit, datasets, fetch, models, predict, report, reproduce, run, train
 from milbench.cli.console import say, show_log
 from milbench.errors import InputError, WorkError
 
@@ -16,6 +16,7 @@ for _command in (
     fetch.fetch,
     run.run,
     report.report,
+    reproduce.reproduce,
     datasets.datasets,
     models.models,
     audit.audit,

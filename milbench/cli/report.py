@@ -36,6 +36,7 @@ def report(
     by_family: Annotated[bool, Option("--by-family", help="Average each family of datasets before ranking.")] = False,
     pooled: Pooled = False,
     published: Annotated[bool, Option("--published", help="Show the two papers' figures beside ours.")] = False,
+    reference: Annotated[bool, Option("--reference", help="Rank among the results that ship with milbench.")] = False,
     folds: Annotated[int | None, Option(help="Choose among the stored protocols.")] = None,
     repeats: Annotated[int | None, Option(help="Choose among the stored protocols.")] = None,
     seed: Annotated[int | None, Option(help="Choose among the stored protocols.")] = None,
@@ -45,9 +46,11 @@ def report(
 ) -> None:
     """Print tables, rankings and significance tests."""
     from milbench.evaluation.metrics import find_metric
+    from milbench.evaluation.reference import read_reference
     from milbench.evaluation.store import read_folders
     from milbench.locations import results_folder
     from milbench.report.content import report_on_cells
+    from milbench.report.leaderboard import select_with_reference
     from milbench.report.ranking import Method
     from milbench.report.selection import Filter, select
 
@@ -58,20 +61,25 @@ def report(
         Filter(models or (), datasets or (), folds, repeats, seed),
     )
     if scores:
-        if results or published or pooled or (folds, repeats, seed) != (None, None, None):
+        if results or reference or published or pooled or (folds, repeats, seed) != (None, None, None):
             raise InputError("--scores ranks its table alone. Leave out the options for stored results.")
         content = _on_scores(
             scores, metric or "accuracy", ReadOptions(encoding=encoding, decimal=decimal), method, wanted
         )
     else:
         shown, folders = find_metric(metric) if metric else None, results or [results_folder()]
-        absent = [folder for folder in folders if not folder.is_dir()]
-        if absent or not (stored := read_folders(folders)):
+        absent, stored = [folder for folder in folders if not folder.is_dir()], read_folders(folders)
+        if (absent or not stored) and (results or not reference):
             raise InputError(
-                f"There are no results in {some(absent or folders)}. Use `milbench run` first, or --results DIR."
+                f"There are no results in {some(absent or folders)}. "
+                "Use `milbench run` first, or --results DIR, or --reference alone."
             )
-        cells, notes = select(stored, wanted)
-        content = report_on_cells(cells, shown, method, notes, pooled, published)
+        own = None
+        if reference:
+            cells, own, notes = select_with_reference(stored, read_reference(), wanted)
+        else:
+            cells, notes = select(stored, wanted)
+        content = report_on_cells(cells, shown, method, notes, pooled, published, own)
     kind = format or _BY_SUFFIX.get(output.suffix.lower() if output else "", "text")
     console.deliver(_render(content, kind), output)
     for note in content.notes if kind == "csv" else ():

@@ -16,7 +16,9 @@ from milbench.cli.options import (
     Models,
     Pooled,
     Repeats,
+    Results,
     Seed,
+    Timeout,
     Tune,
     reads_data,
 )
@@ -31,14 +33,12 @@ def run(
     repeats: Repeats = 5,
     seed: Seed = 0,
     jobs: Jobs = None,
-    results: Annotated[
-        Path | None, Option(help="The results folder. Default: MILBENCH_RESULTS, else ./milbench-results.")
-    ] = None,
+    results: Results = None,
     json: Json = False,
     force: Annotated[bool, Option("--force", help="Train again what is already stored.")] = False,
     pooled: Pooled = False,
     tune: Tune = False,
-    timeout: Annotated[float | None, Option(metavar="SECONDS", help="Stop a cell that takes longer.")] = None,
+    timeout: Timeout = None,
     device: Annotated[str, Option(help="Where networks train: cpu, cuda or mps.")] = "cpu",
     scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="A Dask scheduler: tcp://host:8786.")] = None,
     splits: Annotated[Path | None, Option(help="Use the folds in this CSV file.")] = None,

@@ -3,6 +3,7 @@
 import hashlib
 import json
 from dataclasses import dataclass, field
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -54,21 +55,24 @@ class Cell:
     def ordered(self) -> list[FoldResult]:
         return [self.folds[place] for place in sorted(self.folds)]
 
+    def _repeats(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Each repeat's test bags and their scores."""
+        repeats = [list(folds) for _, folds in groupby(self.ordered(), lambda fold: fold.repeat)]
+        return [
+            (np.concatenate([f.test for f in folds]), np.concatenate([f.scores for f in folds])) for folds in repeats
+        ]
+
     def sweep(self, pooled: bool = False) -> Sweep:
         """A row a fold or, if pooled, a repeat."""
-        parts: dict[object, list[FoldResult]] = {}
-        for fold in self.ordered():
-            parts.setdefault(fold.repeat if pooled else (fold.repeat, fold.fold), []).append(fold)
-        labels = [self.labels[np.concatenate([fold.test for fold in part])] for part in parts.values()]
-        return Sweep(labels, [np.concatenate([fold.scores for fold in part]) for part in parts.values()])
+        parts = self._repeats() if pooled else [(fold.test, fold.scores) for fold in self.ordered()]
+        return Sweep([self.labels[test] for test, _ in parts], [scores for _, scores in parts])
 
     def signed_ranks(self) -> np.ndarray:
         """The scores as (repeats, bags) ranks that keep each repeat's order, ties and signs, and so every metric."""
         ranks = np.zeros((self.protocol.repeats, len(self.labels)), int)
-        for repeat, row in enumerate(ranks):
-            folds = [fold for fold in self.folds.values() if fold.repeat == repeat]
-            values, places = np.unique(np.concatenate([[0], *(fold.scores for fold in folds)]), return_inverse=True)
-            row[np.concatenate([fold.test for fold in folds])] = places[1:] - np.searchsorted(values, 0)
+        for row, (test, scores) in zip(ranks, self._repeats(), strict=False):
+            values, places = np.unique(np.append(scores, 0), return_inverse=True)
+            row[test] = places[:-1] - np.searchsorted(values, 0)
         return ranks
 
     def test_to_train(self) -> float:

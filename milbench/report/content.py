@@ -25,6 +25,7 @@ class Report:
     cells: list[Cell] = field(default_factory=list)
     comparisons: list[dict[str, Any]] = field(default_factory=list)
     published: list[dict[str, Any]] = field(default_factory=list)
+    own: list[str] | None = None  # in a leaderboard, the models that the user ran
 
 
 def report_on_scores(scores: Scores, method: Method, notes: list[str]) -> Report:
@@ -38,7 +39,13 @@ def report_on_scores(scores: Scores, method: Method, notes: list[str]) -> Report
 
 
 def report_on_cells(
-    cells: list[Cell], metric: Metric | None, method: Method, notes: list[str], pooled: bool, published: bool
+    cells: list[Cell],
+    metric: Metric | None,
+    method: Method,
+    notes: list[str],
+    pooled: bool,
+    published: bool,
+    own: list[str] | None = None,
 ) -> Report:
     """With no metric named, it shows accuracy and EER, and ranks by the first."""
     results = [cell.summary(pooled) for cell in cells]
@@ -50,12 +57,13 @@ def report_on_cells(
         for row in results:
             values[datasets.index(row["dataset"]), models.index(row["model"])] = row[shown.name]
         tables.append(Scores(shown, datasets, list(families.values()), models, values))
-    ranking, more = rank(tables[0], method)
+    ranking, more = rank(tables[0], method, own or ())
     how = "pooled over each repeat" if pooled else "computed for each fold and averaged"
     protocol = f"Cross-validation over bags, {cells[0].protocol}; metrics {how}."
     report = Report(tables, results, ranking, [*notes, *result_notes(results), *_twins(cells), *more], protocol, cells)
+    report.own = own
     if len(datasets) == 1 and not pooled:
-        report.comparisons = _compare([cell for cell in cells if cell.finished], tables[0].metric)
+        report.comparisons = _compare([cell for cell in cells if cell.finished], tables[0].metric, own)
     if published:
         report.published = [
             {"model": row["model"], "dataset": row["dataset"], "ours": row[figure["metric"]], **figure}
@@ -83,23 +91,25 @@ def result_notes(results: list[dict[str, Any]]) -> list[str]:
 
 
 def _twins(cells: list[Cell]) -> list[str]:
-    """Models that give the same scores on every dataset that they share."""
+    """Models whose scores have the same order and signs on every dataset that they share."""
     prints: dict[str, dict[str, bytes]] = {}
     for cell in filter(lambda cell: cell.finished, cells):
-        scores = np.concatenate([fold.scores for fold in cell.ordered()])
-        prints.setdefault(cell.model, {})[cell.dataset] = hashlib.sha1(scores.data).digest()
+        prints.setdefault(cell.model, {})[cell.dataset] = hashlib.sha1(cell.signed_ranks().data).digest()
     twins = [
         f"{first} and {second}"
         for first, second in combinations(prints, 2)
         if (shared := prints[first].keys() & prints[second].keys())
         and all(prints[first][dataset] == prints[second][dataset] for dataset in shared)
     ]
-    return [f"Twins, which give the same scores and so count as one function twice: {'; '.join(twins)}."] * bool(twins)
+    return [f"Twins, which score the bags alike and so count as one function twice: {'; '.join(twins)}."] * bool(twins)
 
 
-def _compare(cells: list[Cell], metric: Metric) -> list[dict[str, Any]]:
+def _compare(cells: list[Cell], metric: Metric, own: list[str] | None) -> list[dict[str, Any]]:
+    """Every pair or, where the user's models join the reference, those models against each other one."""
     values, rows = {cell.model: cell.sweep().metrics()[metric.name] for cell in cells}, []
-    for first, second in combinations(cells, 2):
+    for first, second in combinations(sorted(cells, key=lambda cell: cell.model not in (own or ())), 2):
+        if own and first.model not in own:
+            break
         gaps = values[first.model] - values[second.model]
         if len(gaps := gaps[~np.isnan(gaps)]) > 1:
             p = statistics.corrected_t_test(gaps, first.test_to_train())

@@ -1,5 +1,6 @@
 """The experiments behind each table of the two papers."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import product
 
@@ -58,6 +59,14 @@ EXPERIMENTS = (
     _pevny(2, "eight topologies", TOPOLOGIES, (3, Method())),
     _pevny(3, "the earlier methods", (EMBEDDED, *EARLIER_METHODS), (2, Method("bonferroni-dunn", control=EMBEDDED))),
 )
+
+
+def models_by_dataset(experiments: Iterable[Experiment]) -> dict[str, list[str]]:
+    models: dict[str, list[str]] = {}
+    for experiment in experiments:
+        for dataset in experiment.datasets:
+            models[dataset] = list(dict.fromkeys([*models.get(dataset, []), *experiment.models]))
+    return models
 
 
 def find_experiments(paper: str, tables: list[int]) -> list[Experiment]:

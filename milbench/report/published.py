@@ -10,6 +10,7 @@ CITATIONS = {
     "pevny2016": "Pevny and Somol 2016: Using neural network formalism to solve multiple-instance problems",
 }
 _DEFAULTS = {"embedded": "embedded-2-max-before", "mind": "mind:distance=meanmin", "minet:pooling=max": "minet"}
+_SHORT_NAMES = {"mind:distance=meanmin": "mind", "dpminn:routing=3": "dpminn", "dpminn:loss=margin": "dpminn"}
 
 
 @cache
@@ -25,6 +26,18 @@ def _figures() -> dict[tuple[str, str], list[dict[str, Any]]]:
 def published_figures(model: str, dataset: str) -> list[dict[str, Any]]:
     model = model.removesuffix("+tuned")
     return _figures().get((_DEFAULTS.get(model, model), dataset), [])
+
+
+def table_figures(paper: str, table: int) -> dict[tuple[str, str], float]:
+    """One table's figures by (model, dataset), with no default parameter in a model's name."""
+    if (paper, table) == ("pevny2016", 1):  # it repeats Table 2's figures for the network, and Table 3's for the others
+        return table_figures(paper, 3) | table_figures(paper, 2)
+    return {
+        (_SHORT_NAMES.get(model, model), dataset): figure["published"]
+        for (model, dataset), figures in _figures().items()
+        for figure in figures
+        if (figure["paper"], figure["table"]) == (paper, table)
+    }
 
 
 def published_accuracy(model: str, dataset: str) -> float | None:

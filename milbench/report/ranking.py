@@ -1,6 +1,7 @@
 """From a table of scores, which may have gaps, to a ranking and what must be said with it."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from typing import Any
@@ -62,7 +63,7 @@ class Ranking:
     pairs: list[dict[str, Any]]
 
 
-def complete_block(present: np.ndarray, required: int | None = None) -> tuple[np.ndarray, np.ndarray] | None:
+def complete_block(present: np.ndarray, required: Sequence[int] = ()) -> tuple[np.ndarray, np.ndarray] | None:
     """The rows and columns of a large block with no gap, at least 2 by 2. It looks at the gaps, never at the scores."""
     fullest_first = np.argsort(-present.sum(axis=0), kind="stable")
     column_sets = [fullest_first[:count] for count in range(2, present.shape[1] + 1)]
@@ -70,7 +71,7 @@ def complete_block(present: np.ndarray, required: int | None = None) -> tuple[np
     column_sets += [np.array(pair) for pair in combinations(range(present.shape[1]), 2)]
     best, most = None, (0, 0)
     for chosen in column_sets:
-        rows = present[:, chosen].all(axis=1) & (True if required is None else present[:, required])
+        rows = present[:, [*chosen, *required]].all(axis=1)
         columns = present[rows].all(axis=0)
         if rows.sum() > 1 and columns.sum() > 1 and (size := (rows.sum() * columns.sum(), columns.sum())) > most:
             best, most = (np.flatnonzero(rows), np.flatnonzero(columns)), size
@@ -79,13 +80,15 @@ def complete_block(present: np.ndarray, required: int | None = None) -> tuple[np
     return best
 
 
-def rank(scores: Scores, method: Method) -> tuple[Ranking | None, list[str]]:
+def rank(scores: Scores, method: Method, preferred: Sequence[str] = ()) -> tuple[Ranking | None, list[str]]:
+    """The `preferred` models are all ranked if they share two datasets, even where a larger block lacks them."""
     if len(scores.models) > MAX_MODELS:
         raise InputError(f"{len(scores.models)} models is past the limit of {MAX_MODELS}. Choose some with --model.")
     if method.control is not None and method.control not in scores.models:
         raise unknown_name("control model", method.control, scores.models)
-    control = None if method.control is None else scores.models.index(method.control)
-    if (block := complete_block(~np.isnan(scores.values), control)) is None:
+    control = [] if method.control is None else [scores.models.index(method.control)]
+    present, wanted = ~np.isnan(scores.values), [scores.models.index(name) for name in preferred]
+    if (block := complete_block(present, control + wanted) or complete_block(present, control)) is None:
         have = f"{_count(len(scores.models), 'model')} and {_count(len(scores.datasets), 'dataset')}"
         return None, [f"No ranking: it needs two models that are both finished on two datasets. Here: {have}."]
     (rows, columns), notes = block, []

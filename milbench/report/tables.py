@@ -1,5 +1,7 @@
 """A report as tables and sentences of plain text, which each format then escapes and lays out."""
 
+from itertools import compress
+
 import numpy as np
 
 from milbench.evaluation.metrics import METRICS
@@ -29,12 +31,36 @@ def score_table(scores: Scores, ranking: Ranking | None) -> Table:
     return table
 
 
+def _leaderboard(report: Report, ranking: Ranking) -> Table:
+    """Means over the cells that were ranked."""
+    scores, metrics = report.scores[0], list(dict.fromkeys([ranking.metric, "accuracy", "eer", "auc"]))
+    block = scores.values[:, [scores.models.index(model) for model in ranking.mean_ranks]]
+    datasets, rows = list(compress(scores.datasets, ~np.isnan(block).any(axis=1))), []
+    for place, (model, mean_rank) in enumerate(ranking.mean_ranks.items(), 1):
+        ranked = [row for row in report.results if row["model"] == model and row["dataset"] in datasets]
+        means = [number(np.mean([row[metric] for row in ranked])) for metric in metrics]
+        name = f"{place}. {model}" + " (yours)" * (model in (report.own or ()))
+        rows.append([name, f"{mean_rank:.2f}", *means, f"{sum(row['seconds'] for row in ranked) / 60:.1f}"])
+    title = f"Leaderboard by {scores.metric.title}: means over {len(datasets)} datasets, and the minutes of all fits"
+    return Table(title, ["model", "mean rank", *metrics, "minutes"], rows)
+
+
+def _by_model(table: Table) -> Table:
+    """Turned, so that a field of many models runs down the page."""
+    header, *rows = map(list, zip(["model", *table.header[1:]], *table.rows, strict=True))
+    marks = {(column - 1, row + 1): mark for (row, column), mark in table.marks.items()}
+    return Table(table.title, header, rows, marks=marks)
+
+
 def score_tables(report: Report) -> list[Table]:
+    if report.own is not None:
+        leaderboard = [_leaderboard(report, report.ranking)] if report.ranking else []
+        return [*leaderboard, _by_model(score_table(report.scores[0], None))]
     return [score_table(scores, report.ranking) for scores in report.scores]
 
 
 def further_tables(report: Report) -> list[Table]:
-    tables = [_pair_table(report.ranking)] if report.ranking else []
+    tables = [_pair_table(report.ranking)] if report.ranking and report.own is None else []
     if report.comparisons:
         title = f"{report.scores[0].metric.title}: corrected paired t-test (Nadeau and Bengio)"
         rows = [
