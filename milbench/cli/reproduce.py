@@ -33,8 +33,8 @@ def reproduce(
     experiments, protocol = find_experiments(paper, tables or []), Protocol(folds, repeats, seed)
     if diagrams and not any(experiment.figure for experiment in experiments):
         raise InputError("Only Tables 2 and 3 of pevny2016 have diagrams. Leave out --diagrams.")
-    if diagrams and diagrams.exists() and not diagrams.is_dir():
-        raise InputError(f"{diagrams} is not a folder. Give --diagrams a folder.")
+    if diagrams and (file := next(filter(Path.is_file, [diagrams, *diagrams.parents]), None)):
+        raise InputError(f"{file} is not a folder. Give --diagrams a folder.")
     if reference and (protocol != Protocol() or results):
         raise InputError(f"The reference results are for {Protocol()}. Leave out --results and the protocol's options.")
     cells = read_reference() if reference else _train(experiments, protocol, jobs, timeout, results, cache, mirror)

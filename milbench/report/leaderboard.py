@@ -2,9 +2,10 @@
 
 from dataclasses import replace
 
+from milbench.data.catalogue import suites
 from milbench.errors import some
 from milbench.evaluation.cell import Cell
-from milbench.report.papers import ABLATIONS, find_experiments
+from milbench.report.papers import ABLATIONS
 from milbench.report.selection import Filter, select
 
 
@@ -13,7 +14,7 @@ def select_with_reference(
 ) -> tuple[list[Cell], list[str], list[str]]:
     """The cells to report, the models among them that the user ran, and notes.
 
-    Unless datasets are asked for, they are those that the user ran or, with no results, Pevny and Somol's.
+    Unless datasets are asked for, they are those where the user adds a model or, failing those, the suite pevny2016.
     """
     folds = {cell.source: _folds(cell) for cell in reference}
     alike = [cell for cell in own if cell.dataset == cell.source and folds.get(cell.source) == _folds(cell)]
@@ -23,9 +24,14 @@ def select_with_reference(
             f"Some of your results on {some(sorted(passed_over))} are not shown: the reference results have other "
             f"data or folds ({reference[0].protocol})."
         )
-    # A part of the user's folds must neither hide a finished cell nor be mixed with its ranks.
-    shipped = {(cell.model, cell.dataset) for cell in reference if cell.finished}
-    alike = [cell for cell in alike if cell.finished or (cell.model, cell.dataset) not in shipped]
+    # The user's cell stands in for a finished reference cell, unless it is unfinished or of an older revision.
+    revisions = {(cell.model, cell.dataset): cell.identity["revision"] for cell in reference if cell.finished}
+    alike = [
+        cell
+        for cell in alike
+        if (revision := revisions.get((cell.model, cell.dataset))) is None
+        or (cell.finished and cell.identity["revision"] >= revision)
+    ]
     ran = {(cell.model, cell.dataset) for cell in alike}
     field = [
         cell
@@ -33,11 +39,11 @@ def select_with_reference(
         if (cell.model, cell.dataset) not in ran and (wanted.models or cell.model not in ABLATIONS)
     ]
     if not wanted.datasets:
-        shown = select(alike + field, wanted)[0]
-        datasets = [cell.dataset for cell in shown if (cell.model, cell.dataset) in ran]
-        usual = find_experiments("pevny2016", [])[0].datasets
-        known = [cell.dataset for cell in shown]
-        wanted = replace(wanted, datasets=datasets or [name for name in known if wanted.models or name in usual])
+        shown, usual = select(alike + field, wanted)[0], suites()["pevny2016"]
+        added = ran - revisions.keys()
+        datasets = [cell.dataset for cell in shown if cell.finished and (cell.model, cell.dataset) in added]
+        datasets = datasets or [cell.dataset for cell in shown if wanted.models or cell.dataset in usual]
+        wanted = replace(wanted, datasets=datasets)
     cells, more = select(alike + field, wanted)
     own_models = [cell.model for cell in cells if (cell.model, cell.dataset) in ran]
     return cells, list(dict.fromkeys(own_models)), notes + more + provenance(cells)

@@ -10,6 +10,7 @@ import pytest
 import milbench
 from milbench import Bags, InputError, evaluate
 from milbench.evaluation.store import read_folders
+from milbench.models.methods.embedded import EmbeddedNetwork
 from milbench.models.methods.instance_space import SimpleMIL
 from tests.samples import witness_bags
 
@@ -154,3 +155,15 @@ def test_a_missing_device():
 @pytest.mark.parametrize(("model", "accuracy"), [("dpminn", 0.84), ("misvm", 0.85)])
 def test_musk1_agrees_with_independent_implementations(mirror, model, accuracy):
     assert milbench.evaluate(model, "musk1")["accuracy"][0] == pytest.approx(accuracy, abs=0.04)
+
+
+@pytest.mark.parametrize("force", [False, True])
+def test_two_names_for_one_function_are_trained_once(monkeypatch, force):
+    fits, fit = [], EmbeddedNetwork._fit
+    monkeypatch.setattr(EmbeddedNetwork, "_compile", lambda self: None)
+    monkeypatch.setattr(EmbeddedNetwork, "_fit", lambda self, *data: (fits.append(self.pooling), fit(self, *data)))
+    names = [f"embedded-1-{name}:steps=20" for name in ("mean-before", "mean-after", "max-before", "max-after")]
+    evaluate(names, witness_bags(12), force=force, **QUICK)
+    assert sorted(fits) == ["max"] * 6 + ["mean"] * 3
+    scores = {cell.model: cell.folds[0, 0].scores.tolist() for cell in read_folders([Path("results")]) if cell.finished}
+    assert scores[names[0]] == scores[names[1]] and scores[names[2]] != scores[names[3]]

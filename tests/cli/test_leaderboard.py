@@ -1,0 +1,95 @@
+"""`report --reference`."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from milbench.evaluation.reference import read_reference
+from milbench.evaluation.store import Store
+from milbench.models.specs import groups
+
+JSON = "report --reference --format json"
+
+
+@pytest.fixture
+def store_copy():
+    """Store a shipped cell as the user's own, with changes."""
+    shipped = {(cell.model, cell.dataset): cell for cell in read_reference()}
+
+    def store(original, dataset, identity=None, **changes):
+        cell = shipped[original, dataset]
+        Store(Path("results")).save(replace(cell, identity=cell.identity | (identity or {}), versions={}, **changes))
+        return cell
+
+    return store
+
+
+def test_a_fresh_install_prints_the_leaderboard(cli):
+    report = cli(JSON).json()
+    assert {row["model"] for row in report["results"]} >= set(groups()["all"])
+    ranks, datasets = report["ranking"]["mean_ranks"], report["ranking"]["datasets"]
+    assert len(ranks) > 20 and "dpminn:routing=1" not in ranks and "sci.med" not in datasets
+    best = next(iter(ranks))
+    accuracies = [row["accuracy"] for row in report["results"] if row["model"] == best and row["dataset"] in datasets]
+    text = cli("report --reference").out
+    line = next(line for line in text.splitlines() if line.startswith("1. "))
+    assert line.split()[1:4] == [best, f"{ranks[best]:.2f}", f"{sum(accuracies) / len(datasets):.3f}"]
+    assert "yours" not in text and "Reference results were made on" in text
+    assert not Path("results").exists() and not Path("cache").exists()
+
+
+@pytest.mark.parametrize("options", ["--format markdown", "--format latex", "--format html", "--by-family --pooled"])
+def test_the_leaderboard_comes_in_other_forms(cli, options):
+    result = cli(f"report --reference -d classic -m embedded-all {options}")
+    assert result.code == 0 and "means over 5 datasets" in result.out
+
+
+def test_a_users_model_is_ranked_against_the_field_on_its_datasets(cli, mirror):
+    ran = cli("run -m mikernel:C=0.5 -d musk1 -d mutagenesis-hard --jobs 1 --json").json()
+    report = cli(JSON).json()
+    assert report["ranking"]["datasets"] == ["musk1", "mutagenesis-hard"]
+    assert set(report["ranking"]["mean_ranks"]) >= {"mikernel:C=0.5", *groups()["all"]}
+    assert [row for row in report["results"] if row["model"] == "mikernel:C=0.5"] == ran
+    assert cli("report --reference").out.count("(yours)") == 1
+    comparisons = cli(f"{JSON} -d musk1").json()["comparisons"]
+    assert {row["model"] for row in comparisons} == {"mikernel:C=0.5"} and len(comparisons) > 20
+
+
+def test_rerunning_a_shipped_cell_does_not_narrow_the_leaderboard(cli, store_copy):
+    before = cli(JSON).json()["ranking"]
+    store_copy("dpminn", "musk1")
+    assert cli(JSON).json()["ranking"] == before
+
+
+def test_a_users_model_is_not_dropped_for_a_larger_block(cli, store_copy):
+    for dataset in ("fox", "tiger"):
+        store_copy("miles", dataset, model="mine")
+    ranking = cli(f"{JSON} -d classic").json()["ranking"]
+    assert ranking["datasets"] == ["fox", "tiger"] and ranking["mean_ranks"]["mine"] == ranking["mean_ranks"]["miles"]
+
+
+@pytest.mark.parametrize("changed", ["data", "splits"])
+def test_results_on_other_data_or_folds_are_named_and_left_out(cli, store_copy, changed):
+    store_copy("miles", "fox", {changed: "other"}, model="mine")
+    report = cli(JSON).json()
+    assert "mine" not in {row["model"] for row in report["results"]} and "fox" in report["ranking"]["datasets"]
+    assert "your results on fox are not shown" in report["notes"][0]
+
+
+def test_a_finished_cell_replaces_the_shipped_one_but_a_partial_or_outdated_one_does_not(cli, store_copy):
+    before = cli(f"{JSON} -d animal -m miles -m emdd").json()["results"]
+    cell = store_copy("miles", "fox", {"revision": 0})
+    store_copy("miles", "tiger", folds={})
+    assert cli(f"{JSON} -d animal -m miles -m emdd").json()["results"] == before
+    flipped = {place: replace(fold, scores=-fold.scores) for place, fold in cell.folds.items()}
+    store_copy("miles", "fox", folds=flipped)
+    (row,) = cli(f"{JSON} -m miles -d fox").json()["results"]
+    assert row["auc"] == pytest.approx(1 - cell.summary()["auc"])
+
+
+def test_wrong_calls_are_refused(cli, table):
+    cli("report --reference --results nowhere").refused("no results in nowhere")
+    cli("report --reference --seed 3").refused("5 x 10 folds, seed 0")
+    cli("report --reference -m dpmin").refused("dpminn")
+    cli("report --reference --scores bags.csv").refused("--scores")

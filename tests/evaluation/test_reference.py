@@ -1,0 +1,83 @@
+"""The shipped results: their format loses no metric, and they are what today's code gives."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from milbench import evaluate
+from milbench.data.catalogue import catalogue, expand_suites
+from milbench.evaluation.cell import Cell, FoldResult
+from milbench.evaluation.reference import FOLDER, read_reference, write_reference
+from milbench.evaluation.store import read_folders
+from milbench.folds import Protocol, make_splits, splits_digest
+from milbench.models.registry import registry
+from milbench.models.specs import parse_model, resolved_parameters
+from milbench.report.papers import EXPERIMENTS, NETWORKS, TOPOLOGIES, models_by_dataset
+
+REMEDY = "The reference results are stale. Raise the model's revision if need be, and run benchmarks/reference.py."
+
+
+@pytest.fixture(scope="module")
+def shipped():
+    return {(cell.model, cell.dataset): cell for cell in read_reference()}
+
+
+@given(st.lists(st.sampled_from([-3.5, -1e-300, -0.0, 0.0, 1e-300, 0.1, 0.1 + 1e-15, 7e200]), min_size=24, max_size=24))
+def test_ranks_keep_every_metric(tmp_path, values):
+    labels, protocol, scores = np.arange(12) % 2, Protocol(3, 2), np.reshape(values, (2, 12))
+    cell = Cell("m", "d", protocol, {"seed": 0}, "d", "d", labels, 6, versions={"hardware": "a chip"})
+    for repeat, fold, train, test in make_splits(labels, protocol):
+        cell.folds[repeat, fold] = FoldResult(repeat, fold, len(train), test, scores[repeat, test], 0.25, {"C": fold})
+    partial = replace(cell, model="slow", folds={(0, 0): cell.folds[0, 0]}, failure="over 15 minutes")
+    write_reference([partial, cell], tmp_path)
+    gap, found = read_reference(tmp_path)
+    assert (gap.status, gap.folds) == ("over 15 minutes", {})
+    assert (found.key, found.versions) == (cell.key, cell.versions)
+    assert found.summary() == cell.summary() and found.summary(pooled=True) == cell.summary(pooled=True)
+
+
+def test_the_files_are_small_and_say_where_they_were_made(shipped):
+    assert 0 < sum(path.stat().st_size for path in FOLDER.iterdir()) < 5e6
+    for cell in shipped.values():
+        assert cell.protocol == Protocol()
+        assert {"hardware", "milbench", "numba"} <= set(cell.versions) if cell.finished else cell.failure
+
+
+def test_every_experiment_and_model_has_a_figure_or_a_reason(shipped):
+    wanted = {(model, dataset) for dataset, models in models_by_dataset(EXPERIMENTS).items() for model in models}
+    wanted |= {(model, data) for model in set(registry()) - {"embedded"} for data in expand_suites(["pevny2016"])}
+    assert {dataset for _, dataset in wanted - set(shipped)} <= {"messidor"}, REMEDY
+    too_slow = {cell.model for cell in shipped.values() if cell.status == "over 15 minutes"}
+    assert not too_slow & {"auto", *NETWORKS, *TOPOLOGIES}
+
+
+def test_parameters_revisions_and_folds_are_todays(shipped):
+    for (name, dataset), cell in shipped.items():
+        model = parse_model(name).for_dataset(dataset, catalogue()[dataset].family)._canonical()
+        recorded = cell.identity["revision"], cell.identity["parameters"]
+        assert recorded == (model.revision, resolved_parameters(model)), f"{name} on {dataset}: {REMEDY}"
+    for cell in {cell.dataset: cell for cell in shipped.values()}.values():
+        assert cell.identity["splits"] == splits_digest(make_splits(cell.labels, Protocol()), None), REMEDY
+
+
+def share_of_equal_ranks(spec, shipped_cell, folder):
+    evaluate(spec, shipped_cell.dataset, jobs=1, results=folder)
+    (cell,) = read_folders([folder])
+    assert cell.identity["data"] == shipped_cell.identity["data"], REMEDY
+    return (cell.signed_ranks() == shipped_cell.signed_ranks()).mean()
+
+
+@pytest.mark.parametrize(
+    ("model", "dataset"),
+    [("misvm", "musk1"), ("misvm-bag", "musk1"), ("mikernel", "tiger"), ("migraph", "mutagenesis-hard")],
+)
+def test_the_svms_still_give_the_shipped_scores(mirror, shipped, tmp_path, model, dataset):
+    # Another processor's rounding may swap a few bags whose scores are within the solver's tolerance.
+    assert share_of_equal_ranks(model, shipped[model, dataset], tmp_path / "fresh") > 0.85, REMEDY
+
+
+def test_a_slightly_changed_svm_counts_as_stale(mirror, shipped, tmp_path):
+    assert share_of_equal_ranks("misvm:width=1.2", shipped["misvm", "musk1"], tmp_path / "fresh") < 0.6
