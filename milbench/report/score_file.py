@@ -6,13 +6,15 @@ import numpy as np
 
 from milbench.data.catalogue import catalogue
 from milbench.data.options import ReadOptions, check_limit
+from milbench.data.readers.columns import SUMMARY_NAMES, plain
 from milbench.data.readers.delimited import is_number, read_small_table, reading, to_numbers
 from milbench.errors import InputError, some
 from milbench.evaluation.metrics import Metric
 from milbench.report.ranking import Scores
 
 MAX_DATASETS = 10_000
-_SUMMARIES = {"average", "avg", "avg.", "mean", "median", "total", "overall", "mean rank", "average rank", "rank"}
+_SUMMARIES = {*SUMMARY_NAMES, "rank", "meanrank", "averagerank", "avgrank"}
+_POOLINGS = {"mean", "median", "sum"}  # as a column's name, these may well be models
 
 
 def _find_header(head: list[list[str]]) -> int:
@@ -41,7 +43,10 @@ def read_scores(path: Path, metric: Metric, options: ReadOptions) -> tuple[Score
             raise InputError("a row or a column of scores has no name. Name it.")
         if all(is_number(name) for name in names) and not all(name.isdigit() for name in names):
             raise InputError(f"the first column, {table.columns[0]!r}, holds scores. Put the datasets' names there.")
-        is_summary, summary_columns = names.str.lower().isin(_SUMMARIES), cells.columns.str.lower() == "average"
+        is_summary = names.map(plain).isin(_SUMMARIES)
+        summary_columns = cells.columns.map(plain).isin(_SUMMARIES - _POOLINGS)
+        if doubtful := [name for name in cells.columns if plain(name) in _POOLINGS]:
+            notes.append(f"The column {some(doubtful)} is taken for a model. Remove it if it is a summary.")
         if summaries := [*names[is_summary], *cells.columns[summary_columns]]:
             notes.append(f"Left out as a summary of the others: {some(summaries)}.")
         names, cells = names[~is_summary], cells.loc[~is_summary, ~summary_columns]

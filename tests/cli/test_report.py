@@ -121,11 +121,18 @@ def test_yans_table_2_gives_scipys_ranks(cli):
         "\ufeffTable 2, final\r\n\r\n;a;b\r\nx;0,9;0,8\r\n;;\r\ny;0,5;0,75\r\nz;0,6;-\r\nAverage;1;1\r\n",
         "set\t a \tb\nx\t0.9 ± 0.1\t0.8+-0.2\ny\t0.5\t0.75\nz\t0.6\tN/A\n",
         ",dataset,a,b\n0,x,90%,80 %\n1,y,50%,75%\n2,z,60%,\n",
+        "dataset,a,b,Avg.\nx,0.9,0.8,0.85\ny,0.5,0.75,0.6\nz,0.6,,0.6\nGrand Total,2,1.55,2\nSum,2,1.55,2\n",
     ],
 )
 def test_score_tables_as_people_save_them(cli, text):
     Path("scores.csv").write_bytes(text.encode())
     assert cli("report --scores scores.csv --format csv").out == "dataset,a,b\nx,0.9,0.8\ny,0.5,0.75\nz,0.6,\n"
+
+
+def test_a_column_named_like_a_pooling_is_ranked_with_a_note(cli):
+    score_file(["max", "Mean"], ["x", "y"])
+    report = cli("report --scores scores.csv --format json").json()
+    assert "Mean" in report["ranking"]["mean_ranks"] and "Mean is taken for a model" in report["notes"][0]
 
 
 @pytest.mark.parametrize(

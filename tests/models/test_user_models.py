@@ -36,7 +36,7 @@ def forget(folder):
 def test_the_page_leads_from_a_class_to_a_ranking(cli, mirror):
     milbench.check_model("mine.py:MaxLogistic")
     assert [cli("", *command).code for command in COMMANDS[:2]] == [0, 0]
-    assert "mine.py:MaxLogistic:C=0.1" in cli("report --format json").json()["ranking"]["mean_ranks"]
+    assert "mine.py:MaxLogistic:C=0.1" in cli("report --reference --format json").json()["ranking"]["mean_ranks"]
     assert "MaxLogistic" in Path("ranks.svg").read_text()
 
 

@@ -7,6 +7,7 @@ from milbench.errors import InputError, some
 
 BAG_NAMES = ("bag", "bagid", "bagids", "bagname")
 LABEL_NAMES = ("label", "labels", "baglabel", "class", "y")
+SUMMARY_NAMES = ("total", "totals", "grandtotal", "overall", "sum", "mean", "median", "average", "avg")
 
 
 def plain(name: str) -> str:

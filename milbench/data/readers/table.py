@@ -9,7 +9,7 @@ import pandas as pd
 
 from milbench.data.labels import canonical, known_positive
 from milbench.data.options import MAX_FILE_BYTES, ReadOptions, check_limit
-from milbench.data.readers.columns import BAG_NAMES, LABEL_NAMES, find_column, header_row, plain
+from milbench.data.readers.columns import BAG_NAMES, LABEL_NAMES, SUMMARY_NAMES, find_column, header_row, plain
 from milbench.data.readers.delimited import (
     TextTable,
     Workbook,
@@ -22,7 +22,6 @@ from milbench.data.readers.delimited import (
 from milbench.data.readers.rows import Rows, without_ignored
 from milbench.errors import InputError, some
 
-_SUMS = ("total", "totals", "grandtotal", "sum", "mean", "average")
 _NO_BAG_COLUMN = "Name the columns with --bag-column and --label-column"
 
 
@@ -134,7 +133,8 @@ def _refuse_short_rows(table: TextTable | Workbook, frame: pd.DataFrame, start: 
 
 def _rows(frame: pd.DataFrame, names: list[str], roles: Roles, options: ReadOptions) -> Rows:
     features, notes, others = [], [], roles.not_features()
-    if len(frame) > 1 and plain(last := str(frame[roles.bag].iloc[-1])) in _SUMS and frame[roles.bag].iloc[-2] != last:
+    ids = frame[roles.bag]
+    if len(ids) > 1 and plain(last := str(ids.iloc[-1])) in SUMMARY_NAMES and ids.iloc[-2] != last:
         raise InputError(f"Row {frame.index[-1]} looks like a summary: {last!r}. Remove it, or rename that bag.")
     for index in (index for index in range(len(names)) if index not in others):
         if names[index] and not re.fullmatch(r"Unnamed: \d+(\.\d+)?", names[index]):
