@@ -14,6 +14,7 @@ from milbench.report.ranking import Ranking, Scores, rank
 from milbench.report.tables import verdict
 
 GAP = "gap"
+MOST_DATASETS_ACROSS = 5  # more of them run down the page
 
 
 @dataclass
@@ -74,7 +75,7 @@ def paper_table(replication: Replication) -> Table:
     if not np.isnan(means := ours.values.mean(axis=0)).all():
         grid.append(list(map(_beside, means, published.values.mean(axis=0))))
         names.append("mean")
-    if len(ours.models) >= len(ours.datasets):  # the longer side runs down the page
+    if len(ours.datasets) <= MOST_DATASETS_ACROSS:
         rows = [[model, *column] for model, *column in zip(ours.models, *grid, strict=True)]
         return Table(title, ["model", *names], rows)
     return Table(title, ["dataset", *ours.models], [[name, *row] for name, row in zip(names, grid, strict=True)])
