@@ -53,13 +53,15 @@ def duels(pairs, datasets, metric):
     rows, p_values = [], []
     for first, second in pairs:
         content = report([first, second], datasets, metric, test="wilcoxon-holm")
+        if content.ranking is None:
+            return
         (pair,) = content.ranking.pairs
         record = [str(pair[key]) for key in ("wins", "ties", "losses")][:: 1 if pair["model"] == first else -1]
         means = f"{mean(content, first):.3f} against {mean(content, second):.3f}"
         rows.append([f"`{first}`", f"`{second}`", means, "/".join(record), p_value(pair["p"])])
         p_values.append(pair["p"])
     rows = [[*row, p_value(p)] for row, p in zip(rows, holm(np.array(p_values)), strict=True)]
-    print_table(["model", "against", f"{metric} on {', '.join(datasets)}", "wins/ties/losses", "p", "Holm p"], rows)
+    print_table(["model", "against", f"mean {metric}", "wins/ties/losses", "p", "Holm p"], rows)
 
 
 def ranks(content):

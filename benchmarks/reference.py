@@ -34,7 +34,7 @@ def train(choice, problem, store):
         seconds = [fold.seconds for fold in cell.folds.values()] or [LIMIT / 10]
         needed = sum(seconds) / len(seconds) * cell.planned / jobs
         if cell.status == "timed out" and needed > LIMIT:
-            pace = f"{len(cell.folds)} fits finished, so {cell.planned} would take at least {needed / 60:.0f} minutes."
+            pace = f"{len(cell.folds)} fits finished in {LIMIT // 10} s; projected: {needed / 60:.0f} minutes."
             return replace(cell, failure=TOO_SLOW, error=pace)
     return run_cells([(choice, problem)], Settings(), store, console.progress())[0]
 
