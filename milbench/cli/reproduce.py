@@ -75,7 +75,8 @@ def _train(
     problems.sort(key=lambda problem: problem.dataset.bags.n_instances if problem.dataset else 0)
     work = {problem.name: [(choice, problem) for choice in choose_models(models[problem.name])] for problem in problems}
     remaining = {name: fits_remaining(pairs, settings, store) for name, pairs in work.items()}
-    console.say(f"{sum(remaining.values()):,} fits remain. Stop at any time: the same command resumes.")
+    total = sum(remaining.values())
+    console.say(f"{total:,} fits remain." + " Stop at any time: the same command resumes." * bool(total))
     cells = []
     # A dataset at a time, so that the largest one's need for memory does not limit the workers on all the others.
     for name, pairs in work.items():
@@ -113,7 +114,7 @@ def _draw(diagrams: list[Any], folder: Path) -> None:
     from milbench.report.pictures import rank_diagram, save_picture
 
     for diagram in diagrams:
-        picture = rank_diagram(diagram.ranking)
+        picture = rank_diagram(diagram.ranking, diagram.title)
         for path in (folder / f"{diagram.name}.pdf", folder / f"{diagram.name}.png"):
             save_picture(picture, path)
             console.say(f"Wrote {path}")

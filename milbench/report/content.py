@@ -60,7 +60,9 @@ def report_on_cells(
     ranking, more = rank(tables[0], method, own or ())
     how = "pooled over each repeat" if pooled else "computed for each fold and averaged"
     protocol = f"Cross-validation over bags, {cells[0].protocol}; metrics {how}."
-    report = Report(tables, results, ranking, [*notes, *result_notes(results), *_twins(cells), *more], protocol, cells)
+    report = Report(
+        tables, results, ranking, [*notes, *result_notes(results), *twin_notes(cells), *more], protocol, cells
+    )
     report.own = own
     if len(datasets) == 1 and not pooled:
         report.comparisons = _compare([cell for cell in cells if cell.finished], tables[0].metric, own)
@@ -90,7 +92,7 @@ def result_notes(results: list[dict[str, Any]]) -> list[str]:
     return notes
 
 
-def _twins(cells: list[Cell]) -> list[str]:
+def twin_notes(cells: list[Cell]) -> list[str]:
     """Models whose scores have the same order and signs on every dataset that they share."""
     prints: dict[str, dict[str, bytes]] = {}
     for cell in filter(lambda cell: cell.finished, cells):

@@ -32,7 +32,7 @@ def save_picture(figure: Figure, path: Path) -> None:
         scratch.write_bytes(picture_bytes(figure, path.suffix[1:].lower()))
 
 
-def rank_diagram(ranking: Ranking) -> Figure:
+def rank_diagram(ranking: Ranking, title: str = "") -> Figure:
     """Demsar's diagram. A dot marks each member of a group, since a Wilcoxon group may pass over a model."""
     ranks, count = ranking.mean_ranks, len(ranking.mean_ranks)
     groups = [[ranks[name] for name in group] for group in ranking.groups if len(group) > 1 or ranking.control]
@@ -74,11 +74,14 @@ def rank_diagram(ranking: Ranking) -> Figure:
             )
         line(members, [y] * len(members), ACCENT, 2.2, "o")
     caption = TEST_TITLES[ranking.test] + (f" against {printable(ranking.control)}" if ranking.control else "")
-    caption += f", alpha {ranking.alpha:g}, {ranking.metric} on {len(ranking.datasets)} datasets"
+    metric = "optimistic " * (ranking.metric == "eer-min") + ranking.metric
+    caption += f", alpha {ranking.alpha:g}, {metric} on {len(ranking.datasets)} datasets"
     if critical is not None:
         line([1, min(1 + critical, count)], [-0.4, -0.4], width=1.2, marker="|")
         caption = f"CD = {critical:.2f}{', longer than the axis' * (critical > count - 1)} ({caption})"
     text(1, -0.56 if critical else -0.42, caption, "left")
+    if title:
+        text(1, -0.76, title, "left")
     return figure
 
 

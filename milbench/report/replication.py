@@ -7,6 +7,7 @@ import numpy as np
 
 from milbench.evaluation.cell import Cell
 from milbench.evaluation.metrics import METRICS
+from milbench.report.content import twin_notes
 from milbench.report.layout import Table, number
 from milbench.report.papers import Experiment
 from milbench.report.published import table_figures
@@ -51,8 +52,10 @@ def replicate(experiment: Experiment, cells: list[Cell]) -> Replication:
             result.gaps[place] = cell.status if cell else "the data could not be had"
     if experiment.figure:
         figure, method = experiment.figure
+        twins = twin_notes([cell for cell in cells if cell.model in models and cell.dataset in datasets])
         for name, source, scores in (("ours", "our figures", ours), ("published", "the published table", published)):
             ranking, notes = rank(scores, method)
+            notes += twins if scores is ours else []
             if ranking:
                 title = f"Figure {figure}, from {source}"
                 file = f"{experiment.paper}-figure{figure}-{name}"

@@ -93,6 +93,7 @@ def test_pevnys_first_table_is_the_one_in_the_paper(cli, monkeypatch):
 def test_both_diagrams_are_drawn_from_our_figures_and_the_published(cli):
     result = cli("reproduce pevny2016 --reference --diagrams pictures")
     assert result.out.count("Mean ranks") == 4 and "Bonferroni-Dunn against embedded-2-max-before" in result.out
+    assert result.out.count("Twins") == 1
     assert sorted(path.name for path in Path("pictures").glob("*.pdf")) == [
         f"pevny2016-figure{number}-{source}.pdf" for number in (2, 3) for source in ("ours", "published")
     ]
