@@ -69,7 +69,7 @@ def main():
         parser.error(f"neither paper uses {', '.join(sorted(unknown))}")
     shipped = {(cell.model, cell.key): cell for cell in read_reference()}
     problems = open_problems(names, Settings(), Sources(None, None))
-    for problem in sorted(problems, key=lambda problem: problem.dataset.bags.n_instances if problem.dataset else 0):
+    for problem in sorted(problems, key=lambda problem: problem.size):
         if problem.dataset:
             update(problem, models[problem.name], shipped, Store(arguments.results), arguments)
         else:

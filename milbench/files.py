@@ -1,4 +1,4 @@
-"""Writing files so that a reader sees all of one or none of it."""
+"""Finding and naming files, and writing them so that a reader sees all of one or none of it."""
 
 import os
 import re
@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from milbench.errors import WorkError
+from milbench.errors import InputError, WorkError
 
 
 @contextmanager
@@ -35,6 +35,14 @@ def replacing(path: Path) -> Iterator[Path]:
 def write_text(path: Path, text: str) -> None:
     with replacing(path) as scratch:
         scratch.write_text(text, encoding="utf-8", newline="")
+
+
+def find_file(folder: Path, name: str) -> Path | None:
+    """The folder's file of this lower-case name, in any letter case."""
+    found = sorted(path for path in folder.iterdir() if path.name.lower() == name)
+    if len(found) > 1:
+        raise InputError(f"{found[0].name} and {found[1].name} could each be meant. Keep one.")
+    return found[0] if found else None
 
 
 def file_name(text: str) -> str:

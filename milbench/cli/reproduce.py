@@ -72,7 +72,7 @@ def _train(
     for problem in problems:
         if isinstance(problem.error, InputError):
             raise problem.error
-    problems.sort(key=lambda problem: problem.dataset.bags.n_instances if problem.dataset else 0)
+    problems.sort(key=lambda problem: problem.size)
     work = {problem.name: [(choice, problem) for choice in choose_models(models[problem.name])] for problem in problems}
     remaining = {name: fits_remaining(pairs, settings, store) for name, pairs in work.items()}
     total = sum(remaining.values())

@@ -67,6 +67,10 @@ class Problem:
     splits: list[Split] = field(default_factory=list)
     error: Exception | None = None
 
+    @property
+    def size(self) -> int:
+        return self.dataset.bags.n_instances if self.dataset else 0
+
 
 def open_problems(items: Sequence[Any], settings: Settings, sources: Sources) -> list[Problem]:
     """An item is anything that `load` takes, or a (name, that) pair. One that cannot be had stops no other."""

@@ -9,7 +9,9 @@ CITATIONS = {
     "yan2018": "Yan, Wang, Guo, Fang, Liu and Huang 2018: Deep multi-instance learning with dynamic pooling",
     "pevny2016": "Pevny and Somol 2016: Using neural network formalism to solve multiple-instance problems",
 }
+# Names that a user may run, to the rows of published.csv that show their figures.
 _DEFAULTS = {"embedded": "embedded-2-max-before", "mind": "mind:distance=meanmin", "minet:pooling=max": "minet"}
+# Rows that spell out a default, to the columns of `reproduce`.
 _SHORT_NAMES = {"mind:distance=meanmin": "mind", "dpminn:routing=3": "dpminn", "dpminn:loss=margin": "dpminn"}
 
 

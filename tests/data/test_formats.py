@@ -46,7 +46,16 @@ def andrews(bags):
     }
 
 
+def three_files(bags, folder):
+    folder.mkdir()
+    np.savetxt(folder / "data.csv", np.concatenate(list(bags)).T, "%.9e", "\t")
+    for name, values in (("bagids.csv", bags.ids), ("labels.csv", bags.labels)):
+        np.savetxt(folder / name, np.repeat(values, bags.sizes), "%s")
+    return folder
+
+
 WRITERS = {
+    "three-files": three_files,
     "csv": lambda bags, path: path.write_text(table_text(bags)),
     "tsv": lambda bags, path: frame(bags).to_csv(path, sep="\t", index=False),
     "european.csv": lambda bags, path: frame(bags).to_csv(path, sep=";", decimal=",", float_format="%.9e"),
@@ -78,6 +87,36 @@ def test_what_is_written_is_read_back(kind, bags):
     path = Path(tempfile.mkdtemp(dir=".")) / f"data.{kind}"
     WRITERS[kind](bags, path)
     assert_same_bags(load(path), bags)
+
+
+def test_three_files_may_have_capitals_and_empty_rows():
+    folder = three_files(bags := witness_bags(), Path("set"))
+    for path in list(folder.iterdir()):
+        text = "\n" + path.read_text() + ",,\n" * (path.name == "bagids.csv")
+        path.rename(folder / path.name.title()).write_text(text)
+    assert_same_bags(load(folder), bags)
+
+
+@pytest.mark.parametrize(
+    ("name", "change", "cause"),
+    [
+        ("bagids.csv", lambda lines: [f"{n},{line}" for n, line in enumerate(lines)], "bagids.csv: Row 1 has several"),
+        ("labels.csv", lambda lines: ["label", *lines], "labels.csv: it has .* rows, but data.csv has .* no header"),
+        ("data.csv", lambda lines: ["My data", *lines], "data.csv: Row 1.*header"),
+    ],
+)
+def test_three_files_with_an_index_or_a_header_are_refused(name, change, cause):
+    path = three_files(witness_bags(), Path("set")) / name
+    path.write_text("\n".join(change(path.read_text().splitlines())))
+    with pytest.raises(InputError, match=cause):
+        load("set")
+
+
+def test_two_label_files_that_differ_in_case_are_refused():
+    folder = three_files(witness_bags(), Path("set"))
+    (folder / "Labels.csv").write_text("")
+    with pytest.raises(InputError, match=r"Labels\.csv and labels\.csv"):
+        load(folder)
 
 
 def unordered(bags):

@@ -87,7 +87,10 @@ def assert_no_worker_is_left():
 
 @contextmanager
 def started(*arguments, **options):
+    # A shell's background job ignores Ctrl-C, and its children would inherit that.
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     with subprocess.Popen([sys.executable, "-m", *arguments], text=True, start_new_session=True, **options) as process:
+        signal.signal(signal.SIGINT, previous)
         try:
             yield process
         finally:

@@ -17,6 +17,7 @@ from milbench.data.readers.columns import BAG_NAMES, LABEL_NAMES, find_column, h
 from milbench.data.readers.delimited import parsing, read_small_table, reading
 from milbench.data.readers.rows import Rows, check_values, kept_columns, label_bags
 from milbench.errors import InputError, some
+from milbench.files import find_file
 
 # Tried in this order: CLAM's tables have both a case_id and a slide_id.
 _ID_NAMES = (BAG_NAMES, ("slideid", "slide", "file", "filename"), ("id", "name"))
@@ -97,8 +98,7 @@ def _bag_files(folder: Path) -> dict[str, Path]:
 
 
 def _read_labels(folder: Path, files: dict[str, Path], options: ReadOptions) -> tuple[list[str], dict[str, Any]]:
-    path = next((path for path in folder.iterdir() if path.name.lower() == "labels.csv"), None)
-    if path is None:
+    if (path := find_file(folder, "labels.csv")) is None:
         if options.need_labels:
             raise InputError("the folder has no labels.csv. Add one with the columns bag and label.")
         return list(files), {}

@@ -1,23 +1,42 @@
 """A folder of data.csv (a row a feature), bagids.csv and labels.csv (a row an instance)."""
 
+import re
 from pathlib import Path
 
 import numpy as np
 
 from milbench.data.options import ReadOptions
-from milbench.data.readers.delimited import open_table, text_encoding, to_numbers
+from milbench.data.readers.delimited import open_table, reading, text_encoding, to_numbers
 from milbench.data.readers.rows import Rows, without_ignored
+from milbench.errors import InputError
+from milbench.files import find_file
 
 
 def is_three_files(folder: Path) -> bool:
-    return (folder / "data.csv").is_file() and (folder / "bagids.csv").is_file()
+    return all(find_file(folder, name) for name in ("data.csv", "bagids.csv"))
 
 
 def read_three_files(folder: Path, options: ReadOptions) -> Rows:
-    def lines(name: str) -> list[str]:
-        return [line for line in (folder / name).read_text(text_encoding(options)).splitlines() if line.strip()]
+    data, ids, labels = (find_file(folder, name) for name in ("data.csv", "bagids.csv", "labels.csv"))
+    if data is None or ids is None or (labels is None and options.need_labels):
+        raise InputError("this layout needs data.csv, bagids.csv and labels.csv. Add what is missing.")
+    with reading(data.name):
+        table = open_table(data, options).body(0, ())
+        values = to_numbers(table.set_axis(table.columns + 1, axis=1), options, "Correct it, or remove any header.")
+    count = values.shape[1]
+    rows = Rows(values.to_numpy(np.float64).T, _column(ids, count, options), labels and _column(labels, count, options))
+    return without_ignored(rows, options)
 
-    table = open_table(folder / "data.csv", options).body(0, ())
-    values = to_numbers(table.set_axis(table.columns + 1, axis=1), options, "Correct it in data.csv.")
-    labels = lines("labels.csv") if (folder / "labels.csv").exists() else None
-    return without_ignored(Rows(values.to_numpy(np.float64).T, lines("bagids.csv"), labels), options)
+
+def _column(path: Path, count: int, options: ReadOptions) -> list[str]:
+    with reading(path.name):
+        lines = [line.strip(" \t,;") for line in path.read_text(text_encoding(options)).splitlines()]
+        # Beside a row index, every instance would become a bag of its own.
+        if row := next((number for number, line in enumerate(lines, 1) if re.search("[\t,;]", line)), None):
+            raise InputError(f"Row {row} has several columns. Keep one value a row.")
+        if len(values := list(filter(None, lines))) != count:
+            raise InputError(
+                f"it has {len(values)} rows, but data.csv has {count} columns. Give each instance a row here and a "
+                "column there, with no header."
+            )
+    return values
