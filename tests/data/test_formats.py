@@ -89,10 +89,10 @@ def test_what_is_written_is_read_back(kind, bags):
     assert_same_bags(load(path), bags)
 
 
-def test_three_files_may_have_capitals_and_empty_rows():
+def test_three_files_may_have_capitals_empty_rows_and_trailing_separators():
     folder = three_files(bags := witness_bags(), Path("set"))
     for path in list(folder.iterdir()):
-        text = "\n" + path.read_text() + ",,\n" * (path.name == "bagids.csv")
+        text = "\n" + path.read_text().replace("\n", "\t\n") + ",,\n" * (path.name == "bagids.csv")
         path.rename(folder / path.name.title()).write_text(text)
     assert_same_bags(load(folder), bags)
 

@@ -169,6 +169,13 @@ def read_small_table(path: Path, options: ReadOptions, find_header: Callable[[li
     return frame.loc[:, [bool(name) or bool(frame.iloc[:, index].any()) for index, name in enumerate(names)]]
 
 
+def without_trailing_separators(frame: pd.DataFrame, keep: int = 1) -> pd.DataFrame:
+    """A separator at the end of each line leaves an empty last column."""
+    while frame.shape[1] > keep and frame.iloc[:, -1].isna().all():
+        frame = frame.iloc[:, :-1]
+    return frame
+
+
 def check_distinct(names: list[str]) -> None:
     if repeated := [name for name, count in Counter(names).items() if count > 1 and name]:
         raise InputError(f"the column name {some(map(repr, repeated))} is repeated. Give each column its own.")

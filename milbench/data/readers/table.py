@@ -18,6 +18,7 @@ from milbench.data.readers.delimited import (
     open_table,
     parsing,
     to_numbers,
+    without_trailing_separators,
 )
 from milbench.data.readers.rows import Rows, without_ignored
 from milbench.errors import InputError, some
@@ -101,9 +102,7 @@ def _read_headerless(table: TextTable | Workbook, options: ReadOptions) -> Rows:
             raise InputError(f"--layout {options.layout} is for rows of numbers with no header. Leave it out.")
         _roles(above or table.head[0], options)
         raise InputError(f"the header was not understood. {_NO_BAG_COLUMN}.")
-    frame = table.body(start, {0, 1})
-    while frame.shape[1] > 3 and frame.iloc[:, -1].isna().all():  # a separator at the end of each line
-        frame = frame.iloc[:, :-1]
+    frame = without_trailing_separators(table.body(start, {0, 1}), keep=3)
     last = frame.shape[1] - 1
     _refuse_short_rows(table, frame, start, last + 1)
     layouts = {"label-bag-csv": Roles(bag=1, label=0), "uci-musk": Roles(bag=0, label=last, ignored=(1,))}

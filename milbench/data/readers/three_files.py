@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from milbench.data.options import ReadOptions
-from milbench.data.readers.delimited import open_table, reading, text_encoding, to_numbers
+from milbench.data.readers.delimited import open_table, reading, text_encoding, to_numbers, without_trailing_separators
 from milbench.data.readers.rows import Rows, without_ignored
 from milbench.errors import InputError
 from milbench.files import find_file
@@ -21,7 +21,7 @@ def read_three_files(folder: Path, options: ReadOptions) -> Rows:
     if data is None or ids is None or (labels is None and options.need_labels):
         raise InputError("this layout needs data.csv, bagids.csv and labels.csv. Add what is missing.")
     with reading(data.name):
-        table = open_table(data, options).body(0, ())
+        table = without_trailing_separators(open_table(data, options).body(0, ()))
         values = to_numbers(table.set_axis(table.columns + 1, axis=1), options, "Correct it, or remove any header.")
     count = values.shape[1]
     rows = Rows(values.to_numpy(np.float64).T, _column(ids, count, options), labels and _column(labels, count, options))
