@@ -45,6 +45,13 @@ def check_outputs(outputs: list[Path | None], inputs: list[Any]) -> None:
         taken.add(path.resolve())
 
 
+def check_text(*paths: Path | None) -> None:
+    """Text under such a name would not open."""
+    for path in filter(None, paths):
+        if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".docx", ".doc", ".parquet", ".pdf", ".png", ".svg"):
+            raise InputError(f"Cannot write {path}: this output is text. Give it another ending, such as .csv.")
+
+
 def check_picture(path: Path | None) -> None:
     if path is not None and path.suffix.lower() not in (".svg", ".pdf", ".png"):
         raise InputError(f"Cannot draw {path}. Give a name that ends in .svg, .pdf or .png.")

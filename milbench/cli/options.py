@@ -43,7 +43,9 @@ def _data_access(
     bag_column: Annotated[str | None, Option(help="The column of bag ids.")] = None,
     label_column: Annotated[str | None, Option(help="The column of labels.")] = None,
     group_column: Annotated[str | None, Option(help="Bags that share a value here stay in one fold.")] = None,
-    ignore_column: Annotated[list[str] | None, Option(help="A column that is no feature. Repeatable.")] = None,
+    ignore_column: Annotated[
+        list[str] | None, Option(metavar="COLUMN", help="A column that is no feature. Repeatable.")
+    ] = None,
     positive: Annotated[
         str | None, Option(metavar="CLASS", help="The positive label; all others are negative.")
     ] = None,

@@ -22,6 +22,7 @@ def predict(
     from milbench.models.saving import load_model
     from milbench.text import to_csv
 
+    console.check_text(output)
     console.check_picture(plot)
     console.check_outputs([output, plot], [file, dataset])
     model = load_model(file)

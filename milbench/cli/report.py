@@ -13,10 +13,14 @@ _BY_SUFFIX = {".md": "markdown", ".csv": "csv", ".json": "json", ".tex": "latex"
 
 
 def report(
-    results: Annotated[list[Path] | None, Option(help="A results folder. Repeatable. Default: as for run.")] = None,
-    models: Annotated[list[str] | None, Option("--model", "-m", help="Only this model or group. Repeatable.")] = None,
+    results: Annotated[
+        list[Path] | None, Option(metavar="DIR", help="A results folder. Repeatable. Default: as for run.")
+    ] = None,
+    models: Annotated[
+        list[str] | None, Option("--model", "-m", metavar="MODEL", help="Only this model or group. Repeatable.")
+    ] = None,
     datasets: Annotated[
-        list[str] | None, Option("--dataset", "-d", help="Only this dataset or suite. Repeatable.")
+        list[str] | None, Option("--dataset", "-d", metavar="DATASET", help="Only this dataset or suite. Repeatable.")
     ] = None,
     metric: Annotated[
         str | None,
@@ -54,6 +58,7 @@ def report(
     from milbench.report.ranking import Method
     from milbench.report.selection import Filter, select
 
+    console.check_text(output)
     console.check_picture(diagram)
     console.check_outputs([output, diagram], [scores])
     method, wanted = (
@@ -89,7 +94,7 @@ def report(
 
         if content.ranking is None:
             raise InputError(f"{diagram} was not drawn. It needs two models finished on two datasets.")
-        save_picture(rank_diagram(content.ranking), diagram)
+        save_picture(rank_diagram(content.ranking, own=content.own), diagram)
         console.say(f"Wrote {diagram}")
 
 

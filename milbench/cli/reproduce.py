@@ -104,7 +104,7 @@ def _print(replications: list[Any], cells: list[Any], protocol: Any) -> None:
         blocks.append(block(text_table(paper_table(replication), width), table_notes(replication)))
         blocks += [block(f"{d.title}\n{text_diagram(d.ranking, width)}", d.notes) for d in replication.diagrams]
     legend = (
-        f"Ours: {protocol}, with no epoch or parameter chosen on a test fold. Published figures are on the paper's own "
+        f"Ours: {protocol}, with each model's defaults and no tuning. Published figures are on the paper's own "
         "folds; (-) marks one that it lacks or that could not be read."
     )
     print(*blocks, block(paragraph(legend, width), provenance(cells)), sep="\n\n")

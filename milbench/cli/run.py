@@ -53,6 +53,7 @@ def run(
     from milbench.locations import results_folder
     from milbench.models.specs import choose_models
 
+    console.check_text(save_splits, save_scores)
     console.check_outputs([save_splits, save_scores], [*datasets, splits])
     settings = Settings(
         Protocol(folds, repeats, seed), jobs, force, tune, timeout, device, scheduler, splits, data.options

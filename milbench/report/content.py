@@ -25,7 +25,10 @@ class Report:
     cells: list[Cell] = field(default_factory=list)
     comparisons: list[dict[str, Any]] = field(default_factory=list)
     published: list[dict[str, Any]] = field(default_factory=list)
-    own: list[str] | None = None  # in a leaderboard, the models that the user ran
+    own: list[str] | None = None  # in a leaderboard, the models that the user added
+
+    def label(self, model: str) -> str:
+        return model + " (yours)" * (model in (self.own or ()))
 
 
 def report_on_scores(scores: Scores, method: Method, notes: list[str]) -> Report:
@@ -60,10 +63,8 @@ def report_on_cells(
     ranking, more = rank(tables[0], method, own or ())
     how = "pooled over each repeat" if pooled else "computed for each fold and averaged"
     protocol = f"Cross-validation over bags, {cells[0].protocol}; metrics {how}."
-    report = Report(
-        tables, results, ranking, [*notes, *result_notes(results), *twin_notes(cells), *more], protocol, cells
-    )
-    report.own = own
+    notes = [*notes, *result_notes(results), *twin_notes(cells), *_mixture_notes(cells), *more]
+    report = Report(tables, results, ranking, notes, protocol, cells, own=own)
     if len(datasets) == 1 and not pooled:
         report.comparisons = _compare([cell for cell in cells if cell.finished], tables[0].metric, own)
     if published:
@@ -71,6 +72,7 @@ def report_on_cells(
             {"model": row["model"], "dataset": row["dataset"], "ours": row[figure["metric"]], **figure}
             for cell, row in zip(cells, results, strict=True)
             for figure in published_figures(cell.model, cell.source)
+            if not cell.identity["source"]  # the user's own code, whatever its label
         ]
         report.notes.append(
             "Published figures are on each paper's own folds and metric, and are not ranked."
@@ -104,6 +106,19 @@ def twin_notes(cells: list[Cell]) -> list[str]:
         and all(prints[first][dataset] == prints[second][dataset] for dataset in shared)
     ]
     return [f"Twins, which score the bags alike and so count as one function twice: {'; '.join(twins)}."] * bool(twins)
+
+
+def _mixture_notes(cells: list[Cell]) -> list[str]:
+    """Settings chosen for each dataset, by a preset or under one label, are an advantage that the reader should see."""
+    first: dict[str, dict[str, Any]] = {}
+    varied: dict[str, set[str]] = {}
+    for cell in filter(lambda cell: cell.finished, cells):
+        these = cell.identity["parameters"]
+        those = first.setdefault(cell.model, these)
+        if differing := {name for name in these | those if these.get(name) != those.get(name)}:
+            varied.setdefault(cell.model, set()).update(differing)
+    names = some(sorted(set().union(*varied.values())))
+    return [f"The settings of {some(varied, 10)} differ between datasets: {names}."] * bool(varied)
 
 
 def _compare(cells: list[Cell], metric: Metric, own: list[str] | None) -> list[dict[str, Any]]:

@@ -1,6 +1,7 @@
 """A table of text, and its layout within a terminal's width."""
 
 import math
+import re
 import textwrap
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -49,6 +50,17 @@ def pad(text: str, width: int, left: bool = True) -> str:
     return text + space if left else space + text
 
 
+def fold_name(name: str, width: int) -> list[str]:
+    """Lines that end after a name's punctuation where they can."""
+    lines = [""]
+    for part in re.findall(r"[^-:=,/ ]*[-:=,/ ]?", name):
+        for piece in chop_cells(part, max(width, 1)):
+            if cell_len(lines[-1] + piece) > width and lines[-1]:
+                lines.append("")
+            lines[-1] += piece
+    return lines
+
+
 def text_table(table: Table, width: int) -> str:
     """Long names fold onto further lines, and columns that do not fit continue in a table below."""
     body = [list(row) for row in table.rows] + [list(table.footer)] * bool(table.footer)
@@ -65,7 +77,7 @@ def text_table(table: Table, width: int) -> str:
         widths[widths.index(max(widths[: table.labels]))] -= 1
 
     def lines(cells: list[str], run: list[int]) -> list[str]:
-        folded = [chop_cells(cells[column], max(widths[column], 1)) or [""] for column in run]
+        folded = [fold_name(cells[column], widths[column]) for column in run]
         return [
             "  ".join(
                 pad(part, widths[column], column < table.labels) for column, part in zip(run, parts, strict=True)

@@ -1,52 +1,86 @@
 """Setting a user's results among the reference results."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
-from milbench.data.catalogue import suites
-from milbench.errors import some
+from milbench.errors import InputError, some
 from milbench.evaluation.cell import Cell
-from milbench.report.papers import ABLATIONS
+from milbench.report.papers import ABLATIONS, ALIASES
 from milbench.report.selection import Filter, select
 
 
 def select_with_reference(
     own: list[Cell], reference: list[Cell], wanted: Filter
 ) -> tuple[list[Cell], list[str], list[str]]:
-    """The cells to report, the models among them that the user ran, and notes.
+    """The cells to report, the models among them that the user added, and notes.
 
     Unless datasets are asked for, they are those where the user adds a model or, failing those, the suite pevny2016.
     """
-    folds = {cell.source: _folds(cell) for cell in reference}
-    alike = [cell for cell in own if cell.dataset == cell.source and folds.get(cell.source) == _folds(cell)]
-    notes = []
-    if passed_over := {cell.dataset for cell in own if folds.get(cell.dataset) != _folds(cell)}:
-        notes.append(
-            f"Some of your results on {some(sorted(passed_over))} are not shown: the reference results have other "
-            f"data or folds ({reference[0].protocol})."
-        )
-    # The user's cell stands in for a finished reference cell, unless it is unfinished or of an older revision.
-    revisions = {(cell.model, cell.dataset): cell.identity["revision"] for cell in reference if cell.finished}
-    alike = [
-        cell
-        for cell in alike
-        if (revision := revisions.get((cell.model, cell.dataset))) is None
-        or (cell.finished and cell.identity["revision"] >= revision)
-    ]
-    ran = {(cell.model, cell.dataset) for cell in alike}
-    field = [
-        cell
-        for cell in reference
-        if (cell.model, cell.dataset) not in ran and (wanted.models or cell.model not in ABLATIONS)
-    ]
+    protocol = reference[0].protocol
+    if not wanted.allows(protocol):
+        raise InputError(f"The reference results are for {protocol}. Leave out --folds, --repeats and --seed.")
+    wanted = replace(wanted, models=[ALIASES.get(name.lower(), name) for name in wanted.models])
+    own, notes = _on_reference_folds(own, reference, wanted)
+    shipped = {_place(cell): cell for cell in reference}
+    own = list(_beside_shipped(own, shipped))
+    ran = set(map(_place, own))
+    field = [cell for cell in reference if _place(cell) not in ran and (wanted.models or cell.model not in ABLATIONS)]
     if not wanted.datasets:
-        shown, usual = select(alike + field, wanted)[0], suites()["pevny2016"]
-        added = ran - revisions.keys()
-        datasets = [cell.dataset for cell in shown if cell.finished and (cell.model, cell.dataset) in added]
-        datasets = datasets or [cell.dataset for cell in shown if wanted.models or cell.dataset in usual]
-        wanted = replace(wanted, datasets=datasets)
-    cells, more = select(alike + field, wanted)
-    own_models = [cell.model for cell in cells if (cell.model, cell.dataset) in ran]
+        added = [cell for cell in select(own + field, wanted)[0] if _place(cell) not in shipped]
+        # Datasets where the model failed count too, so that the report names them.
+        usual = [] if any(cell.finished for cell in added) else ["pevny2016"]
+        wanted = replace(wanted, datasets=usual + [cell.dataset for cell in added])
+    cells, more = select(own + field, wanted)
+    if again := [f"{cell.model} on {cell.dataset}" for cell in cells if _place(cell) in ran & shipped.keys()]:
+        notes.append(f"Your own runs replace the shipped ones for {some(again)}.")
+    own_models = [cell.model for cell in cells if _place(cell) not in shipped]
     return cells, list(dict.fromkeys(own_models)), notes + more + provenance(cells)
+
+
+def _place(cell: Cell) -> tuple[str, str]:
+    return cell.model, cell.dataset
+
+
+def _on_reference_folds(own: list[Cell], reference: list[Cell], wanted: Filter) -> tuple[list[Cell], list[str]]:
+    """The user's cells that have the shipped data and folds, and why the others are left out."""
+    folds, alike, notes = {cell.source: _folds(cell) for cell in reference}, [], []
+    without_reference, other_folds = set(), set()
+    for cell in own:
+        if cell.dataset == cell.source and folds.get(cell.source) == _folds(cell):
+            alike.append(cell)
+        elif cell.dataset in folds:
+            other_folds.add(_place(cell))
+        else:
+            without_reference.add(cell.dataset)
+    if other_folds := other_folds - set(map(_place, alike)):
+        notes.append(
+            "Not shown, since the data or folds are not the shipped ones: "
+            f"{some(f'{model} on {dataset}' for model, dataset in sorted(other_folds))}. "
+            f"Run it on the catalogue's data with {reference[0].protocol}."
+        )
+    if without_reference:
+        notes.append(f"Not shown, since no results ship for it: {some(sorted(without_reference))}.")
+    if ({cell.model for cell in own} - {cell.model for cell in alike + reference}) & set(wanted.models):
+        raise InputError(" ".join(notes))
+    return alike, notes
+
+
+def _beside_shipped(own: list[Cell], shipped: dict[tuple[str, str], Cell]) -> Iterator[Cell]:
+    """A finished run of a shipped cell replaces it. Another model under a shipped name gets a name of its own."""
+    methods = {cell.model: (cell.identity["method"], cell.identity["source"]) for cell in shipped.values()}
+    for cell in own:
+        name, method = ALIASES.get(cell.model, cell.model), (cell.identity["method"], cell.identity["source"])
+        twin, namesake = shipped.get((name, cell.dataset)), replace(cell, model=f"{cell.model}#2")
+        if methods.get(name, method) != method:
+            yield namesake
+        elif twin is None:
+            yield replace(cell, model=name)
+        elif cell.identity["revision"] < twin.identity["revision"]:
+            continue
+        elif cell.identity["parameters"] != twin.identity["parameters"]:
+            yield namesake
+        elif cell.finished:
+            yield replace(cell, model=name)
 
 
 def _folds(cell: Cell) -> tuple[object, ...]:

@@ -8,12 +8,12 @@ from dataclasses import asdict
 import numpy as np
 
 from milbench.report.content import Report
-from milbench.report.layout import Table
+from milbench.report.layout import Table, fold_name
 from milbench.report.tables import further_tables, score_tables, sentences
 from milbench.text import printable, to_csv
 
 # What fits the text block of LaTeX's article class in \small type.
-LATEX_CHARACTERS, LATEX_NAME, LATEX_ROWS = 68, 24, 34
+LATEX_CHARACTERS, LATEX_NAME, LATEX_ROWS = 69, 27, 34
 
 _LATEX = {char: "\\" + char for char in "&%$#_{}"} | {char: "{" + char + "}" for char in "[]*"}
 _LATEX |= {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
@@ -55,8 +55,7 @@ def _latex_tables(table: Table, remarks: list[str]) -> list[str]:
     def cell(text: str) -> str:
         if len(text) <= LATEX_NAME:
             return latex_text(text)
-        lines = (latex_text(text[start : start + LATEX_NAME]) for start in range(0, len(text), LATEX_NAME))
-        return r"\shortstack[l]{" + r"\\".join(lines) + "}"
+        return r"\shortstack[l]{" + r"\\".join(map(latex_text, fold_name(text, LATEX_NAME))) + "}"
 
     def width(column: int) -> float:
         return min(max(len(row[column]) for row in (table.header, *table.rows)), LATEX_NAME) + 2
@@ -64,7 +63,8 @@ def _latex_tables(table: Table, remarks: list[str]) -> list[str]:
     body, floats = marked_rows(table, cell, r"\textbf{%s}", r"\underline{%s}"), list[str]()
     caption = [f"{table.title}.", *["Best in bold, second best underlined."] * bool(table.marks), *remarks]
     # A long name takes several lines.
-    pages = (np.cumsum([-(-max(map(len, row)) // LATEX_NAME) for row in table.rows]) - 1) // LATEX_ROWS
+    heights = [max(len(fold_name(text, LATEX_NAME)) for text in row) for row in table.rows]
+    pages = (np.cumsum(heights) - 1) // LATEX_ROWS
     for run in table.column_runs(width, LATEX_CHARACTERS):
         for page in np.unique(pages):
             sections = [[[*map(cell, table.header)]], [body[row] for row in np.flatnonzero(pages == page)]]

@@ -110,7 +110,7 @@ def render_html(report: Report) -> str:
     parts = [f"<p>{_text(sentence)}</p>" for sentence in sentences(report)]
     parts += map(_table, score_tables(report))
     if report.ranking:
-        diagram = picture_bytes(rank_diagram(report.ranking), "svg").decode()
+        diagram = picture_bytes(rank_diagram(report.ranking, own=report.own), "svg").decode()
         # Without the XML preamble and metadata, the page names no outside address but SVG's own namespaces.
         diagram = re.sub(r"<metadata>.*?</metadata>", "", diagram[diagram.index("<svg") :], count=1, flags=re.DOTALL)
         parts.append(f'<h2>Mean ranks</h2><div class="wide">{diagram}</div>')

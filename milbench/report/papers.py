@@ -18,6 +18,14 @@ TOPOLOGIES = tuple(
     f"embedded-{layers}-{pooling}-{position}"
     for position, layers, pooling in product(("before", "after"), (2, 1), ("max", "mean"))
 )
+# Other names of models in the papers' tables.
+ALIASES = {
+    "embedded": EMBEDDED,
+    "dpminn:routing=3": "dpminn",
+    "dpminn:loss=margin": "dpminn",
+    "minet:pooling=max": "minet",
+    "mind:distance=meanmin": "mind",
+}
 EARLIER_METHODS = (
     *("emdd", "milboost", "citation-knn", "simplemil", "covcoef", "misvm-bag", "miles"),
     *("mind:distance=minmin", "mind", "mind:distance=meanmean", "mind:distance=hausdorff"),

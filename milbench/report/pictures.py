@@ -3,6 +3,7 @@
 import io
 import textwrap
 import warnings
+from collections.abc import Collection
 from pathlib import Path
 
 import numpy as np
@@ -32,7 +33,7 @@ def save_picture(figure: Figure, path: Path) -> None:
         scratch.write_bytes(picture_bytes(figure, path.suffix[1:].lower()))
 
 
-def rank_diagram(ranking: Ranking, title: str = "") -> Figure:
+def rank_diagram(ranking: Ranking, title: str = "", own: Collection[str] | None = None) -> Figure:
     """Demsar's diagram. A dot marks each member of a group, since a Wilcoxon group may pass over a model."""
     ranks, count = ranking.mean_ranks, len(ranking.mean_ranks)
     groups = [[ranks[name] for name in group] for group in ranking.groups if len(group) > 1 or ranking.control]
@@ -48,8 +49,8 @@ def rank_diagram(ranking: Ranking, title: str = "") -> Figure:
     def line(x: list[float], y: list[float], colour: str = INK, width: float = 0.8, marker: str = "") -> None:
         axes.plot(x, y, color=colour, linewidth=width, marker=marker, markersize=4.5, clip_on=False)
 
-    def text(x: float, y: float, words: str, align: str = "center") -> None:
-        axes.text(x, y, words, ha=align, va="center", fontsize=9, color=INK, parse_math=False)
+    def text(x: float, y: float, words: str, align: str = "center", weight: str = "normal") -> None:
+        axes.text(x, y, words, ha=align, va="center", fontsize=9, weight=weight, color=INK, parse_math=False)
 
     line([1, count], [0, 0])
     for tick in range(1, count + 1):
@@ -57,11 +58,12 @@ def rank_diagram(ranking: Ranking, title: str = "") -> Figure:
         if count <= 16 or tick == 1 or tick % (5 * (1 + count // 60)) == 0:
             text(tick, -0.17, str(tick))
     margin = 0.04 * (count - 1)
-    for place, (label, rank) in enumerate(zip(labels, ranks.values(), strict=True)):
+    for place, (label, (name, rank)) in enumerate(zip(labels, ranks.items(), strict=True)):
         left = place < half
         y, edge = top + pitch * (place if left else count - 1 - place), 1 - margin if left else count + margin
         line([rank, rank, edge], [0, y, y], "#777777")
-        text(edge + (-0.3 if left else 0.3) * margin, y, label, "right" if left else "left")
+        weight = "bold" if name in (own or ()) else "normal"
+        text(edge + (-0.3 if left else 0.3) * margin, y, label, "right" if left else "left", weight)
     critical = ranking.critical_difference
     for row, members in enumerate(groups):
         y = 0.15 + 0.11 * row

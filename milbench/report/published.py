@@ -5,14 +5,12 @@ from functools import cache
 from importlib.resources import files
 from typing import Any
 
+from milbench.report.papers import ALIASES
+
 CITATIONS = {
     "yan2018": "Yan, Wang, Guo, Fang, Liu and Huang 2018: Deep multi-instance learning with dynamic pooling",
     "pevny2016": "Pevny and Somol 2016: Using neural network formalism to solve multiple-instance problems",
 }
-# Names that a user may run, to the rows of published.csv that show their figures.
-_DEFAULTS = {"embedded": "embedded-2-max-before", "mind": "mind:distance=meanmin", "minet:pooling=max": "minet"}
-# Rows that spell out a default, to the columns of `reproduce`.
-_SHORT_NAMES = {"mind:distance=meanmin": "mind", "dpminn:routing=3": "dpminn", "dpminn:loss=margin": "dpminn"}
 
 
 @cache
@@ -27,7 +25,8 @@ def _figures() -> dict[tuple[str, str], list[dict[str, Any]]]:
 
 def published_figures(model: str, dataset: str) -> list[dict[str, Any]]:
     model = model.removesuffix("+tuned")
-    return _figures().get((_DEFAULTS.get(model, model), dataset), [])
+    names = [model, ALIASES.get(model, model), *(alias for alias, name in ALIASES.items() if name == model)]
+    return next((figures for name in names if (figures := _figures().get((name, dataset)))), [])
 
 
 def table_figures(paper: str, table: int) -> dict[tuple[str, str], float]:
@@ -35,7 +34,7 @@ def table_figures(paper: str, table: int) -> dict[tuple[str, str], float]:
     if (paper, table) == ("pevny2016", 1):  # it repeats Table 2's figures for the network, and Table 3's for the others
         return table_figures(paper, 3) | table_figures(paper, 2)
     return {
-        (_SHORT_NAMES.get(model, model), dataset): figure["published"]
+        (ALIASES.get(model, model), dataset): figure["published"]
         for (model, dataset), figures in _figures().items()
         for figure in figures
         if (figure["paper"], figure["table"]) == (paper, table)

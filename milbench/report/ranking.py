@@ -81,14 +81,16 @@ def complete_block(present: np.ndarray, required: Sequence[int] = ()) -> tuple[n
 
 
 def rank(scores: Scores, method: Method, preferred: Sequence[str] = ()) -> tuple[Ranking | None, list[str]]:
-    """The `preferred` models are all ranked if they share two datasets, even where a larger block lacks them."""
+    """The `preferred` models are ranked even where a larger block lacks them; if not all can be, the fullest are."""
     if len(scores.models) > MAX_MODELS:
         raise InputError(f"{len(scores.models)} models is past the limit of {MAX_MODELS}. Choose some with --model.")
     if method.control is not None and method.control not in scores.models:
         raise unknown_name("control model", method.control, scores.models)
-    control = [] if method.control is None else [scores.models.index(method.control)]
-    present, wanted = ~np.isnan(scores.values), [scores.models.index(name) for name in preferred]
-    if (block := complete_block(present, control + wanted) or complete_block(present, control)) is None:
+    present, required = ~np.isnan(scores.values), [scores.models.index(method.control)] if method.control else []
+    for column in sorted(map(scores.models.index, preferred), key=lambda column: -present[:, column].sum()):
+        if present[:, [*required, column]].all(axis=1).sum() > 1:
+            required.append(column)
+    if (block := complete_block(present, required)) is None:
         have = f"{_count(len(scores.models), 'model')} and {_count(len(scores.datasets), 'dataset')}"
         return None, [f"No ranking: it needs two models that are both finished on two datasets. Here: {have}."]
     (rows, columns), notes = block, []
@@ -127,6 +129,10 @@ def _test(merits: np.ndarray, models: list[str], datasets: list[str], metric: Me
         formula = statistics.nemenyi_difference if method.test == "nemenyi" else statistics.bonferroni_dunn_difference
         critical = formula(len(models), len(datasets), method.alpha)
         differ = np.abs(mean_ranks[:, None] - mean_ranks) >= critical
+        if len(models) == 2:
+            # The critical difference is then an approximate sign test, which calls even 4 wins in 4 significant.
+            p_values = np.full((2, 2), statistics.sign_test(merits))
+            differ &= p_values <= method.alpha
     # Pairs are compared only once Friedman's test has found a difference; with two models the pair is the question.
     differ &= overall.p <= method.alpha or len(models) == 2
     groups = (
@@ -164,7 +170,7 @@ def _could_differ(ranking: Ranking) -> bool:
     models, datasets = len(ranking.mean_ranks), len(ranking.datasets)
     if models > 2 and stats.chi2.sf(datasets * (models - 1), models - 1) > ranking.alpha:
         return False
-    if ranking.critical_difference is None:
+    if ranking.critical_difference is None or models == 2:
         return 2.0 ** (1 - datasets) * len(ranking.pairs) <= ranking.alpha
     return ranking.critical_difference <= models - 1
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import compress
 from pathlib import Path
 
-from milbench.data.catalogue import catalogue, suites
+from milbench.data.catalogue import catalogue, expand_suites, suites
 from milbench.errors import InputError, some, unknown_name
 from milbench.evaluation.cell import Cell
 from milbench.folds import Protocol
@@ -20,12 +20,17 @@ class Filter:
     repeats: int | None = None
     seed: int | None = None
 
+    def allows(self, protocol: Protocol) -> bool:
+        return all(getattr(self, name) in (None, getattr(protocol, name)) for name in ("folds", "repeats", "seed"))
+
 
 def wanted_names(kind: str, asked: Sequence[str], known: Sequence[str]) -> list[str]:
     """The known names that were asked for, in that order. A suite or group stands for its known members."""
     chosen: list[str] = []
     for name in asked:
         members = [name] if name in known else _stands_for(kind, name, known)
+        if not members and kind == "dataset" and name.lower() in catalogue() | suites():
+            raise InputError(f"There are no results on {name}. There are some on {some(known, 12)}.")
         if not members:
             raise unknown_name(f"{kind} among these results", name, known)
         chosen += members
@@ -51,7 +56,9 @@ def select(cells: list[Cell], wanted: Filter) -> tuple[list[Cell], list[str]]:
     models = wanted_names("model", wanted.models, sorted({cell.model for cell in cells}))
     datasets = wanted_names("dataset", wanted.datasets, every_dataset)
     cells = [cell for cell in cells if cell.model in models and cell.dataset in datasets]
-    notes: list[str] = []
+    members = expand_suites(name for name in wanted.datasets if name.lower() in suites().keys() - {"all"})
+    absent = [name for name in members if name not in {cell.dataset for cell in cells}]
+    notes = [f"There are no results on {some(absent)}."] * bool(absent)
     cells = _one_revision(_one_version_of_data(_one_protocol(cells, wanted, notes), notes), notes)
     merged: dict[tuple[str, str, str], Cell] = {}
     for cell in sorted(cells, key=lambda cell: cell.updated):
@@ -68,11 +75,10 @@ def select(cells: list[Cell], wanted: Filter) -> tuple[list[Cell], list[str]]:
 
 
 def _one_protocol(cells: list[Cell], wanted: Filter, notes: list[str]) -> list[Cell]:
-    asked = {name: value for name in ("folds", "repeats", "seed") if (value := getattr(wanted, name)) is not None}
     protocols = sorted(
         {cell.protocol for cell in cells}, key=lambda protocol: (-protocol.folds * protocol.repeats, protocol)
     )
-    allowed = [protocol for protocol in protocols if asked.items() <= vars(protocol).items()]
+    allowed = [protocol for protocol in protocols if wanted.allows(protocol)]
     if not allowed:
         raise InputError(
             f"No stored result matches that choice. The protocols stored for it: {_listed(protocols) or 'none'}."
@@ -104,9 +110,12 @@ def _one_revision(cells: list[Cell], notes: list[str]) -> list[Cell]:
         return cell.identity["revision"], cell.identity["source"]
 
     newest = {cell.model: revision(cell) for cell in sorted(cells, key=lambda cell: (revision(cell)[0], cell.updated))}
+    current = [cell for cell in cells if revision(cell) == newest[cell.model]]
     if outdated := sorted({cell.model for cell in cells if revision(cell) != newest[cell.model]}):
         notes.append(f"Results of older revisions of {some(outdated)} are not shown.")
-    return [cell for cell in cells if revision(cell) == newest[cell.model]]
+    if lost := {(cell.model, cell.dataset) for cell in cells} - {(cell.model, cell.dataset) for cell in current}:
+        notes.append(f"Run again to have them back: {some(f'{model} on {data}' for model, data in sorted(lost))}.")
+    return current
 
 
 def _distinct_names(cells: list[Cell], notes: list[str]) -> list[Cell]:

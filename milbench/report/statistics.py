@@ -80,6 +80,12 @@ def _signed_rank_p(gaps: np.ndarray) -> float:
     return float(stats.permutation_test((signed,), np.sum, permutation_type="samples", vectorized=True).pvalue)
 
 
+def sign_test(scores: np.ndarray) -> float:
+    """The exact two-sided p-value for two models' wins and losses."""
+    wins, _, losses = wins_ties_losses(scores, 0, 1)
+    return float(stats.binomtest(wins, wins + losses).pvalue) if wins + losses else 1.0
+
+
 def wins_ties_losses(scores: np.ndarray, first: int, second: int) -> tuple[int, int, int]:
     gaps = differences(scores, first, second)
     return int((gaps > 0).sum()), int((gaps == 0).sum()), int((gaps < 0).sum())

@@ -1,5 +1,6 @@
 """A report as tables and sentences of plain text, which each format then escapes and lays out."""
 
+from dataclasses import replace
 from itertools import compress
 
 import numpy as np
@@ -36,17 +37,23 @@ def _leaderboard(report: Report, ranking: Ranking) -> Table:
     scores, metrics = report.scores[0], list(dict.fromkeys([ranking.metric, "accuracy", "eer", "auc"]))
     block = scores.values[:, [scores.models.index(model) for model in ranking.mean_ranks]]
     datasets, rows = list(compress(scores.datasets, ~np.isnan(block).any(axis=1))), []
-    for place, (model, mean_rank) in enumerate(ranking.mean_ranks.items(), 1):
+    for model, mean_rank in ranking.mean_ranks.items():
+        place = 1 + sum(other < mean_rank for other in ranking.mean_ranks.values())
         ranked = [row for row in report.results if row["model"] == model and row["dataset"] in datasets]
         means = [number(np.mean([row[metric] for row in ranked])) for metric in metrics]
-        name = f"{place}. {model}" + " (yours)" * (model in (report.own or ()))
+        name = f"{place}. {report.label(model)}"
         rows.append([name, f"{mean_rank:.2f}", *means, f"{sum(row['seconds'] for row in ranked) / 60:.1f}"])
     title = f"Leaderboard by {scores.metric.title}: means over {len(datasets)} datasets, and the minutes of all fits"
-    return Table(title, ["model", "mean rank", *metrics, "minutes"], rows)
+    return Table(title, ["model", "rank", *metrics, "minutes"], rows)
 
 
-def _by_model(table: Table) -> Table:
-    """Turned, so that a field of many models runs down the page."""
+def _by_model(report: Report) -> Table:
+    """A field of many models runs down the page, best first."""
+    scores = report.scores[0]
+    ranks = report.ranking and [report.ranking.mean_ranks.get(model, np.nan) for model in scores.models]
+    order = np.argsort(ranks or -scores.merits()[0], kind="stable")
+    names = [report.label(scores.models[column]) for column in order]
+    table = score_table(replace(scores, models=names, values=scores.values[:, order]), None)
     header, *rows = map(list, zip(["model", *table.header[1:]], *table.rows, strict=True))
     marks = {(column - 1, row + 1): mark for (row, column), mark in table.marks.items()}
     return Table(table.title, header, rows, marks=marks)
@@ -55,7 +62,7 @@ def _by_model(table: Table) -> Table:
 def score_tables(report: Report) -> list[Table]:
     if report.own is not None:
         leaderboard = [_leaderboard(report, report.ranking)] if report.ranking else []
-        return [*leaderboard, _by_model(score_table(report.scores[0], None))]
+        return [*leaderboard, _by_model(report)]
     return [score_table(scores, report.ranking) for scores in report.scores]
 
 
@@ -97,9 +104,13 @@ def verdict(ranking: Ranking) -> list[str]:
     found = sum(bool(pair["significant"]) for pair in ranking.pairs)
     tested = sum(pair["significant"] is not None for pair in ranking.pairs)
     critical = "" if ranking.critical_difference is None else f"critical difference {ranking.critical_difference:.2f}; "
+    name, p = "Friedman test", p_value(ranking.friedman_p)
+    if len(ranking.mean_ranks) == 2:
+        name, p = "Sign test" if critical else "Wilcoxon's test", p_value(ranking.pairs[0]["p"])
+    elif ranking.iman_davenport_p:  # it has no value where every dataset gives the same order
+        p += f" (Iman-Davenport p = {p_value(ranking.iman_davenport_p)})"
     return [
-        f"Friedman test on {ranking.metric}, {len(ranking.mean_ranks)} models and {len(ranking.datasets)} datasets: "
-        f"p = {p_value(ranking.friedman_p)} (Iman-Davenport p = {p_value(ranking.iman_davenport_p)}).",
+        f"{name} on {ranking.metric}, {len(ranking.mean_ranks)} models and {len(ranking.datasets)} datasets: p = {p}.",
         f"{test} at alpha {ranking.alpha:g}: {critical}{found} of {tested} pairs differ significantly.",
     ]
 

@@ -1,9 +1,9 @@
 """A report as plain text."""
 
-from rich.cells import cell_len, chop_cells
+from rich.cells import cell_len
 
 from milbench.report.content import Report
-from milbench.report.layout import pad, paragraph, text_table
+from milbench.report.layout import fold_name, pad, paragraph, text_table
 from milbench.report.ranking import Ranking
 from milbench.report.tables import further_tables, score_tables, sentences
 from milbench.text import printable
@@ -29,7 +29,7 @@ def text_diagram(ranking: Ranking, width: int) -> str:
         lines.append(f"{'CD':<{names}}{critical:5.2f}  {ruler}")
     for row, (name, rank) in enumerate(ranking.mean_ranks.items()):
         bars = "".join(("#" if row in group else ":" if group[0] < row < group[-1] else " ") + gap for group in groups)
-        first, *rest = chop_cells(printable(name), max(names - 1, 1))
+        first, *rest = fold_name(printable(name), names - 1)
         lines += [
             f"{pad(first, names)}{rank:5.2f}  {('.' * place(rank) + 'o').ljust(axis, '.')}  {bars}".rstrip(),
             *rest,

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from milbench.data.catalogue import suites
 from milbench.evaluation.reference import read_reference
 from milbench.evaluation.store import Store
 from milbench.models.specs import groups
@@ -51,7 +52,7 @@ def test_a_users_model_is_ranked_against_the_field_on_its_datasets(cli, mirror):
     assert report["ranking"]["datasets"] == ["musk1", "mutagenesis-hard"]
     assert set(report["ranking"]["mean_ranks"]) >= {"mikernel:C=0.5", *groups()["all"]}
     assert [row for row in report["results"] if row["model"] == "mikernel:C=0.5"] == ran
-    assert cli("report --reference").out.count("(yours)") == 1
+    assert cli("report --reference").out.count("(yours)") == 2
     comparisons = cli(f"{JSON} -d musk1").json()["comparisons"]
     assert {row["model"] for row in comparisons} == {"mikernel:C=0.5"} and len(comparisons) > 20
 
@@ -59,7 +60,70 @@ def test_a_users_model_is_ranked_against_the_field_on_its_datasets(cli, mirror):
 def test_rerunning_a_shipped_cell_does_not_narrow_the_leaderboard(cli, store_copy):
     before = cli(JSON).json()["ranking"]
     store_copy("dpminn", "musk1")
-    assert cli(JSON).json()["ranking"] == before
+    store_copy("embedded-2-max-before", "fox", model="embedded")
+    report = cli(JSON).json()
+    assert report["ranking"] == before and "yours" not in cli("report --reference").out
+    assert "the shipped ones for dpminn on musk1, embedded-2-max-before on fox" in report["notes"][0]
+
+
+def test_naming_models_keeps_the_datasets_and_takes_their_other_names(cli):
+    report = cli(f"{JSON} -m dpminn:routing=3 -m minet -m embedded").json()
+    assert set(report["ranking"]["mean_ranks"]) == {"dpminn", "minet", "embedded-2-max-before"}
+    assert {row["dataset"] for row in report["results"]} == set(suites()["pevny2016"]) - {"messidor"}
+    assert "There are no results on messidor." in report["notes"]
+
+
+def test_a_dataset_on_which_the_users_model_failed_is_named(cli, store_copy):
+    for dataset in ("musk1", "fox"):
+        store_copy("miles", dataset, model="mine")
+    store_copy("miles", "tiger", model="mine", folds={}, failure="failed")
+    report = cli(JSON).json()
+    assert report["ranking"]["datasets"] == ["musk1", "fox"] and "mine on tiger (failed)" in " ".join(report["notes"])
+
+
+@pytest.mark.parametrize("identity", [{"source": "my code"}, {"method": "Other"}, {"parameters": {"lr": 1}}])
+def test_another_model_under_a_shipped_name_gets_its_own_row(cli, store_copy, identity):
+    before = cli(f"{JSON} -d animal -m minet").json()["results"]
+    store_copy("minet", "fox", identity)
+    results = cli(f"{JSON} -d animal").json()["results"]
+    assert [row for row in results if row["model"] == "minet"] == before
+    assert [row["dataset"] for row in results if row["model"] == "minet#2"] == ["fox"]
+
+
+def test_the_users_code_gets_no_published_figure_by_its_label(cli, store_copy):
+    store_copy("minet", "fox", {"source": "my code"})
+    store_copy("dpminn", "fox")
+    assert [row["model"] for row in cli("report --published --format json").json()["published"]] == ["dpminn"]
+
+
+def test_of_two_models_that_share_one_dataset_the_fuller_is_ranked(cli, store_copy):
+    for model, datasets in (("few", ["musk1", "musk2"]), ("many", ["musk1", "fox", "tiger"])):
+        for dataset in datasets:
+            store_copy("miles", dataset, model=model)
+    ranking = cli(JSON).json()["ranking"]
+    assert ranking["datasets"] == ["musk1", "fox", "tiger"] and "many" in ranking["mean_ranks"]
+
+
+def test_one_label_with_other_settings_on_each_dataset_is_pointed_out(cli, store_copy):
+    for dataset, penalty in (("fox", 1), ("tiger", 2)):
+        store_copy("miles", dataset, {"parameters": {"C": penalty, "width": 1}}, model="mine")
+    assert "The settings of mine differ between datasets: C." in cli("report --format json").json()["notes"]
+
+
+def test_one_dataset_lists_the_best_model_first(cli):
+    results = cli(f"{JSON} -d fox --metric eer").json()["results"]
+    lines = cli("report --reference -d fox --metric eer").out.splitlines()
+    assert lines[3].split()[0] == min(results, key=lambda row: row["eer"])["model"]
+
+
+def test_five_wins_in_five_are_not_significant(cli):
+    report = cli(f"{JSON} -m minet -m dpminn -d classic").json()
+    (pair,) = report["ranking"]["pairs"]
+    assert (pair["wins"], pair["p"], pair["significant"]) == (5, pytest.approx(2 / 2**5), False)
+    assert any("too few" in note for note in report["notes"])
+    assert "Sign test on accuracy" in cli("report --reference -m minet -m dpminn -d classic").out
+    (pair,) = cli(f"{JSON} -m minet -m dpminn -d classic -d ucsb").json()["ranking"]["pairs"]
+    assert (pair["wins"], pair["p"], pair["significant"]) == (6, pytest.approx(2 / 2**6), True)
 
 
 def test_a_users_model_is_not_dropped_for_a_larger_block(cli, store_copy):
@@ -74,7 +138,8 @@ def test_results_on_other_data_or_folds_are_named_and_left_out(cli, store_copy, 
     store_copy("miles", "fox", {changed: "other"}, model="mine")
     report = cli(JSON).json()
     assert "mine" not in {row["model"] for row in report["results"]} and "fox" in report["ranking"]["datasets"]
-    assert "your results on fox are not shown" in report["notes"][0]
+    assert "not the shipped ones: mine on fox" in report["notes"][0]
+    cli("report --reference -m mine -m miles").refused("mine on fox", "5 x 10 folds, seed 0")
 
 
 def test_a_finished_cell_replaces_the_shipped_one_but_a_partial_or_outdated_one_does_not(cli, store_copy):
@@ -91,5 +156,7 @@ def test_a_finished_cell_replaces_the_shipped_one_but_a_partial_or_outdated_one_
 def test_wrong_calls_are_refused(cli, table):
     cli("report --reference --results nowhere").refused("no results in nowhere")
     cli("report --reference --seed 3").refused("5 x 10 folds, seed 0")
+    cli("report --reference -d web2").refused("no results on web2")
+    cli("report --reference -o table.xlsx").refused("text", ".csv")
     cli("report --reference -m dpmin").refused("dpminn")
     cli("report --reference --scores bags.csv").refused("--scores")
