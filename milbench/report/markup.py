@@ -13,7 +13,7 @@ from milbench.report.tables import further_tables, score_tables, sentences
 from milbench.text import printable, to_csv
 
 # What fits the text block of LaTeX's article class in \small type.
-LATEX_CHARACTERS, LATEX_NAME, LATEX_ROWS = 69, 27, 34
+LATEX_CHARACTERS, LATEX_NAME, LATEX_LINES = 69, 27, 44
 
 _LATEX = {char: "\\" + char for char in "&%$#_{}"} | {char: "{" + char + "}" for char in "[]*"}
 _LATEX |= {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
@@ -62,9 +62,9 @@ def _latex_tables(table: Table, remarks: list[str]) -> list[str]:
 
     body, floats = marked_rows(table, cell, r"\textbf{%s}", r"\underline{%s}"), list[str]()
     caption = [f"{table.title}.", *["Best in bold, second best underlined."] * bool(table.marks), *remarks]
-    # A long name takes several lines.
+    # The caption and long names take several lines.
     heights = [max(len(fold_name(text, LATEX_NAME)) for text in row) for row in table.rows]
-    pages = (np.cumsum(heights) - 1) // LATEX_ROWS
+    pages = (np.cumsum(heights) + len(" ".join(caption)) // LATEX_CHARACTERS) // LATEX_LINES
     for run in table.column_runs(width, LATEX_CHARACTERS):
         for page in np.unique(pages):
             sections = [[[*map(cell, table.header)]], [body[row] for row in np.flatnonzero(pages == page)]]

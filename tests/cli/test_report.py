@@ -224,8 +224,9 @@ def test_latex_marks_the_best_two_and_compiles(cli):
         [*NASTY, *("d" * n for n in range(1, 50))],
     )
     assert cli("report --scores scores.csv --output table.tex").code == 0
+    assert cli("report --reference --output leaderboard.tex").code == 0
     Path("paper.tex").write_text(
-        r"\documentclass{article}\usepackage{booktabs}\begin{document}\input{table}\end{document}"
+        r"\documentclass{article}\usepackage{booktabs}\begin{document}\input{table}\clearpage\input{leaderboard}\end{document}"
     )
     run = subprocess.run(
         ["pdflatex", "-interaction=nonstopmode", "paper"], capture_output=True, text=True, errors="replace"
