@@ -43,8 +43,7 @@ def update(problem, models, shipped, store, arguments):
     cells = {}
     for choice in choose_models(models):
         cell, _ = plan_cell(choice, problem, Settings())
-        kept = shipped.get((cell.model, cell.key))
-        cells[choice.name] = kept if kept and kept.status != NOT_RUN else replace(cell, failure=NOT_RUN)
+        cells[choice.name] = shipped.get((cell.model, cell.key)) or replace(cell, failure=NOT_RUN)
     for choice in choose_models(name for name, cell in cells.items() if cell.status == NOT_RUN):
         store.restore(cell := cells[choice.name])
         if not cell.finished and not arguments.no_training:
@@ -63,11 +62,13 @@ def main():
     parser.add_argument("--hardware", required=True, help="the machine that the results folder is trained on")
     parser.add_argument("--results", type=Path, default=Path("milbench-results"), help="keeps finished folds")
     parser.add_argument("--no-training", action="store_true", help="only pack what the results folder holds")
+    parser.add_argument("--retry", action="store_true", help="try the cells that were too slow again")
     arguments, models = parser.parse_args(), plan()
     console.show_log()
     if unknown := set(names := expand_suites(arguments.datasets) or list(models)) - set(models):
         parser.error(f"neither paper uses {', '.join(sorted(unknown))}")
-    shipped = {(cell.model, cell.key): cell for cell in read_reference()}
+    to_train = {NOT_RUN, TOO_SLOW} if arguments.retry else {NOT_RUN}
+    shipped = {(cell.model, cell.key): cell for cell in read_reference() if cell.status not in to_train}
     problems = open_problems(names, Settings(), Sources(None, None))
     for problem in sorted(problems, key=lambda problem: problem.size):
         if problem.dataset:
