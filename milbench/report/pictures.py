@@ -77,7 +77,7 @@ def rank_diagram(ranking: Ranking, title: str = "", own: Collection[str] | None 
         line(members, [y] * len(members), ACCENT, 2.2, "o")
     caption = TEST_TITLES[ranking.test] + (f" against {printable(ranking.control)}" if ranking.control else "")
     metric = "optimistic " * (ranking.metric == "eer-min") + ranking.metric
-    caption += f", alpha {ranking.alpha:g}, {metric} on {len(ranking.datasets)} datasets"
+    caption += f", alpha {ranking.alpha:g}, {metric} on {ranking.extent()}"
     if critical is not None:
         line([1, min(1 + critical, count)], [-0.4, -0.4], width=1.2, marker="|")
         caption = f"CD = {critical:.2f}{', longer than the axis' * (critical > count - 1)} ({caption})"

@@ -61,6 +61,10 @@ class Ranking:
     critical_difference: float | None
     groups: list[list[str]]
     pairs: list[dict[str, Any]]
+    by_family: bool  # `datasets` then names families
+
+    def extent(self) -> str:
+        return f"{len(self.datasets)} {'families' if self.by_family else 'datasets'}"
 
 
 def complete_block(present: np.ndarray, required: Sequence[int] = ()) -> tuple[np.ndarray, np.ndarray] | None:
@@ -113,7 +117,7 @@ def rank(scores: Scores, method: Method, preferred: Sequence[str] = ()) -> tuple
         )
     ranking = _test(merits, [scores.models[column] for column in columns], datasets, scores.metric, method)
     if not _could_differ(ranking):
-        notes.append(f"{len(datasets)} datasets are too few for any difference to be significant in this test.")
+        notes.append(f"{ranking.extent()} are too few for any difference to be significant in this test.")
     return ranking, notes
 
 
@@ -162,6 +166,7 @@ def _test(merits: np.ndarray, models: list[str], datasets: list[str], metric: Me
         critical,
         named_groups,
         pairs,
+        method.by_family,
     )
 
 

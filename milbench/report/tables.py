@@ -110,7 +110,7 @@ def verdict(ranking: Ranking) -> list[str]:
     elif ranking.iman_davenport_p:  # it has no value where every dataset gives the same order
         p += f" (Iman-Davenport p = {p_value(ranking.iman_davenport_p)})"
     return [
-        f"{name} on {ranking.metric}, {len(ranking.mean_ranks)} models and {len(ranking.datasets)} datasets: p = {p}.",
+        f"{name} on {ranking.metric}, {len(ranking.mean_ranks)} models and {ranking.extent()}: p = {p}.",
         f"{test} at alpha {ranking.alpha:g}: {critical}{found} of {tested} pairs differ significantly.",
     ]
 

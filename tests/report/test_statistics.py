@@ -9,6 +9,7 @@ from scipy import stats
 from milbench.evaluation.metrics import METRICS
 from milbench.report import statistics
 from milbench.report.ranking import Method, Scores, rank
+from milbench.report.tables import verdict
 
 
 def table(seed, datasets=12, models=5):
@@ -101,4 +102,6 @@ def test_gaps_few_datasets_and_families():
     assert "too few" in ranked([[3, 2, 1]] * 6, test="wilcoxon-holm")[1][0]
     values, families = [[1, 0]] * 4 + [[0, 1]] * 2, [*"nnnnxy"]
     assert "n family dominates" in ranked(values, families=families)[1][0]
-    assert ranked(values, families=families, by_family=True)[0].mean_ranks == pytest.approx({"b": 4 / 3, "a": 5 / 3})
+    ranking, notes = ranked(values, families=families, by_family=True)
+    assert ranking.mean_ranks == pytest.approx({"b": 4 / 3, "a": 5 / 3})
+    assert "2 models and 3 families" in verdict(ranking)[0] and "3 families are too few" in notes[-1]
