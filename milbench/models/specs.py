@@ -151,7 +151,7 @@ def parse_model(spec: str) -> ModelChoice:
     elif name in plugins():
         model = as_model(import_class(plugins()[name].module, plugins()[name].attr))
     elif match := _USER_CLASS.fullmatch(spec):
-        name, settings = f"{match['location']}:{match['name']}", match["settings"] or ""
+        name, settings = f"{match['location'].removeprefix('./')}:{match['name']}", match["settings"] or ""
         model = as_model(import_class(match["location"], match["name"]))
     elif name in groups():
         raise InputError(f"{name} is a group of models. Name one of them, such as {groups()[name][0]}.")

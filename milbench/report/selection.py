@@ -45,7 +45,7 @@ def _stands_for(kind: str, name: str, known: Sequence[str]) -> list[str]:
     else:
         from milbench.models.specs import canonical_name, groups
 
-        members = groups().get(name.lower(), [canonical_name(name)])
+        members = groups().get(name.lower(), [canonical_name(name.removeprefix("./"))])
     return [member for member in members if member in known]
 
 

@@ -40,6 +40,12 @@ def test_the_page_leads_from_a_class_to_a_ranking(cli, mirror):
     assert "MaxLogistic" in Path("ranks.svg").read_text()
 
 
+def test_a_file_is_one_model_with_or_without_a_leading_dot(cli):
+    (row,) = cli("run -m ./mine.py:MaxLogistic -m mine.py:MaxLogistic -d digits --folds 2 --repeats 1 --json").json()
+    assert row["model"] == "mine.py:MaxLogistic"
+    assert cli("report -m ./mine.py:MaxLogistic --format json").json()["results"] == [row]
+
+
 def test_the_pages_pooling(cli):
     milbench.check_model("top.py:TopMean:steps=40")
     assert cli("", *COMMANDS[2], "--json").json()[0]["auc"] > 0.7
