@@ -50,6 +50,7 @@ def test_every_experiment_and_model_has_a_figure_or_a_reason(shipped):
     wanted = {(model, dataset) for dataset, models in models_by_dataset(EXPERIMENTS).items() for model in models}
     wanted |= {(model, data) for model in set(registry()) - {"embedded"} for data in expand_suites(["pevny2016"])}
     assert {dataset for _, dataset in wanted - set(shipped)} <= {"messidor"}, REMEDY
+    assert not [place for place, cell in shipped.items() if cell.status == "not run"], REMEDY
     too_slow = {cell.model for cell in shipped.values() if cell.status == "over 15 minutes"}
     assert not too_slow & {"auto", *NETWORKS, *TOPOLOGIES}
 
