@@ -30,7 +30,7 @@ _COLOURS = [
     "#888888",
     "#7a5fd0",
 ]
-_DASHES = ["none", "6 3", "2 2"]
+_DASHES = ["none", "6 3", "2 2", "8 2 2 2"]
 
 
 def _text(text: str) -> str:
