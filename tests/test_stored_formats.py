@@ -1,6 +1,8 @@
 """Files that a release wrote must open, whole, in every later one. Add files to tests/formats; never change one."""
 
 import json
+import shutil
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +14,8 @@ from milbench.evaluation.store import read_folders
 
 FORMATS = Path(__file__).parent / "formats"
 EXPECTED = json.loads((FORMATS / "expected-1.json").read_text())
+REUSED = json.loads((FORMATS / "reused-1.json").read_text())
+SCORES = EXPECTED["models"] | REUSED["models"]
 
 
 def test_results():
@@ -25,7 +29,21 @@ def test_cache(kind):
     assert ([bag.tolist() for bag in bags], bags.labels.tolist(), bags.ids.tolist()) == tuple(EXPECTED[kind])
 
 
-@pytest.mark.parametrize("name", EXPECTED["models"])
+@pytest.mark.parametrize("name", SCORES)
 def test_models(name):
     model = milbench.load_model(FORMATS / "models-1" / f"{name}.npz")
-    np.testing.assert_allclose(model.decision_function(EXPECTED["dense"][0]), EXPECTED["models"][name], atol=1e-4)
+    np.testing.assert_allclose(model.decision_function(EXPECTED["dense"][0]), SCORES[name], atol=1e-4)
+
+
+@pytest.mark.parametrize("run", REUSED["runs"], ids=lambda run: run["models"][0])
+def test_results_are_reused_without_training(run, request, monkeypatch):
+    """A preset, a tuned cell and a user's classes. Training again would change the seconds."""
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    shutil.copytree(FORMATS / "reused-1", "results")
+    shutil.copy(FORMATS / "mine-1.txt", "mine.py")
+    data = {"toy": milbench.Bags.from_arrays(*EXPECTED["dense"])}
+    if run["dataset"] != "toy":
+        request.getfixturevalue("mirror")
+        data = run["dataset"]
+    rows = milbench.evaluate(run["models"], data, folds=2, repeats=1, jobs=1, tune=run["tune"])
+    assert rows[list(run["rows"][0])].to_dict("records") == run["rows"]
