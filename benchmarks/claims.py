@@ -6,9 +6,9 @@ import numpy as np
 
 from milbench.evaluation.metrics import METRICS
 from milbench.evaluation.reference import read_reference
+from milbench.evaluation.studies import EARLIER_METHODS, EMBEDDED, LOSSES, NETWORKS, ROUTINGS
 from milbench.report.content import report_on_cells
 from milbench.report.leaderboard import select_with_reference
-from milbench.report.papers import EARLIER_METHODS, EMBEDDED, LOSSES, NETWORKS, ROUTINGS
 from milbench.report.pictures import rank_diagram, save_picture
 from milbench.report.published import published_accuracy
 from milbench.report.ranking import Method

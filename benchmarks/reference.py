@@ -12,8 +12,8 @@ from milbench.data.sources import Sources
 from milbench.evaluation.reference import read_reference, write_reference
 from milbench.evaluation.runner import Settings, open_problems, plan_cell, run_cells
 from milbench.evaluation.store import Store
+from milbench.evaluation.studies import EXPERIMENTS, NETWORKS, TOPOLOGIES, models_by_dataset
 from milbench.models.specs import choose_models
-from milbench.report.papers import EXPERIMENTS, NETWORKS, TOPOLOGIES, models_by_dataset
 
 LIMIT = 15 * 60  # seconds that a cell may take, on all the cores
 UNLIMITED = {"auto", *NETWORKS, *TOPOLOGIES}

@@ -21,17 +21,17 @@ if TYPE_CHECKING:
     from milbench.data.loading import load
     from milbench.errors import InputError
     from milbench.evaluation.api import evaluate
-    from milbench.models.contract import check_model
-    from milbench.models.custom_pooling import PoolingNetwork
+    from milbench.models.checking import check_model
     from milbench.models.saving import load_model, save_model
     from milbench.models.specs import make_model
+    from milbench.models.user.pooling import PoolingNetwork
 
 # Imported on first use, so that `milbench --help` loads no numerical library.
 _HOMES = {
     "Bags": "bags",
     "InputError": "errors",
-    "PoolingNetwork": "models.custom_pooling",
-    "check_model": "models.contract",
+    "PoolingNetwork": "models.user.pooling",
+    "check_model": "models.checking",
     "evaluate": "evaluation.api",
     "load": "data.loading",
     "load_model": "models.saving",

@@ -20,9 +20,10 @@ STREAMED_BYTES = 2**28
 class Bags:
     """A sequence of bags. `bags[i]` is a dense 2-D array; `bags[indices]` is a `Bags`.
 
-    Bag i is rows `offsets[i]:offsets[i + 1]` of `instances`. `labels` (0 or 1), `ids` and `groups` have an entry a
-    bag; `instance_labels` and `coords` have one an instance. `class_names` is (negative, positive), and `notes` says
-    how a file was understood. All of these may be None.
+    Bag i is rows `offsets[i]:offsets[i + 1]` of `instances`. `labels` (0 or 1), `ids` and `groups` have one entry
+    per bag; `instance_labels`, `coords` and `slides` have one per instance. Where a bag was merged from several files,
+    `slides` has each instance's place in `slide_names`. `class_names` is (negative, positive), and `notes` says how a
+    file was understood. All of these may be None.
     """
 
     def __init__(
@@ -38,6 +39,8 @@ class Bags:
         instance_labels: np.ndarray | None = None,
         coords: np.ndarray | None = None,
         notes: Sequence[str] = (),
+        slides: np.ndarray | None = None,
+        slide_names: Sequence[str] | None = None,
     ) -> None:
         self._matrix = as_matrix(instances)
         self._convert: Callable[[Matrix], Matrix] | None = None
@@ -57,6 +60,7 @@ class Bags:
         self.feature_names = None if feature_names is None else list(feature_names)
         self.class_names = None if class_names is None else list(class_names)
         self.instance_labels, self.coords, self.notes = instance_labels, coords, list(notes)
+        self.slides, self.slide_names = slides, None if slide_names is None else list(slide_names)
 
     @classmethod
     def from_arrays(cls, arrays: Iterable[Any], labels: Any = None, ids: Any = None, **details: Any) -> Bags:
@@ -121,7 +125,7 @@ class Bags:
             if (values := getattr(self, name)) is not None:
                 setattr(subset, name, values[key])
         rows = _ranges(self.offsets[:-1][key], subset.sizes)
-        for name in ("instance_labels", "coords"):
+        for name in ("instance_labels", "coords", "slides"):
             if (values := getattr(self, name)) is not None:
                 setattr(subset, name, values[rows])
         if not is_streamed(self):
@@ -202,22 +206,31 @@ def mapped(bags: Bags, convert: Callable[[Matrix], Matrix]) -> Bags:
 
 
 def anonymous(bags: Bags) -> Bags:
-    """The instances alone, without anything that could tell a bag's class."""
+    """The instances and their coordinates, without anything that could tell a bag's class."""
     result = copy.copy(bags)
-    result.labels = result.ids = result.groups = result.instance_labels = result.coords = None
+    result.labels = result.ids = result.groups = result.instance_labels = result.slides = result.slide_names = None
     result.notes = []
     return result
 
 
 def content_hash(bags: Bags) -> str:
     """A digest of the instances, the bag sizes and the labels."""
-    labels = [] if bags.labels is None else bags.labels
-    digest = hashlib.sha256(np.concatenate([[bags.n_features], bags.sizes, labels]).astype("<i8").data)
+    labels = np.empty(0, int) if bags.labels is None else bags.labels
+    digest = hashlib.sha256(np.concatenate([[bags.n_features], bags.sizes]).astype("<i8").data)
+    if labels.dtype.kind in "biu":
+        digest.update(labels.astype("<i8").data)
+    else:
+        digest.update(repr(labels.tolist()).encode())
     for piece in pieces(bags):
         if sparse.issparse(piece):
             digest.update(np.concatenate([piece.indptr, piece.indices]).astype("<i8").data)
         digest.update(np.ascontiguousarray(stored_values(piece)).data)
     return digest.hexdigest()
+
+
+def coordinates_hash(bags: Bags) -> str:
+    """Apart from the content's, so that results from before models could see coordinates still match."""
+    return "" if bags.coords is None else hashlib.sha256(np.ascontiguousarray(bags.coords, "<f8").data).hexdigest()
 
 
 def _ranges(starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:

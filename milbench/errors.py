@@ -30,3 +30,8 @@ def describe(error: BaseException) -> str:
     """Any exception on one line."""
     text = " ".join(str(error).split())
     return text if isinstance(error, InputError | WorkError) else f"{type(error).__name__}: {text}"
+
+
+def check_limit(count: int, limit: int, what: str, remedy: str) -> None:
+    if count > limit:
+        raise InputError(f"{count:,} {what} is past the limit of {limit:,}. {remedy}")

@@ -9,6 +9,7 @@ import numpy as np
 from milbench.errors import InputError
 
 MAX_FITS = 100_000
+NO_BAGS = np.empty(0, np.int64)
 
 
 @dataclass(frozen=True, order=True)
@@ -30,6 +31,7 @@ class Split(NamedTuple):
     fold: int
     train: np.ndarray
     test: np.ndarray
+    validation: np.ndarray = NO_BAGS  # for choosing an epoch or a parameter; neither trained on nor tested
 
 
 def draw(*key: object) -> int:
@@ -85,4 +87,6 @@ def splits_digest(splits: list[Split], groups: np.ndarray | None) -> str:
         digest.update(
             np.concatenate([[split.repeat, split.fold, len(split.train)], split.train, split.test]).astype("<i8").data
         )
+        if len(split.validation):
+            digest.update(b"validation" + split.validation.astype("<i8").tobytes())
     return digest.hexdigest()

@@ -5,7 +5,16 @@ import io
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
+from numbers import Integral, Real
 from typing import Any
+
+MISSING = {"", "na", "nan", "n/a", "#n/a", "null", "none", "?", "<na>"}
+
+
+def as_text(value: Any) -> str:
+    """A cell as it was typed: a spreadsheet hands 7 over as 7.0."""
+    whole = isinstance(value, Real) and not isinstance(value, Integral) and float(value).is_integer()
+    return str(int(value)) if whole else str(value).strip()
 
 
 def printable(text: str) -> str:

@@ -58,8 +58,17 @@ def _data_access(
 ) -> DataAccess:
     from milbench.data.sources import Sources
 
-    columns = bag_column, label_column, group_column, tuple(ignore_column or ())
-    options = ReadOptions(*columns, layout, positive, encoding, decimal, allow_missing=impute is not None)
+    options = ReadOptions(
+        bag_column=bag_column,
+        label_column=label_column,
+        group_column=group_column,
+        ignore_columns=tuple(ignore_column or ()),
+        layout=layout,
+        positive=positive,
+        encoding=encoding,
+        decimal=decimal,
+        allow_missing=impute is not None,
+    )
     return DataAccess(options, Sources(cache, mirror, progress=progress()))
 
 

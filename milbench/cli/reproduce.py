@@ -26,8 +26,8 @@ def reproduce(
 ) -> None:
     """Run a paper's experiments, and print its tables with our figures beside the published."""
     from milbench.evaluation.reference import read_reference
+    from milbench.evaluation.studies import find_experiments
     from milbench.folds import Protocol
-    from milbench.report.papers import find_experiments
     from milbench.report.replication import replicate, replication_json
 
     experiments, protocol = find_experiments(paper, tables or []), Protocol(folds, repeats, seed)
@@ -62,9 +62,9 @@ def _train(
     from milbench.data.sources import Sources
     from milbench.evaluation.runner import Settings, fits_remaining, open_problems, run_cells
     from milbench.evaluation.store import Store
+    from milbench.evaluation.studies import models_by_dataset
     from milbench.locations import results_folder
     from milbench.models.specs import choose_models
-    from milbench.report.papers import models_by_dataset
 
     settings, store = Settings(protocol, jobs, timeout=timeout), Store(results_folder(results))
     models = models_by_dataset(experiments)

@@ -94,6 +94,15 @@ def load(
     ignored = (ignore_columns,) if isinstance(ignore_columns, str) else tuple(map(str, ignore_columns))
     positive = None if positive is None else str(positive)
     options = ReadOptions(
-        bag_column, label_column, group_column, ignored, layout, positive, encoding, decimal, allow_missing, False
+        bag_column=bag_column,
+        label_column=label_column,
+        group_column=group_column,
+        ignore_columns=ignored,
+        layout=layout,
+        positive=positive,
+        encoding=encoding,
+        decimal=decimal,
+        allow_missing=allow_missing,
+        need_labels=False,
     )
     return open_dataset(data, options, Sources(cache, mirror), labels).bags

@@ -7,16 +7,16 @@ from typing import Any
 import pandas as pd
 
 from milbench.bags import Bags, as_bags
-from milbench.data.options import MAX_FILE_BYTES, ReadOptions, check_limit
+from milbench.data.options import MAX_FILE_BYTES, ReadOptions
 from milbench.data.readers.arff import read_arff
-from milbench.data.readers.delimited import reading
 from milbench.data.readers.folder import read_folder
 from milbench.data.readers.matlab import read_matlab
 from milbench.data.readers.rows import Rows, assemble, rows_of_bags, without_ignored
 from milbench.data.readers.table import read_frame, read_parquet, read_table
 from milbench.data.readers.three_files import is_three_files, read_three_files
-from milbench.errors import InputError, unknown_name
+from milbench.errors import InputError, check_limit, unknown_name
 from milbench.locations import cache_folder
+from milbench.tables.delimited import reading
 
 _BY_SUFFIX: dict[str, Callable[[Path, ReadOptions], Rows]] = {
     **dict.fromkeys((".csv", ".tsv", ".tab", ".txt", ".data", ".xlsx"), read_table),

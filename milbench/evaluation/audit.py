@@ -13,7 +13,7 @@ from milbench.evaluation.metrics import Sweep
 from milbench.evaluation.runner import Problem, Settings, resolve_model
 from milbench.evaluation.scheduling import Batch, open_workers, run_batches
 from milbench.models.base import Model
-from milbench.models.neural import NeuralModel
+from milbench.models.networks.base import NeuralModel
 from milbench.models.scaling import Scaler
 from milbench.models.specs import ModelChoice
 from milbench.progress import Progress

@@ -17,8 +17,7 @@ from distributed import Client, WorkerPlugin, get_worker
 
 from milbench.bags import Bags
 from milbench.data.loading import Dataset
-from milbench.data.options import check_limit
-from milbench.errors import WorkError
+from milbench.errors import WorkError, check_limit
 from milbench.evaluation.fitting import Outcome, Task, perform
 from milbench.evaluation.workers import Workers, unnamed
 from milbench.models.base import data_bytes

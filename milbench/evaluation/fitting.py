@@ -19,10 +19,10 @@ from milbench.errors import WorkError, describe
 from milbench.evaluation.cell import FoldResult
 from milbench.folds import Split, draw
 from milbench.models.base import Model
-from milbench.models.neural import NeuralModel
+from milbench.models.networks.base import NeuralModel
 from milbench.models.specs import as_json
 from milbench.models.tuning import search
-from milbench.models.user_code import is_users_file
+from milbench.models.user.code import is_users_file
 
 
 class Fit(NamedTuple):
@@ -128,7 +128,7 @@ def fit_folds(task: Task, model: Model, bags: Bags) -> list[FoldResult]:
 
 
 def fit_stacked(task: Task, model: Model, bags: Bags) -> list[FoldResult]:
-    from milbench.models.stacked_trainer import train_stacked
+    from milbench.models.networks.stacked_trainer import train_stacked
 
     started = time.perf_counter()
     stacks: dict[Any, list[Any]] = {}

@@ -44,7 +44,7 @@ def _read_dataset(path: Path) -> list[Cell]:
         cells.append(cell := Cell(protocol=protocol, labels=labels, **fields))
         if folds:
             scores = next(ranks).astype(float)
-            for (repeat, fold, train, test), timing_and_choice in zip(splits, folds, strict=True):
+            for (repeat, fold, train, test, _), timing_and_choice in zip(splits, folds, strict=True):
                 result = FoldResult(repeat, fold, len(train), test, scores[repeat, test], *timing_and_choice)
                 cell.folds[repeat, fold] = result
     return cells

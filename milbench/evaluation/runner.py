@@ -25,7 +25,7 @@ from milbench.evaluation.scheduling import MAX_JOBS, Batch, open_workers, run_ba
 from milbench.evaluation.store import Store
 from milbench.folds import Protocol, Split, make_splits, splits_digest
 from milbench.models.base import Model, dense_bytes
-from milbench.models.neural import NeuralModel
+from milbench.models.networks.base import NeuralModel
 from milbench.models.specs import ModelChoice, as_json, resolved_parameters
 from milbench.progress import Progress
 
@@ -52,7 +52,7 @@ class Settings:
         if self.timeout is not None and not self.timeout > 0:
             raise InputError("--timeout must be a number of seconds above 0.")
         if self.device != "cpu" and self.scheduler is None:
-            from milbench.models.torch_trainer import check_device
+            from milbench.models.networks.torch_trainer import check_device
 
             check_device(self.device)
 

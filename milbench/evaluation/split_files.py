@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from milbench.data.labels import MISSING, canonical
 from milbench.data.loading import Dataset
 from milbench.data.options import ReadOptions
-from milbench.data.readers.columns import BAG_NAMES, find_column, header_row, plain
-from milbench.data.readers.delimited import is_number, read_small_table, reading
 from milbench.errors import InputError, some
 from milbench.evaluation.cell import Cell
 from milbench.folds import Split
-from milbench.text import inert, to_csv
+from milbench.tables.columns import BAG_NAMES, find_column, header_row, plain
+from milbench.tables.delimited import is_number, read_small_table, reading
+from milbench.tasks.labels import canonical
+from milbench.text import MISSING, inert, to_csv
 
 _COLUMNS = {
     "fold": ("fold",),

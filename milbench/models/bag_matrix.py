@@ -35,7 +35,7 @@ class BagMatrixModel(PairwiseModel):
             scaled, binary, weight = self._prepare(bags, y)
             memo.update(parameters=parameters, work=(scaled, binary, weight, self._training_matrix(scaled)))
         (_, binary, weight, matrix), scores = memo["work"], np.empty(len(y))
-        for _, _, train, test in splits:
+        for _, _, train, test, _ in splits:
             kept, line = self._solve(matrix[np.ix_(train, train)], binary[train], weight[train])
             scores[test] = line(matrix[np.ix_(test, train[kept])])
         return scores

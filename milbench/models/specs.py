@@ -16,8 +16,8 @@ from milbench.errors import InputError, unknown_name
 from milbench.models.base import Model
 from milbench.models.parameters import find_rule, rules
 from milbench.models.registry import name_of, registry
-from milbench.models.user_code import UserCode, find_user_code, import_class
-from milbench.models.user_model import UserModel, as_model
+from milbench.models.user.code import UserCode, find_user_code, import_class
+from milbench.models.user.estimators import UserModel, as_model
 
 # In the literature these two differ only in case.
 _SVM_SPELLINGS = {"misvm": "misvm", "mi-SVM": "misvm", "miSVM": "misvm", "MI-SVM": "misvm-bag", "MISVM": "misvm-bag"}

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from milbench.errors import InputError, some
 from milbench.evaluation.cell import Cell
-from milbench.report.papers import ABLATIONS, ALIASES
+from milbench.evaluation.studies import ABLATIONS, ALIASES
 from milbench.report.selection import Filter, select
 
 

@@ -5,7 +5,7 @@ from functools import cache
 from importlib.resources import files
 from typing import Any
 
-from milbench.report.papers import ALIASES
+from milbench.evaluation.studies import ALIASES
 
 CITATIONS = {
     "yan2018": "Yan, Wang, Guo, Fang, Liu and Huang 2018: Deep multi-instance learning with dynamic pooling",

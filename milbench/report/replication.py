@@ -7,11 +7,11 @@ import numpy as np
 
 from milbench.evaluation.cell import Cell
 from milbench.evaluation.metrics import METRICS
+from milbench.evaluation.studies import Experiment
 from milbench.report.content import twin_notes
 from milbench.report.layout import Table, number
-from milbench.report.papers import Experiment
 from milbench.report.published import table_figures
-from milbench.report.ranking import Ranking, Scores, rank
+from milbench.report.ranking import Method, Ranking, Scores, rank
 from milbench.report.tables import verdict
 
 GAP = "gap"
@@ -51,7 +51,7 @@ def replicate(experiment: Experiment, cells: list[Cell]) -> Replication:
         else:
             result.gaps[place] = cell.status if cell else "the data could not be had"
     if experiment.figure:
-        figure, method = experiment.figure
+        figure, method = experiment.figure.number, Method(experiment.figure.test, control=experiment.figure.control)
         twins = twin_notes([cell for cell in cells if cell.model in models and cell.dataset in datasets])
         for name, source, scores in (("ours", "our figures", ours), ("published", "the published table", published)):
             ranking, notes = rank(scores, method)

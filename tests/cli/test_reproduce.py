@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from milbench.report import papers
+from milbench.evaluation import studies
 
 QUICK = "reproduce yan2018 --folds 2 --repeats 1 --jobs 1"
 
@@ -17,10 +17,10 @@ def figures(content, table):
 
 @pytest.fixture
 def cheap_paper(mirror, monkeypatch):
-    first, third = papers.find_experiments("yan2018", [1, 3])
+    first, third = studies.find_experiments("yan2018", [1, 3])
     first = replace(first, models=("misvm", "mikernel"), suites=("musk1",))
     third = replace(third, models=("misvm-bag", "mikernel"), suites=("musk1", "messidor"))
-    monkeypatch.setattr(papers, "EXPERIMENTS", (first, third))
+    monkeypatch.setattr(studies, "EXPERIMENTS", (first, third))
 
 
 def test_it_counts_the_fits_resumes_and_shares_results_with_run(cli, cheap_paper):
@@ -86,7 +86,7 @@ def test_pevnys_first_table_is_the_one_in_the_paper(cli, monkeypatch):
         words = rows[dataset].split()
         assert (words[2], words[4], words[6]) == (network, best, method)
     ours = figures(cli("reproduce pevny2016 --reference --table 1 --json").json(), 1)
-    best = min(papers.EARLIER_METHODS, key=lambda model: ours[model, "fox"]["ours"])
+    best = min(studies.EARLIER_METHODS, key=lambda model: ours[model, "fox"]["ours"])
     assert rows["fox"].split()[3:6:2] == [f"{ours[best, 'fox']['ours']:.3f}", best]
 
 

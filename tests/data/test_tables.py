@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from milbench import InputError, load
-from milbench.data.readers import delimited
+from milbench.tables import delimited
 
 CLEAN = "bag,label,u,v\n007,1,0.5,-2\n007,1,1.25,3\n7,0,4,5.5\nNA,0,6,7\n"
 FRAME = pd.read_csv(io.StringIO(CLEAN), dtype={"bag": str}, keep_default_na=False)

@@ -12,10 +12,10 @@ from milbench.data.catalogue import catalogue, expand_suites
 from milbench.evaluation.cell import Cell, FoldResult
 from milbench.evaluation.reference import FOLDER, read_reference, write_reference
 from milbench.evaluation.store import read_folders
+from milbench.evaluation.studies import EXPERIMENTS, NETWORKS, TOPOLOGIES, models_by_dataset
 from milbench.folds import Protocol, make_splits, splits_digest
 from milbench.models.registry import registry
 from milbench.models.specs import parse_model, resolved_parameters
-from milbench.report.papers import EXPERIMENTS, NETWORKS, TOPOLOGIES, models_by_dataset
 
 REMEDY = "The reference results are stale. Raise the model's revision if need be, and run benchmarks/reference.py."
 
@@ -29,7 +29,7 @@ def shipped():
 def test_ranks_keep_every_metric(tmp_path, values):
     labels, protocol, scores = np.arange(12) % 2, Protocol(3, 2), np.reshape(values, (2, 12))
     cell = Cell("m", "d", protocol, {"seed": 0}, "d", "d", labels, 6, versions={"hardware": "a chip"})
-    for repeat, fold, train, test in make_splits(labels, protocol):
+    for repeat, fold, train, test, _ in make_splits(labels, protocol):
         cell.folds[repeat, fold] = FoldResult(repeat, fold, len(train), test, scores[repeat, test], 0.25, {"C": fold})
     partial = replace(cell, model="slow", folds={(0, 0): cell.folds[0, 0]}, failure="over 15 minutes")
     write_reference([partial, cell], tmp_path)

@@ -13,10 +13,11 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 from milbench import Bags, load, make_model
-from milbench.models import distances, modules
-from milbench.models.architecture import Architecture, bag_order
+from milbench.models import distances
 from milbench.models.methods import auto
 from milbench.models.methods.instance_space import _density_loss
+from milbench.models.networks import modules
+from milbench.models.networks.architecture import Architecture, bag_order
 from milbench.models.scaling import Scaler
 from milbench.models.segments import bag_statistics
 from milbench.models.solvers import fit_standardised_logistic

@@ -9,8 +9,8 @@ import torch
 from milbench import make_model
 from milbench.models.compiled.adam import SPENT
 from milbench.models.compiled.trainer import CompiledScorer, CompiledTrainer
-from milbench.models.stacked_trainer import train_stacked
-from milbench.models.torch_trainer import TorchScorer, TorchTrainer, load_weights
+from milbench.models.networks.stacked_trainer import train_stacked
+from milbench.models.networks.torch_trainer import TorchScorer, TorchTrainer, load_weights
 from tests.samples import sparse_bags, witness_bags
 
 ONE_BAG = [

@@ -11,9 +11,9 @@ import numpy as np
 import pandas as pd
 
 from milbench.data.options import ReadOptions
-from milbench.data.readers.delimited import check_distinct, text_encoding, to_numbers
 from milbench.data.readers.rows import Rows, kept_columns
 from milbench.errors import InputError
+from milbench.tables.delimited import check_distinct, text_encoding, to_numbers
 
 _QUOTED = r"""'(?:[^'\\]++|\\.)*+'|"(?:[^"\\]++|\\.)*+\""""
 _ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|\S+)\s+(.*)", re.IGNORECASE)

@@ -12,12 +12,12 @@ import numpy as np
 from milbench import bags as bags_module
 from milbench.bags import Bags, as_matrix, compact, offsets_of
 from milbench.data.bagfile import cached, write_arrays
-from milbench.data.options import MAX_FILE_BYTES, ReadOptions, check_limit
-from milbench.data.readers.columns import BAG_NAMES, LABEL_NAMES, find_column, header_row, plain
-from milbench.data.readers.delimited import parsing, read_small_table, reading
+from milbench.data.options import MAX_FILE_BYTES, ReadOptions
 from milbench.data.readers.rows import Rows, check_values, kept_columns, label_bags
-from milbench.errors import InputError, some
+from milbench.errors import InputError, check_limit, some
 from milbench.files import find_file
+from milbench.tables.columns import BAG_NAMES, LABEL_NAMES, find_column, header_row, plain
+from milbench.tables.delimited import parsing, read_small_table, reading
 
 # Tried in this order: CLAM's tables have both a case_id and a slide_id.
 _ID_NAMES = (BAG_NAMES, ("slideid", "slide", "file", "filename"), ("id", "name"))

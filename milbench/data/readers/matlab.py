@@ -8,10 +8,10 @@ from scipy import io
 
 from milbench.bags import Bags, dense
 from milbench.data.options import ReadOptions
-from milbench.data.readers.columns import BAG_NAMES, LABEL_NAMES, plain
-from milbench.data.readers.delimited import parsing
 from milbench.data.readers.rows import Rows, rows_of_bags, without_ignored
 from milbench.errors import InputError, some
+from milbench.tables.columns import BAG_NAMES, LABEL_NAMES, plain
+from milbench.tables.delimited import parsing
 
 
 def read_matlab(path: Path, options: ReadOptions) -> Rows:

@@ -9,9 +9,11 @@ import pandas as pd
 from scipy import sparse
 
 from milbench.bags import Bags, Matrix, as_matrix, compact, offsets_of, stored_values
-from milbench.data.labels import MISSING, choose_positive
-from milbench.data.options import MAX_BAGS, MAX_FEATURES, ReadOptions, check_limit
-from milbench.errors import InputError, some
+from milbench.data.options import MAX_BAGS, ReadOptions
+from milbench.errors import InputError, check_limit, some
+from milbench.tables.options import MAX_FEATURES
+from milbench.tasks.labels import choose_positive
+from milbench.text import MISSING, as_text
 
 
 @dataclass
@@ -38,11 +40,6 @@ def factorize(
     if absent.any():
         raise InputError(f"{place(int(absent.argmax()))} has no {what}. Fill it in, or remove it.")
     return merged[codes], list(texts)
-
-
-def as_text(value: Any) -> str:
-    whole = isinstance(value, float | np.floating) and float(value).is_integer()
-    return str(int(value)) if whole else str(value).strip()
 
 
 def check_values(matrix: Matrix, options: ReadOptions, place: Callable[[int], str], names: list[str] | None) -> int:
@@ -82,7 +79,7 @@ def label_bags(rows: Rows, codes: np.ndarray, count: int, options: ReadOptions) 
     details: dict[str, Any] = {"notes": list(rows.notes)}
     if rows.labels is not None:
         label_codes, texts = factorize(rows.labels, "label", rows.place, MISSING)
-        is_positive, (negative, positive) = choose_positive(texts, options)
+        is_positive, (negative, positive) = choose_positive(texts, options.positive, options.known_classes)
         positives = np.bincount(codes, is_positive[label_codes], count)
         details |= {"labels": (positives > 0).astype(np.int64), "class_names": [negative, positive]}
         details["notes"].append(f"The label {positive!r} is taken as positive, and {negative!r} as negative.")

@@ -7,10 +7,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from milbench.data.labels import canonical, known_positive
-from milbench.data.options import MAX_FILE_BYTES, ReadOptions, check_limit
-from milbench.data.readers.columns import BAG_NAMES, LABEL_NAMES, SUMMARY_NAMES, find_column, header_row, plain
-from milbench.data.readers.delimited import (
+from milbench.data.options import MAX_FILE_BYTES, ReadOptions
+from milbench.data.readers.rows import Rows, without_ignored
+from milbench.errors import InputError, check_limit, some
+from milbench.tables.columns import BAG_NAMES, LABEL_NAMES, SUMMARY_NAMES, find_column, header_row, plain
+from milbench.tables.delimited import (
     TextTable,
     Workbook,
     check_distinct,
@@ -20,8 +21,7 @@ from milbench.data.readers.delimited import (
     to_numbers,
     without_trailing_separators,
 )
-from milbench.data.readers.rows import Rows, without_ignored
-from milbench.errors import InputError, some
+from milbench.tasks.labels import canonical, known_positive
 
 _NO_BAG_COLUMN = "Name the columns with --bag-column and --label-column"
 

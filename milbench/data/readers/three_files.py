@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 
 from milbench.data.options import ReadOptions
-from milbench.data.readers.delimited import open_table, reading, text_encoding, to_numbers, without_trailing_separators
 from milbench.data.readers.rows import Rows, without_ignored
 from milbench.errors import InputError
 from milbench.files import find_file
+from milbench.tables.delimited import open_table, reading, text_encoding, to_numbers, without_trailing_separators
 
 
 def is_three_files(folder: Path) -> bool:

@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from milbench.models.architecture import RATE_DECAY, Schedule
 from milbench.models.compiled.jit import inlined
 from milbench.models.compiled.layout import LANES, Optimizer, aligned_zeros
 from milbench.models.compiled.vectors import if_greater, load, splat, sqrt, store
+from milbench.models.networks.architecture import RATE_DECAY, Schedule
 
 BETA1, BETA2, EPSILON = 0.9, 0.999, 1e-8
 # Once the first moment has decayed by this much, what is left of it moves a weight by less than its rounding.

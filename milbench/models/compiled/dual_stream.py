@@ -8,7 +8,6 @@ import math
 
 import numpy as np
 
-from milbench.models.architecture import QUERIES, Training, Weights
 from milbench.models.compiled.adam import begin_step, make_optimizer, update
 from milbench.models.compiled.dense import clear
 from milbench.models.compiled.head import loss_slope
@@ -16,6 +15,7 @@ from milbench.models.compiled.jit import entry
 from milbench.models.compiled.layout import CROSS_ENTROPY, LANES, Optimizer, aligned_zeros, padded
 from milbench.models.compiled.pooling import add_scaled, dot, softmax, weighted_sum
 from milbench.models.compiled.vectors import FLUSH_DENORMALS, swap_float_mode, view
+from milbench.models.networks.architecture import QUERIES, Training, Weights
 
 FIRST_QUERY, FIRST_VALUE = 2, 2 + QUERIES
 

@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 
-from milbench.models.architecture import NEGATIVE_MARGIN, POSITIVE_MARGIN
 from milbench.models.compiled import pooling
 from milbench.models.compiled.dense import clear
 from milbench.models.compiled.jit import inlined
@@ -23,6 +22,7 @@ from milbench.models.compiled.layout import (
     Work,
 )
 from milbench.models.compiled.vectors import view
+from milbench.models.networks.architecture import NEGATIVE_MARGIN, POSITIVE_MARGIN
 
 
 @inlined

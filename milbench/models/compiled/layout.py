@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from milbench.bags import Matrix
-from milbench.models.architecture import Architecture, Weights
+from milbench.models.networks.architecture import Architecture, Weights
 
 LANES = 32
 # Instances multiplied at a time, so that a large bag's block stays in the processor's cache.

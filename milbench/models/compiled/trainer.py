@@ -4,10 +4,10 @@ import numpy as np
 from sklearn.utils.extmath import row_norms
 
 from milbench.bags import Bags, Matrix, is_streamed, offsets_of
-from milbench.models.architecture import Architecture, Training, Weights
 from milbench.models.compiled.adam import make_optimizer
 from milbench.models.compiled.layout import Batch, Layout, aligned_zeros, make_batch
 from milbench.models.compiled.loops import Slack, full_batch_trainer, network_scorer, one_bag_trainer
+from milbench.models.networks.architecture import Architecture, Training, Weights
 
 # Control returns to Python this often, so that Ctrl-C is heard.
 STEPS_A_CALL = 500

@@ -5,8 +5,8 @@ from typing import Any, ClassVar
 import numpy as np
 
 from milbench.bags import Bags
-from milbench.models.architecture import Schedule, Training, Weights
-from milbench.models.neural import NeuralModel
+from milbench.models.networks.architecture import Schedule, Training, Weights
+from milbench.models.networks.base import NeuralModel
 from milbench.models.parameters import Count, Penalty, Positive
 from milbench.models.registry import register
 
@@ -31,7 +31,7 @@ class DSMIL(NeuralModel):
         return Schedule(self.epochs * bags, self.lr, l2=self.weight_decay)
 
     def _module(self, features: int) -> Any:
-        from milbench.models.modules import DualStream
+        from milbench.models.networks.modules import DualStream
 
         return DualStream(features)
 

@@ -4,8 +4,8 @@ from itertools import product
 from typing import Annotated, ClassVar, Literal, Self
 
 from milbench.errors import InputError
-from milbench.models.architecture import Architecture, Schedule
-from milbench.models.neural import NeuralModel
+from milbench.models.networks.architecture import Architecture, Schedule
+from milbench.models.networks.base import NeuralModel
 from milbench.models.parameters import Between, Penalty, Positive, Steps
 from milbench.models.registry import register
 

@@ -5,8 +5,8 @@ from typing import Annotated, ClassVar, Literal
 import numpy as np
 
 from milbench.bags import Bags
-from milbench.models.architecture import Architecture
-from milbench.models.neural import MINetLayers
+from milbench.models.networks.architecture import Architecture
+from milbench.models.networks.base import MINetLayers
 from milbench.models.parameters import Between, Positive
 from milbench.models.registry import register
 

@@ -4,8 +4,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from milbench.models.architecture import Architecture, Weights
-from milbench.models.neural import MINetLayers
+from milbench.models.networks.architecture import Architecture, Weights
+from milbench.models.networks.base import MINetLayers
 
 
 class PoolingNetwork(MINetLayers):
@@ -25,14 +25,14 @@ class PoolingNetwork(MINetLayers):
         return Architecture(features, self.widths, "mean", "cross-entropy")
 
     def _module(self, features: int) -> Any:
-        from milbench.models.modules import BagNetwork, Unpadded
+        from milbench.models.networks.modules import BagNetwork, Unpadded
 
         return BagNetwork(self._architecture(features), Unpadded(self.make_pooling(self.widths[-1])))
 
     def _initial_weights(self, features: int, rng: np.random.Generator) -> Weights:
         import torch
 
-        from milbench.models.torch_trainer import weights_of
+        from milbench.models.networks.torch_trainer import weights_of
 
         # The pooling draws its weights, and any dropout, from torch's global generator.
         torch.manual_seed(self._seed())

@@ -5,12 +5,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from milbench.data.options import ReadOptions
 from milbench.errors import InputError, some
 
 # (negative, positive)
 KNOWN_PAIRS = [("0", "1"), ("-1", "1"), ("1", "2"), ("false", "true"), ("no", "yes"), ("negative", "positive")]
-MISSING = {"", "na", "nan", "n/a", "#n/a", "null", "none", "?", "<na>"}
 
 
 def canonical(label: object) -> str:
@@ -24,16 +22,16 @@ def known_positive(classes: set[str]) -> str | None:
     return next((pair[1] for pair in KNOWN_PAIRS if classes == set(pair)), None)
 
 
-def choose_positive(values: Sequence[str], options: ReadOptions) -> tuple[np.ndarray, list[str]]:
+def choose_positive(
+    values: Sequence[str], given: str | None, known_classes: Sequence[str]
+) -> tuple[np.ndarray, list[str]]:
     """Whether each of these distinct labels is positive, and the (negative, positive) names in the user's spelling."""
     spelling = {canonical(value): re.sub(r"^([+-]?\d+)[.,]0*$", r"\1", value.strip()) for value in reversed(values)}
-    found, known = set(spelling), [canonical(name) for name in options.known_classes]
-    if options.positive is not None:
-        positive: str | None = canonical(options.positive)
+    found, known = set(spelling), [canonical(name) for name in known_classes]
+    if given is not None:
+        positive: str | None = canonical(given)
         if positive not in found and not known:
-            raise InputError(
-                f"No bag has the label {options.positive!r}. The labels are {some(sorted(spelling.values()))}."
-            )
+            raise InputError(f"No bag has the label {given!r}. The labels are {some(sorted(spelling.values()))}.")
     elif known and (found <= set(known) or (known[0] == f"not {known[1]}" and not known_positive(found))):
         positive = known[1]
     elif not known or known_positive(set(known)) == known[1]:

@@ -9,7 +9,7 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
-from milbench.models.architecture import NEGATIVE_MARGIN, POSITIVE_MARGIN, QUERIES, Architecture
+from milbench.models.networks.architecture import NEGATIVE_MARGIN, POSITIVE_MARGIN, QUERIES, Architecture
 
 
 def squash(vector: Tensor) -> Tensor:

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from milbench.bags import Bags
 from milbench.errors import InputError
-from milbench.models.architecture import RATE_DECAY, Schedule, Training, Weights
+from milbench.models.networks.architecture import RATE_DECAY, Schedule, Training, Weights
 
 
 def check_device(name: str) -> str:

@@ -12,8 +12,8 @@ from torch import Tensor, nn
 from torch.func import functional_call, vmap
 
 from milbench.bags import dense, offsets_of
-from milbench.models.architecture import Training, Weights
-from milbench.models.torch_trainer import Adam
+from milbench.models.networks.architecture import Training, Weights
+from milbench.models.networks.torch_trainer import Adam
 
 
 class _Loss(nn.Module):

@@ -7,8 +7,8 @@ import numpy as np
 
 from milbench.bags import Bags
 from milbench.errors import InputError
-from milbench.models.architecture import Architecture, Schedule, Training, Weights, bag_order
 from milbench.models.base import Model, resident_bytes
+from milbench.models.networks.architecture import Architecture, Schedule, Training, Weights, bag_order
 from milbench.models.parameters import Penalty, Positive, Steps
 
 
@@ -23,7 +23,7 @@ class NeuralModel(Model):
         raise NotImplementedError
 
     def _module(self, features: int) -> Any:
-        from milbench.models.modules import BagNetwork
+        from milbench.models.networks.modules import BagNetwork
 
         return BagNetwork(self._architecture(features))
 
@@ -52,7 +52,7 @@ class NeuralModel(Model):
         return CompiledTrainer(self._architecture(len(training.columns)), training)
 
     def _torch_trainer(self, training: Training, device: str) -> Any:
-        from milbench.models.torch_trainer import TorchTrainer
+        from milbench.models.networks.torch_trainer import TorchTrainer
 
         return TorchTrainer(self._module(len(training.columns)), training, device)
 
@@ -68,7 +68,7 @@ class NeuralModel(Model):
             from milbench.models.compiled.trainer import CompiledScorer
 
             return CompiledScorer(self._architecture(len(columns)), self.weights_, bags, columns)
-        from milbench.models.torch_trainer import TorchScorer
+        from milbench.models.networks.torch_trainer import TorchScorer
 
         return TorchScorer(self._module(len(columns)), self.weights_, bags, columns)
 

@@ -14,10 +14,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from milbench.data.labels import MISSING
-from milbench.data.options import MAX_FEATURES, MAX_SMALL_TABLE_BYTES, MAX_WORKBOOK_BYTES, ReadOptions, check_limit
-from milbench.data.readers.rows import as_text
-from milbench.errors import InputError, describe, some
+from milbench.errors import InputError, check_limit, describe, some
+from milbench.tables.options import MAX_FEATURES, MAX_SMALL_TABLE_BYTES, MAX_WORKBOOK_BYTES, TableOptions
+from milbench.text import MISSING, as_text
 
 SAMPLE_ROWS, LONGEST_LINE = 200, 40 * MAX_FEATURES
 NUMBER = re.compile(r"[+\-\N{MINUS SIGN}]?(\d+([.,]\d*)?|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
@@ -50,7 +49,7 @@ def parsing(kind: str) -> Iterator[None]:
         raise InputError(f"this is not a readable {kind} ({describe(error)[:160]}). Save it again.") from error
 
 
-def text_encoding(options: ReadOptions) -> str:
+def text_encoding(options: TableOptions) -> str:
     name = options.encoding or "utf-8"
     try:
         "".encode(name)
@@ -66,7 +65,7 @@ def is_number(cell: str) -> bool:
 class TextTable:
     """`head` has the first rows as stripped text, empty ones included; `body` reads the rest at pandas' speed."""
 
-    def __init__(self, path: Path, options: ReadOptions) -> None:
+    def __init__(self, path: Path, options: TableOptions) -> None:
         self.path, self.encoding = path, text_encoding(options)
         with path.open(encoding=self.encoding, newline="") as file:
             lines = list(islice(iter(lambda: file.readline(LONGEST_LINE), ""), SAMPLE_ROWS))
@@ -124,7 +123,7 @@ class TextTable:
 class Workbook:
     """The same for the one sheet of an .xlsx file."""
 
-    def __init__(self, path: Path, options: ReadOptions) -> None:
+    def __init__(self, path: Path, options: TableOptions) -> None:
         with parsing("workbook"), warnings.catch_warnings(action="ignore"):
             with zipfile.ZipFile(path) as archive:
                 unpacked = sum(member.file_size for member in archive.infolist())
@@ -144,7 +143,7 @@ class Workbook:
         return None
 
 
-def open_table(path: Path, options: ReadOptions) -> TextTable | Workbook:
+def open_table(path: Path, options: TableOptions) -> TextTable | Workbook:
     table = (Workbook if path.suffix.lower() == ".xlsx" else TextTable)(path, options)
     if not any(map(any, table.head)):
         raise InputError("the file is empty.")
@@ -155,7 +154,7 @@ def as_texts(frame: pd.DataFrame) -> pd.DataFrame:
     return frame.map(lambda value: "" if pd.isna(value) else as_text(value))
 
 
-def read_small_table(path: Path, options: ReadOptions, find_header: Callable[[list[list[str]]], int]) -> pd.DataFrame:
+def read_small_table(path: Path, options: TableOptions, find_header: Callable[[list[list[str]]], int]) -> pd.DataFrame:
     """Every cell as text, under the names in the header. Columns with neither a name nor a value are left out."""
     check_limit(path.stat().st_size, MAX_SMALL_TABLE_BYTES, "bytes", "Is this the right file?")
     table = open_table(path, options)
@@ -181,7 +180,7 @@ def check_distinct(names: list[str]) -> None:
         raise InputError(f"the column name {some(map(repr, repeated))} is repeated. Give each column its own.")
 
 
-def to_numbers(frame: pd.DataFrame, options: ReadOptions, remedy: str) -> pd.DataFrame:
+def to_numbers(frame: pd.DataFrame, options: TableOptions, remedy: str) -> pd.DataFrame:
     """Every column as numbers, with NaN for what is missing. The index holds the rows' numbers."""
     wordy = [name for name, dtype in frame.dtypes.items() if dtype.kind not in "biuf"]
     if not wordy:

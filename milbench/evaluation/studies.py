@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import product
+from typing import NamedTuple
 
 from milbench.data.catalogue import expand_suites
 from milbench.errors import InputError, unknown_name
-from milbench.report.ranking import Method
 
 NETWORKS = ("minet", "attention", "gated-attention", "dpminn")
 ROUTINGS = ("dpminn:routing=1", "dpminn:routing=2", "dpminn", "dpminn:routing=4", "dpminn:routing=5")
@@ -32,6 +32,14 @@ EARLIER_METHODS = (
 )
 
 
+class Figure(NamedTuple):
+    """The critical-difference diagram that a paper draws from a table."""
+
+    number: int
+    test: str
+    control: str | None = None
+
+
 @dataclass(frozen=True)
 class Experiment:
     paper: str
@@ -40,7 +48,7 @@ class Experiment:
     metric: str
     models: tuple[str, ...]
     suites: tuple[str, ...]
-    figure: tuple[int, Method] | None = None  # the critical-difference diagram that the paper draws from the table
+    figure: Figure | None = None
     against_best: bool = False  # only the first model and the best of the others are shown
 
     @property
@@ -52,7 +60,7 @@ def _yan(table: int, subject: str, models: tuple[str, ...], *suites: str) -> Exp
     return Experiment("yan2018", table, subject, "accuracy", models, suites)
 
 
-def _pevny(table: int, subject: str, models: tuple[str, ...], figure: tuple[int, Method] | None) -> Experiment:
+def _pevny(table: int, subject: str, models: tuple[str, ...], figure: Figure | None) -> Experiment:
     return Experiment("pevny2016", table, subject, "eer-min", models, ("pevny2016",), figure, against_best=not figure)
 
 
@@ -64,8 +72,8 @@ EXPERIMENTS = (
     _yan(6, "iterations of dynamic pooling; dpminn has 3", ROUTINGS, "classic"),
     _yan(7, "the loss; dpminn has the margin loss", LOSSES, "classic"),
     _pevny(1, "the network and the best earlier method", (EMBEDDED, *EARLIER_METHODS), None),
-    _pevny(2, "eight topologies", TOPOLOGIES, (3, Method())),
-    _pevny(3, "the earlier methods", (EMBEDDED, *EARLIER_METHODS), (2, Method("bonferroni-dunn", control=EMBEDDED))),
+    _pevny(2, "eight topologies", TOPOLOGIES, Figure(3, "nemenyi")),
+    _pevny(3, "the earlier methods", (EMBEDDED, *EARLIER_METHODS), Figure(2, "bonferroni-dunn", EMBEDDED)),
 )
 
 

@@ -1,0 +1,1 @@
+"""Finding, fingerprinting and adapting users' code."""

@@ -1,0 +1,1 @@
+"""What targets mean: one module per task."""
