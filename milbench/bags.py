@@ -16,14 +16,18 @@ SPARSE_DENSITY = 0.1
 # A memory-mapped matrix above this size is read a bag at a time, and never copied.
 STREAMED_BYTES = 2**28
 
+PER_BAG = ("labels", "ids", "groups", "patients")
+PER_INSTANCE = ("instance_labels", "coords", "slides")
+
 
 class Bags:
     """A sequence of bags. `bags[i]` is a dense 2-D array; `bags[indices]` is a `Bags`.
 
-    Bag i is rows `offsets[i]:offsets[i + 1]` of `instances`. `labels` (0 or 1), `ids` and `groups` have one entry
-    per bag; `instance_labels`, `coords` and `slides` have one per instance. Where a bag was merged from several files,
-    `slides` has each instance's place in `slide_names`. `class_names` is (negative, positive), and `notes` says how a
-    file was understood. All of these may be None.
+    Bag i is rows `offsets[i]:offsets[i + 1]` of `instances`. `labels`, `ids`, `groups` (what folds keep together)
+    and `patients` have one entry per bag; `instance_labels`, `coords` and `slides` have one per instance. Where a bag
+    was merged from several files, `slides` has each instance's place in `slide_names`. `class_names` is (negative,
+    positive), `known_labels` lists the distinct label texts that were read, `task` names the kind of target, and
+    `notes` says how a file was understood. All of these may be None.
     """
 
     def __init__(
@@ -41,6 +45,9 @@ class Bags:
         notes: Sequence[str] = (),
         slides: np.ndarray | None = None,
         slide_names: Sequence[str] | None = None,
+        patients: Any = None,
+        known_labels: Sequence[str] | None = None,
+        task: str | None = None,
     ) -> None:
         self._matrix = as_matrix(instances)
         self._convert: Callable[[Matrix], Matrix] | None = None
@@ -51,7 +58,8 @@ class Bags:
         self.labels: Any = None if labels is None else np.asarray(labels)
         self.ids: Any = None if ids is None else np.asarray(ids, dtype=str)
         self.groups: Any = None if groups is None else np.asarray(groups, dtype=str)
-        for name in ("labels", "ids", "groups"):
+        self.patients: Any = None if patients is None else np.asarray(patients, dtype=str)
+        for name in PER_BAG:
             if (values := getattr(self, name)) is not None and values.shape != self.sizes.shape:
                 raise ValueError(f"There are {len(self)} bags, but {name} has shape {values.shape}.")
         if self.sizes.min() < 1:
@@ -61,10 +69,12 @@ class Bags:
         self.class_names = None if class_names is None else list(class_names)
         self.instance_labels, self.coords, self.notes = instance_labels, coords, list(notes)
         self.slides, self.slide_names = slides, None if slide_names is None else list(slide_names)
+        self.known_labels = None if known_labels is None else list(known_labels)
+        self.task = task
 
     @classmethod
     def from_arrays(cls, arrays: Iterable[Any], labels: Any = None, ids: Any = None, **details: Any) -> Bags:
-        """Build from a 2-D array, sparse matrix or DataFrame a bag."""
+        """Build from a 2-D array, sparse matrix or DataFrame per bag."""
         arrays = list(arrays)
         if not arrays:
             raise ValueError("There are no bags.")
@@ -101,7 +111,7 @@ class Bags:
 
     @property
     def instances(self) -> Matrix:
-        """Every instance, a row each, bag after bag: float32, dense or CSR."""
+        """Every instance, one per row, bag after bag: float32, dense or CSR."""
         whole = self.n_instances == self._matrix.shape[0] and np.array_equal(self._starts, self.offsets[:-1])
         matrix = self._matrix if whole else self._matrix[_ranges(self._starts, self.sizes)]
         return self._convert(matrix) if self._convert else matrix
@@ -121,11 +131,11 @@ class Bags:
             bag = dense(self._matrix[self._starts[key] : self._starts[key] + self.sizes[key]])
             return dense(self._convert(bag)) if self._convert else bag
         subset = copy.copy(self)
-        for name in ("_starts", "sizes", "labels", "ids", "groups"):
+        for name in ("_starts", "sizes", *PER_BAG):
             if (values := getattr(self, name)) is not None:
                 setattr(subset, name, values[key])
         rows = _ranges(self.offsets[:-1][key], subset.sizes)
-        for name in ("instance_labels", "coords", "slides"):
+        for name in PER_INSTANCE:
             if (values := getattr(self, name)) is not None:
                 setattr(subset, name, values[rows])
         if not is_streamed(self):
@@ -144,7 +154,7 @@ def as_matrix(values: Any) -> Matrix:
     if not sparse.issparse(values) and not isinstance(values, np.memmap):
         values = np.asarray(values)
     if values.ndim != 2 or values.shape[1] == 0:
-        raise ValueError(f"expected a 2-D array with a row an instance, but its shape is {values.shape}.")
+        raise ValueError(f"expected a 2-D array with one row per instance, but its shape is {values.shape}.")
     if values.dtype.kind == "c":
         raise ValueError("complex numbers are not supported.")
     with np.errstate(over="ignore"):  # what overflows is refused later, where its place can be named
@@ -209,6 +219,7 @@ def anonymous(bags: Bags) -> Bags:
     """The instances and their coordinates, without anything that could tell a bag's class."""
     result = copy.copy(bags)
     result.labels = result.ids = result.groups = result.instance_labels = result.slides = result.slide_names = None
+    result.patients = result.known_labels = None
     result.notes = []
     return result
 

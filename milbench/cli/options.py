@@ -40,9 +40,23 @@ class DataAccess(NamedTuple):
 
 
 def _data_access(
+    labels: Annotated[
+        list[str] | None,
+        Option(metavar="FILE", help="The sheet of a folder's labels. Repeat it to join sheets. Default: labels.csv."),
+    ] = None,
+    sheet: Annotated[str | None, Option(metavar="NAME", help="The sheet to read in an Excel workbook.")] = None,
     bag_column: Annotated[str | None, Option(help="The column of bag ids.")] = None,
     label_column: Annotated[str | None, Option(help="The column of labels.")] = None,
-    group_column: Annotated[str | None, Option(help="Bags that share a value here stay in one fold.")] = None,
+    group_column: Annotated[
+        str | None,
+        Option(help="Bags that share a value here stay in one fold. Default: the patient column; none turns it off."),
+    ] = None,
+    merge_by: Annotated[
+        str | None, Option(metavar="COLUMN", help="Make one bag of the slides that share a value here.")
+    ] = None,
+    skip_missing: Annotated[
+        bool, Option("--skip-missing", help="Leave out listed slides that have no file or no label.")
+    ] = False,
     ignore_column: Annotated[
         list[str] | None, Option(metavar="COLUMN", help="A column that is no feature. Repeatable.")
     ] = None,
@@ -59,6 +73,10 @@ def _data_access(
     from milbench.data.sources import Sources
 
     options = ReadOptions(
+        label_files=tuple(labels or ()),
+        sheet=sheet,
+        merge_by=merge_by,
+        skip_missing=skip_missing,
         bag_column=bag_column,
         label_column=label_column,
         group_column=group_column,

@@ -71,10 +71,22 @@ def open_dataset(data: Any, options: ReadOptions, sources: Sources, labels: Any 
     return Dataset(name, bags, source, name, Path(bags.instances.filename) if is_streamed(bags) else None)
 
 
+def sheet_paths(labels: Any) -> tuple[str, ...]:
+    if labels is None:
+        return ()
+    paths = labels if isinstance(labels, list | tuple) else [labels]
+    if not all(isinstance(path, str | os.PathLike) for path in paths):
+        raise InputError("For data in a folder, `labels` is the path of a sheet, or a list of such paths.")
+    return tuple(map(os.fspath, paths))
+
+
 def load(
     data: Any,
     *,
     labels: Any = None,
+    sheet: str | None = None,
+    merge_by: str | None = None,
+    skip_missing: bool = False,
     bag_column: str | None = None,
     label_column: str | None = None,
     group_column: str | None = None,
@@ -87,13 +99,19 @@ def load(
     cache: str | Path | None = None,
     mirror: str | Path | None = None,
 ) -> Bags:
-    """Bags from a catalogue name, a path, a DataFrame with a row an instance, or a list of matrices with `labels`.
+    """Bags from a catalogue name, a path, a DataFrame with one row per instance, or a list of matrices.
 
+    For a list of matrices, `labels` has one label per bag; for a folder, it is the path of a sheet, or a list of them.
     The options are those of the command line. `allow_missing` keeps missing values, for a model with impute="median".
     """
     ignored = (ignore_columns,) if isinstance(ignore_columns, str) else tuple(map(str, ignore_columns))
     positive = None if positive is None else str(positive)
+    label_files = sheet_paths(labels) if is_path(data) else ()
     options = ReadOptions(
+        label_files=label_files,
+        sheet=sheet,
+        merge_by=merge_by,
+        skip_missing=skip_missing,
         bag_column=bag_column,
         label_column=label_column,
         group_column=group_column,

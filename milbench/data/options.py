@@ -24,3 +24,4 @@ class ReadOptions(TableOptions):
     # What a trained model knows: its features are never taken for labels, and its classes keep their meaning.
     known_features: tuple[str, ...] = ()
     known_classes: tuple[str, ...] = ()
+    known_labels: tuple[str, ...] = ()
