@@ -6,19 +6,19 @@ from typing import Any
 
 import pandas as pd
 
-from milbench.bags import Bags, as_bags
+from milbench.bags import Bags
 from milbench.data.options import MAX_FILE_BYTES, ReadOptions
 from milbench.data.readers.arff import read_arff
 from milbench.data.readers.folder import read_folder
 from milbench.data.readers.matlab import read_matlab
-from milbench.data.readers.rows import Rows, assemble, rows_of_bags, without_ignored
+from milbench.data.readers.objects import read_bags
 from milbench.data.readers.table import read_frame, read_parquet, read_table
 from milbench.data.readers.three_files import is_three_files, read_three_files
 from milbench.errors import InputError, check_limit, unknown_name
 from milbench.locations import cache_folder
 from milbench.tables.delimited import reading
 
-_BY_SUFFIX: dict[str, Callable[[Path, ReadOptions], Rows]] = {
+_BY_SUFFIX: dict[str, Callable[[Path, ReadOptions], Bags]] = {
     **dict.fromkeys((".csv", ".tsv", ".tab", ".txt", ".data", ".xlsx"), read_table),
     ".parquet": read_parquet,
     ".arff": read_arff,
@@ -47,7 +47,7 @@ def read_path(path: Path, options: ReadOptions, cache: Path | None = None) -> Ba
             raise InputError(
                 f"unknown kind of file. Use one of {', '.join(_BY_SUFFIX)}, or a folder with a file a bag."
             )
-        return assemble(reader(path, options), options)
+        return reader(path, options)
 
 
 def read_object(data: Any, labels: Any, options: ReadOptions) -> Bags:
@@ -56,12 +56,5 @@ def read_object(data: Any, labels: Any, options: ReadOptions) -> Bags:
         if isinstance(data, pd.DataFrame):
             if labels is not None:
                 raise InputError("a DataFrame carries its labels in a column; leave out `labels`.")
-            return assemble(read_frame(data, options), options)
-        given = as_bags(data)
-        if labels is None and given.labels is None and options.need_labels:
-            raise InputError("it has no labels. Pass milbench.load(bags, labels=...).")
-        bags = assemble(
-            without_ignored(rows_of_bags(given, given.labels if labels is None else labels), options), options
-        )
-        bags.coords = given.coords
-        return bags
+            return read_frame(data, options)
+        return read_bags(data, labels, options)

@@ -7,6 +7,11 @@ from milbench.errors import InputError, some
 
 BAG_NAMES = ("bag", "bagid", "bagids", "bagname")
 LABEL_NAMES = ("label", "labels", "baglabel", "class", "y")
+PATIENT_NAMES = frozenset(
+    person + ending
+    for person in ("patient", "case", "subject", "participant", "donor", "bcrpatient")
+    for ending in ("", "id", "ids", "name", "no", "nr", "num", "number", "code", "barcode", "submitterid")
+) | {"patients", "subjects", "personid", "individualid", "patid", "subjid", "usubjid", "mrn"}
 SUMMARY_NAMES = ("total", "totals", "grandtotal", "overall", "sum", "mean", "median", "average", "avg")
 
 

@@ -1,6 +1,7 @@
 """Tables as people save them: any common separator, decimal commas, titles and empty rows."""
 
 import csv
+import io
 import re
 import warnings
 import zipfile
@@ -49,6 +50,12 @@ def parsing(kind: str) -> Iterator[None]:
         raise InputError(f"this is not a readable {kind} ({describe(error)[:160]}). Save it again.") from error
 
 
+def refuse_lfs_pointer(path: Path) -> None:
+    """A clone made without Git LFS has a few lines of text in place of each large file."""
+    if path.is_file() and path.stat().st_size < 1024 and path.read_bytes().startswith(b"version https://git-lfs."):
+        raise InputError("this is a Git LFS pointer, not the data. Fetch the file with `git lfs pull`.")
+
+
 def text_encoding(options: TableOptions) -> str:
     name = options.encoding or "utf-8"
     try:
@@ -62,12 +69,26 @@ def is_number(cell: str) -> bool:
     return NUMBER.fullmatch(cell) is not None
 
 
+def _unzipped(path: Path) -> bytes:
+    """The archive's one file, in memory: its name is never used as a path."""
+    with parsing("zip archive"), zipfile.ZipFile(path) as archive:
+        members = [member for member in archive.infolist() if not member.is_dir()]
+        # macOS adds hidden files of its own to an archive.
+        members = [member for member in members if not Path(member.filename).name.startswith(".")]
+        if len(members) != 1:
+            raise InputError(f"the archive holds {len(members)} files. Unpack it, and name the table itself.")
+        check_limit(members[0].file_size, MAX_SMALL_TABLE_BYTES, "bytes unpacked", "Is this the right file?")
+        with archive.open(members[0]) as file:
+            return file.read(members[0].file_size)
+
+
 class TextTable:
     """`head` has the first rows as stripped text, empty ones included; `body` reads the rest at pandas' speed."""
 
     def __init__(self, path: Path, options: TableOptions) -> None:
         self.path, self.encoding = path, text_encoding(options)
-        with path.open(encoding=self.encoding, newline="") as file:
+        self.unpacked = _unzipped(path) if path.suffix.lower() == ".zip" else None
+        with self._open() as file:
             lines = list(islice(iter(lambda: file.readline(LONGEST_LINE), ""), SAMPLE_ROWS))
         if any("\0" in line for line in lines):
             raise InputError("this is not text, or it needs --encoding utf-16.")
@@ -78,6 +99,13 @@ class TextTable:
             self.head = [[cell.strip() for cell in row] for row in self._split(lines)]
         check_limit(max(map(len, self.head), default=0), MAX_FEATURES + 10, "columns", "Reduce the features first.")
         self.commas: bool = self.separator != "," and options.decimal != "."
+
+    def _source(self) -> Path | io.BytesIO:
+        return self.path if self.unpacked is None else io.BytesIO(self.unpacked)
+
+    def _open(self) -> io.TextIOWrapper:
+        source = self._source()
+        return io.TextIOWrapper(source.open("rb") if isinstance(source, Path) else source, self.encoding, newline="")
 
     def _split(self, lines: Any) -> Iterator[list[str]]:
         return csv.reader(lines, delimiter=self.separator, skipinitialspace=True)
@@ -93,7 +121,7 @@ class TextTable:
             warnings.simplefilter("error", pd.errors.ParserWarning)
             try:
                 frame = pd.read_csv(
-                    self.path,
+                    self._source(),
                     sep=self.separator,
                     encoding=self.encoding,
                     decimal="," if commas else ".",
@@ -115,7 +143,7 @@ class TextTable:
         return _without_empty_rows(frame)
 
     def first_short_row(self, start: int, width: int) -> int | None:
-        with self.path.open(encoding=self.encoding, newline="") as file:
+        with self._open() as file:
             rows = islice(enumerate(self._split(file), 1), start, None)
             return next((number for number, row in rows if len(row) < width and "".join(row).strip()), None)
 
@@ -144,6 +172,7 @@ class Workbook:
 
 
 def open_table(path: Path, options: TableOptions) -> TextTable | Workbook:
+    refuse_lfs_pointer(path)
     table = (Workbook if path.suffix.lower() == ".xlsx" else TextTable)(path, options)
     if not any(map(any, table.head)):
         raise InputError("the file is empty.")

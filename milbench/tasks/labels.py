@@ -6,9 +6,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from milbench.errors import InputError, some
+from milbench.text import MISSING
 
 # (negative, positive)
 KNOWN_PAIRS = [("0", "1"), ("-1", "1"), ("1", "2"), ("false", "true"), ("no", "yes"), ("negative", "positive")]
+
+
+class UnknownLabels(InputError):
+    """The labels are not those on which the model was trained."""
 
 
 def canonical(label: object) -> str:
@@ -22,29 +27,59 @@ def known_positive(classes: set[str]) -> str | None:
     return next((pair[1] for pair in KNOWN_PAIRS if classes == set(pair)), None)
 
 
+def missing_labels(values: Sequence[str], classes: Sequence[str]) -> np.ndarray:
+    """Whether each of these distinct labels stands for no label, given some that are known to be classes."""
+    spelt = [canonical(value) for value in values]
+    missing = MISSING - {canonical(name) for name in classes if name}
+    # Beside words such as Mild and Severe, None is a finding. Beside 0 and 1, it is a gap that Python wrote.
+    codes = {label for pair in KNOWN_PAIRS for label in pair}
+    if any(label not in MISSING | codes and not re.fullmatch(r"[+-]?[\d.,]+", label) for label in spelt):
+        missing -= {"none"}
+    return np.array([label in missing for label in spelt], bool)
+
+
 def choose_positive(
-    values: Sequence[str], given: str | None, known_classes: Sequence[str]
+    values: Sequence[str], given: str | None, known_classes: Sequence[str] = (), known_labels: Sequence[str] = ()
 ) -> tuple[np.ndarray, list[str]]:
-    """Whether each of these distinct labels is positive, and the (negative, positive) names in the user's spelling."""
+    """Whether each of these distinct labels is positive, and the (negative, positive) names in the user's spelling.
+
+    A trained model has `known_classes`, and `known_labels` are all the labels that were merged into those two.
+    """
     spelling = {canonical(value): re.sub(r"^([+-]?\d+)[.,]0*$", r"\1", value.strip()) for value in reversed(values)}
-    found, known = set(spelling), [canonical(name) for name in known_classes]
-    if given is not None:
-        positive: str | None = canonical(given)
-        if positive not in found and not known:
-            raise InputError(f"No bag has the label {given!r}. The labels are {some(sorted(spelling.values()))}.")
-    elif known and (found <= set(known) or (known[0] == f"not {known[1]}" and not known_positive(found))):
-        positive = known[1]
-    elif not known or known_positive(set(known)) == known[1]:
-        positive = known_positive(found)
+    found, listed = set(spelling), some(sorted(spelling.values()))
+    if known_classes:
+        positive: str | None = _positive_for_model(spelling, given, known_classes, known_labels)
     else:
-        positive = None
-    if len(found) == 1 and not (known and positive):
-        raise InputError(f"Every bag has the label {values[0]!r}. Two classes are needed.")
+        positive = known_positive(found) if given is None else canonical(given)
+        if given is not None and positive not in found:
+            raise InputError(f"No bag has the label {given!r}. The labels are {listed}.")
+        if len(found) == 1:
+            raise InputError(f"Every bag has the label {values[0]!r}. Two classes are needed.")
     if positive is None:
-        raise InputError(
-            f"The labels are {some(sorted(spelling.values()))}. Say which is positive with --positive CLASS"
-            + ("; the others are then negative." if len(found) > 2 else ".")
-        )
+        ending = "; the others are then negative." if len(found) > 2 else "."
+        raise InputError(f"The labels are {listed}. Say which is positive with --positive CLASS{ending}")
     name, others = spelling.get(positive, positive), [spelling[other] for other in found - {positive}]
     is_positive = np.array([canonical(value) == positive for value in values])
     return is_positive, [others[0] if len(others) == 1 else f"not {name}", name]
+
+
+def _positive_for_model(
+    spelling: dict[str, str], given: str | None, classes: Sequence[str], labels: Sequence[str]
+) -> str:
+    found, (negative, positive) = set(spelling), map(canonical, classes)
+    if given is not None and canonical(given) != positive:  # the user says how this data spells the positive class
+        if canonical(given) not in found:
+            raise UnknownLabels(f"No bag has the label {given!r}. The labels are {some(sorted(spelling.values()))}.")
+        return canonical(given)
+    unknown = found - {negative, positive, *map(canonical, labels)}
+    # A model that doesn't list the labels behind "not X" takes any for negative, if X shows the spelling to be its own.
+    if not unknown or (not labels and negative == f"not {positive}" and positive in found):
+        return positive
+    # No and yes mean what 0 and 1 do, but 1 and 2 don't: the label 1 would change sides.
+    usual = known_positive(found) if known_positive({negative, positive}) == positive else None
+    if usual and usual != negative and positive not in found - {usual}:
+        return usual
+    raise UnknownLabels(
+        f"The model doesn't know the label {some(sorted(repr(spelling[label]) for label in unknown), 10)}; its own are "
+        f"{some(map(repr, labels or classes), 10)}. Use its spelling, or name the positive one with --positive."
+    )

@@ -124,7 +124,7 @@ REFUSED = {
     "normal, tumour. Say which is positive": "bag,y,u\na,tumour,1\nb,normal,2\n",
     "0, 1, 2. Say which": "bag,y,u\na,0,1\nb,1,2\nc,2,2\n",
     "Every bag has the label": "bag,y,u\na,1,1\nb,1,2\n",
-    "'label', 'y' could each be meant.*--label-column": CLEAN.replace("u,v", "x,y"),
+    "'label', 'y' could each be meant.*--label-column": CLEAN.replace("u,v", "u,y"),
     "no bag column.*--bag-column": CLEAN.replace("bag", "slide"),
     "'1,250' is ambiguous.*--decimal": "bag;y;u\na;1;1,250\nb;0;2,500\n",
     "'1.250' is ambiguous": "bag;y;u\na;1;1.250\nb;0;2,5\n",

@@ -10,10 +10,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from milbench.bags import Bags
 from milbench.data.options import ReadOptions
-from milbench.data.readers.rows import Rows, kept_columns
+from milbench.data.readers.rows import bags_from_rows, kept_columns
 from milbench.errors import InputError
-from milbench.tables.delimited import check_distinct, text_encoding, to_numbers
+from milbench.tables.delimited import check_distinct, refuse_lfs_pointer, text_encoding, to_numbers
 
 _QUOTED = r"""'(?:[^'\\]++|\\.)*+'|"(?:[^"\\]++|\\.)*+\""""
 _ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|\S+)\s+(.*)", re.IGNORECASE)
@@ -21,7 +22,8 @@ _FIELD = rf"""\s*({_QUOTED}|[^,'"]*?)\s*"""
 _BAG = re.compile(rf"{_FIELD},\s*({_QUOTED}|\?)\s*,{_FIELD}(,\s*\{{[^}}]*\}})?\s*(?:%.*)?")
 
 
-def read_arff(path: Path, options: ReadOptions) -> Rows:
+def read_arff(path: Path, options: ReadOptions) -> Bags:
+    refuse_lfs_pointer(path)
     numbered = enumerate(map(str.strip, path.read_text(text_encoding(options)).split("\n")), 1)
     lines = ((number, line) for number, line in numbered if line and not line.startswith("%"))
     outer: list[str] = []
@@ -64,21 +66,25 @@ def read_arff(path: Path, options: ReadOptions) -> Rows:
     if not records:
         raise InputError("there are no bags after @data.")
     numbers, ids, labels = zip(*records, strict=True)
-    rows = Rows(np.array(cells, object), ids, None if set(labels) == {"?"} else labels, feature_names=names)
-    rows.notes += ["The file gives its bags weights, which are not used."] * weighted
-    rows.place = lambda row: f"Row {numbers[row]} (bag {ids[row]})"
-    if options.ignore_columns:
-        kept = kept_columns(len(names), names, options)
-        rows.instances, rows.feature_names = rows.instances[:, kept], [names[index] for index in kept]
+    kept = kept_columns(len(names), names, options)
+    values, names = np.array(cells, object)[:, kept], [names[index] for index in kept]
     try:
-        rows.instances = rows.instances.astype(np.float64)
+        values = values.astype(np.float64)
     except ValueError:  # missing or wordy values: the slow way names them
         index = [
             f"{number}, instance {place + 1 - bisect_left(numbers, number)}" for place, number in enumerate(numbers)
         ]
-        frame = pd.DataFrame(rows.instances, index, rows.feature_names)
-        rows.instances = to_numbers(frame, options, "Make it numeric, or use --ignore-column.").to_numpy(np.float64)
-    return rows
+        values = to_numbers(pd.DataFrame(values, index, names), options, "Make it numeric, or use --ignore-column.")
+    notes = ["The file gives its bags weights, which are not used."] if weighted else []
+    return bags_from_rows(
+        values,
+        ids,
+        labels,
+        options,
+        place=lambda row: f"Row {numbers[row]} (bag {ids[row]})",
+        feature_names=names,
+        notes=notes,
+    )
 
 
 def _unquote(text: str) -> str:

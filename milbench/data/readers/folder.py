@@ -13,10 +13,11 @@ from milbench import bags as bags_module
 from milbench.bags import Bags, as_matrix, compact, offsets_of
 from milbench.data.bagfile import cached, write_arrays
 from milbench.data.options import MAX_FILE_BYTES, ReadOptions
-from milbench.data.readers.rows import Rows, check_values, kept_columns, label_bags
+from milbench.data.readers.rows import check_values, kept_columns
+from milbench.data.targets import read_targets
 from milbench.errors import InputError, check_limit, some
 from milbench.files import find_file
-from milbench.tables.columns import BAG_NAMES, LABEL_NAMES, find_column, header_row, plain
+from milbench.tables.columns import BAG_NAMES, find_column, header_row, plain
 from milbench.tables.delimited import parsing, read_small_table, reading
 
 # Tried in this order: CLAM's tables have both a case_id and a slide_id.
@@ -109,8 +110,6 @@ def _read_labels(folder: Path, files: dict[str, Path], options: ReadOptions) -> 
         candidates = (find_column(names, options.bag_column, usual, "--bag-column") for usual in _ID_NAMES)
         if (bag := next((index for index in candidates if index is not None), None)) is None:
             raise InputError(f"no bag column was found among {some(names, 8)}. Add a header, or use --bag-column.")
-        label = find_column(names, options.label_column, LABEL_NAMES, "--label-column")
-        group = find_column(names, options.group_column, (), "--group-column")
         stems = {path.name: stem for stem, path in files.items()}
         ids = table.iloc[:, bag].map(lambda name: name if name in files else stems.get(name, name))
         if ids.duplicated().any():
@@ -121,9 +120,7 @@ def _read_labels(folder: Path, files: dict[str, Path], options: ReadOptions) -> 
                 f"Listed without a file: {some(sorted(unmatched - set(files))) or 'none'}. "
                 f"Files not listed: {some(sorted(unmatched & set(files))) or 'none'}. Add or remove them."
             )
-        labels, groups = (None if index is None else table.iloc[:, index] for index in (label, group))
-        rows = Rows(None, ids, labels, groups, place=lambda row: f"Row {table.index[row]}")
-        return list(ids), label_bags(rows, np.arange(len(ids)), len(ids), options)
+        return list(ids), read_targets(table, np.arange(len(ids)), options, lambda row: f"Row {table.index[row]}")
 
 
 def _arrays(paths: list[Path], options: ReadOptions) -> Iterator[tuple[str, np.ndarray]]:

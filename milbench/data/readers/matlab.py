@@ -4,17 +4,19 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import io
 
-from milbench.bags import Bags, dense
+from milbench.bags import Bags, dense, offsets_of, stack
 from milbench.data.options import ReadOptions
-from milbench.data.readers.rows import Rows, rows_of_bags, without_ignored
+from milbench.data.readers.rows import bags_from_rows, without_ignored
 from milbench.errors import InputError, some
 from milbench.tables.columns import BAG_NAMES, LABEL_NAMES, plain
-from milbench.tables.delimited import parsing
+from milbench.tables.delimited import parsing, refuse_lfs_pointer
 
 
-def read_matlab(path: Path, options: ReadOptions) -> Rows:
+def read_matlab(path: Path, options: ReadOptions) -> Bags:
+    refuse_lfs_pointer(path)
     with parsing("MATLAB file"):
         with path.open("rb") as file:
             start = file.read(10)
@@ -28,19 +30,19 @@ def read_matlab(path: Path, options: ReadOptions) -> Rows:
             next((named[name] for name in names if name in named), None) for names in (LABEL_NAMES, BAG_NAMES)
         )
         if len(objects) + len(cells) > 1:
-            raise InputError(f"several variables hold bags, among {some(variables)}. Save one dataset a file.")
+            raise InputError(f"several variables hold bags, among {some(variables)}. Save one dataset per file.")
         if objects:
-            rows = _read_prtools(objects[0][0, 0])
+            instances, ids, labels = _read_prtools(objects[0][0, 0])
         elif "features" in named and ids is not None and not cells:
-            rows = Rows(named["features"], _vector(ids), None if labels is None else _vector(labels))
+            instances, ids, labels = named["features"], _vector(ids), None if labels is None else _vector(labels)
         elif not cells:
             raise InputError(
                 f"the variables are {some(variables) or 'none'}. Expected a PRTools dataset; features, bag_ids and "
-                "labels; or a cell array with a row a bag."
+                "labels; or a cell array with one row per bag."
             )
     if cells:
-        rows = _read_cells(cells[0], labels, ids, options.layout == "mat-cell")
-    return without_ignored(rows, options)
+        return _read_cells(cells[0], labels, ids, options)
+    return bags_from_rows(without_ignored(instances, options), ids, labels, options)
 
 
 def _vector(value: Any) -> np.ndarray:
@@ -58,7 +60,7 @@ def _is_cell_of_bags(value: Any) -> bool:
     return is_cell and any(cell.dtype.kind in "biuf" and np.prod(cell.shape) > 1 for cell in value.ravel())
 
 
-def _read_prtools(dataset: Any) -> Rows:
+def _read_prtools(dataset: Any) -> tuple[Any, np.ndarray, np.ndarray | None]:
     if "milbag" not in (dataset["ident"].dtype.names or ()):
         raise InputError("the PRTools dataset has no bag ids in ident.milbag. Make it with the MIL toolbox's genmil.")
     classes = dataset["lablist"]
@@ -66,24 +68,45 @@ def _read_prtools(dataset: Any) -> Rows:
     classes = classes[0, 0] if classes.dtype == object and classes.shape[1:] == (4,) else classes
     numbers = _vector(dataset["nlab"]).astype(int)  # from 1; 0 is no label
     labels = np.array(["", *_vector(classes)], object)[numbers] if numbers.any() else None
-    return Rows(dataset["data"], _vector(dataset["ident"][0, 0]["milbag"]), labels)
+    return dataset["data"], _vector(dataset["ident"][0, 0]["milbag"]), labels
 
 
-def _read_cells(cells: np.ndarray, labels: Any, ids: Any, instance_labels_last: bool) -> Rows:
+def _read_cells(cells: np.ndarray, labels: Any, ids: Any, options: ReadOptions) -> Bags:
     if labels is None and cells.shape[1] == 2:
         matrices, labels = cells[:, 0], cells[:, 1]
     elif 1 in cells.shape:
         matrices = cells.ravel()
     else:
         raise InputError(
-            f"the cell array is {cells.shape[0]} by {cells.shape[1]}. Give it a row a bag: matrix, then label."
+            f"the cell array is {cells.shape[0]} by {cells.shape[1]}. Give it one row per bag: matrix, then label."
         )
     names = np.arange(1, len(matrices) + 1) if ids is None else _vector(ids)
-    if empty := [name for name, matrix in zip(names, matrices, strict=True) if matrix.shape[0] == 0]:
-        raise InputError(f"Bag {empty[0]} is empty. Remove it.")
-    rows = rows_of_bags(Bags.from_arrays(matrices, ids=names), None if labels is None else _vector(labels))
-    if instance_labels_last:
-        rows.instance_labels = (dense(rows.instances[:, [-1]])[:, 0] > 0).astype(np.int64)
-        rows.instances = rows.instances[:, :-1]
-        rows.notes.append("The last column is taken for the instances' labels, and left out.")
-    return rows
+    labels = None if labels is None else _vector(labels)
+    if len(names) != len(matrices) or (labels is not None and len(labels) != len(matrices)):
+        raise InputError(f"There are {len(matrices)} bags, but not as many ids or labels. Give one per bag.")
+    if (repeated := pd.Index(names).duplicated()).any():
+        raise InputError(f"Two bags have the id {names[repeated.argmax()]}. Give each its own.")
+    for name, matrix in zip(names, matrices, strict=True):
+        if matrix.shape[0] == 0:
+            raise InputError(f"Bag {name} is empty. Remove it.")
+        if matrix.ndim != 2 or matrix.dtype.kind not in "biuf":
+            raise InputError(f"Bag {name} is not a matrix of real numbers. Give it one row per instance.")
+        if matrix.shape[1] != (width := matrices[0].shape[1]):
+            raise InputError(
+                f"Bag {name} has {matrix.shape[1]} features, the first bag {width}. Give all the same width."
+            )
+    sizes = [matrix.shape[0] for matrix in matrices]
+    instances, owners, offsets = stack(list(matrices)), np.repeat(np.arange(len(sizes)), sizes), offsets_of(sizes)
+    instance_labels, notes = None, []
+    if options.layout == "mat-cell":
+        instances, instance_labels = instances[:, :-1], (dense(instances[:, [-1]])[:, 0] > 0).astype(np.int64)
+        notes.append("The last column is taken for the instances' labels, and left out.")
+    return bags_from_rows(
+        without_ignored(instances, options),
+        names[owners],
+        None if labels is None else labels[owners],
+        options,
+        place=lambda row: f"Bag {names[owners[row]]}, instance {row - offsets[owners[row]] + 1}",
+        instance_labels=instance_labels,
+        notes=notes,
+    )

@@ -1,7 +1,6 @@
-"""From a row an instance to bags. Every reader's result passes through here."""
+"""From one row per instance to bags, with the checks that every reader makes on the values."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,42 +8,21 @@ import pandas as pd
 from scipy import sparse
 
 from milbench.bags import Bags, Matrix, as_matrix, compact, offsets_of, stored_values
+from milbench.data.identifiers import Place, identify, per_bag
 from milbench.data.options import MAX_BAGS, ReadOptions
+from milbench.data.targets import has_no_label, is_ungrouped, read_labels, read_targets, target_columns
 from milbench.errors import InputError, check_limit, some
+from milbench.tables.columns import find_column
 from milbench.tables.options import MAX_FEATURES
-from milbench.tasks.labels import choose_positive
-from milbench.text import MISSING, as_text
 
 
-@dataclass
-class Rows:
-    """`bags`, `labels` and `groups` have an entry an instance."""
-
-    instances: Matrix
-    bags: Any
-    labels: Any = None
-    groups: Any = None
-    feature_names: list[str] | None = None
-    instance_labels: np.ndarray | None = None
-    place: Callable[[int], str] = lambda row: f"Instance {row + 1}"
-    notes: list[str] = field(default_factory=list)
+def check_width(features: int) -> None:
+    check_limit(features, MAX_FEATURES, "features", "Reduce them first.")
 
 
-def factorize(
-    values: Any, what: str, place: Callable[[int], str], missing: Any = ("",)
-) -> tuple[np.ndarray, list[str]]:
-    """Codes and distinct texts, in order of appearance. Texts are compared as they stand: 007 is not 7."""
-    codes, distinct = pd.factorize(values if isinstance(values, pd.Series) else pd.Series(values))
-    merged, texts = pd.factorize(np.array([as_text(value) for value in distinct], dtype=object))
-    absent = np.append(np.array([text.casefold() in missing for text in texts], bool)[merged], True)[codes]
-    if absent.any():
-        raise InputError(f"{place(int(absent.argmax()))} has no {what}. Fill it in, or remove it.")
-    return merged[codes], list(texts)
-
-
-def check_values(matrix: Matrix, options: ReadOptions, place: Callable[[int], str], names: list[str] | None) -> int:
+def check_values(matrix: Matrix, options: ReadOptions, place: Place, names: list[str] | None) -> int:
     """Refuse what is not a finite float32, by row and column. Returns the number of missing values let through."""
-    check_limit(matrix.shape[1], MAX_FEATURES, "features", "Reduce them first.")
+    check_width(matrix.shape[1])
     values = stored_values(matrix)
     if np.isfinite(values).all():
         return 0
@@ -62,6 +40,34 @@ def check_values(matrix: Matrix, options: ReadOptions, place: Callable[[int], st
     raise InputError(f"{where}: the value is infinite or beyond float32 (3.4e38). Replace it, or rescale the column.")
 
 
+def missing_notes(count: int) -> list[str]:
+    return [f"{count:,} values are missing; each fit fills them from its training bags."] if count else []
+
+
+def precision_notes(exact: Any, rounded: Matrix, names: list[str] | None) -> list[str]:
+    """A warning for the columns of a DataFrame or matrix whose different values float32 cannot tell apart."""
+    if sparse.issparse(rounded) or getattr(exact, "dtype", None) == np.float32:
+        return []
+    low, high = np.fmin.reduce(rounded).astype(np.float64), np.fmax.reduce(rounded).astype(np.float64)
+    size = np.maximum(np.abs(low), np.abs(high))
+    narrow = high - low < 1000 * np.spacing(size.astype(np.float32))
+    collapsed = []
+    for column in np.flatnonzero(narrow | (size > 2**24)):
+        values = exact.iloc[:, column].dropna().to_numpy() if isinstance(exact, pd.DataFrame) else exact[:, column]
+        values = np.unique(values[values == values])
+        # Differences in the last digits of a float64 are noise, and a wide column loses a few values by chance.
+        is_noise = values.dtype.kind == "f" and len(values) and np.ptp(values) <= 1e-14 * size[column]
+        share = len(np.unique(values.astype(np.float32))) / max(len(values), 1)
+        if not is_noise and 0 < share < (1 if narrow[column] else 0.9):
+            collapsed.append(repr(names[column]) if names else column + 1)
+    if not collapsed:
+        return []
+    return [
+        f"Warning: different values of column {some(collapsed)} become equal in float32, which keeps 7 digits. "
+        "Subtract a constant from the column, or rescale it."
+    ]
+
+
 def kept_columns(count: int, names: list[str] | None, options: ReadOptions) -> list[int]:
     """The features left after --ignore-column, which counts from 1 where they have no names."""
     known = [name.casefold() for name in names] if names else [str(number + 1) for number in range(count)]
@@ -73,69 +79,99 @@ def kept_columns(count: int, names: list[str] | None, options: ReadOptions) -> l
     return [index for index, name in enumerate(known) if name not in ignored]
 
 
-def label_bags(rows: Rows, codes: np.ndarray, count: int, options: ReadOptions) -> dict[str, Any]:
-    """The `labels`, `groups`, `class_names` and `notes` of the bags, given each row's bag."""
-    check_limit(count, MAX_BAGS, "bags", "Take a sample.")
-    details: dict[str, Any] = {"notes": list(rows.notes)}
-    if rows.labels is not None:
-        label_codes, texts = factorize(rows.labels, "label", rows.place, MISSING)
-        is_positive, (negative, positive) = choose_positive(texts, options.positive, options.known_classes)
-        positives = np.bincount(codes, is_positive[label_codes], count)
-        details |= {"labels": (positives > 0).astype(np.int64), "class_names": [negative, positive]}
-        details["notes"].append(f"The label {positive!r} is taken as positive, and {negative!r} as negative.")
-        if mixed := int(((positives > 0) & (positives < np.bincount(codes))).sum()):
-            details["notes"].append(f"Labels differ within {mixed} bags; a bag is positive if any of its instances is.")
-    elif options.need_labels:
-        raise InputError("No labels were found. Name their column with --label-column.")
-    if rows.groups is not None:
-        group_codes, names = factorize(rows.groups, "group", rows.place)
-        of_bag = np.empty(count, int)
-        of_bag[codes] = group_codes
-        if (torn := of_bag[codes] != group_codes).any():
-            raise InputError(f"{rows.place(int(torn.argmax()))}: its bag is in two groups. Give each bag one.")
-        details["groups"] = np.array(names)[of_bag]
-    elif options.group_column:
-        raise InputError("--group-column needs a table with a header, or a folder's labels.csv.")
-    return details
+def without_ignored(matrix: Any, options: ReadOptions) -> Any:
+    """For features that have no names."""
+    if not options.ignore_columns:
+        return matrix
+    matrix = sparse.csr_array(matrix) if sparse.issparse(matrix) else np.asarray(matrix)
+    return matrix[:, kept_columns(matrix.shape[1], None, options)]
 
 
-def assemble(rows: Rows, options: ReadOptions) -> Bags:
-    if rows.instances.shape[0] == 0 or rows.instances.shape[1] == 0:
+def refuse_column_options(options: ReadOptions) -> None:
+    """For formats that have no column to group or merge by."""
+    if options.merge_by or (options.group_column and not is_ungrouped(options)):
+        flag = "--merge-by" if options.merge_by else "--group-column"
+        raise InputError(f"{flag} needs a table with a header, or a folder's sheet of labels.")
+
+
+def bags_from_rows(
+    instances: Any,
+    ids: Any,
+    targets: Any,
+    options: ReadOptions,
+    *,
+    place: Place = lambda row: f"Instance {row + 1}",
+    feature_names: list[str] | None = None,
+    instance_labels: np.ndarray | None = None,
+    notes: Sequence[str] = (),
+) -> Bags:
+    """Every argument has one row per instance. `targets` is a DataFrame of named columns, the labels alone, or None."""
+    if 0 in instances.shape:
         raise InputError("There are no instances, or no feature columns.")
-    matrix, instance_labels = as_matrix(rows.instances), rows.instance_labels
-    if len(rows.bags) != matrix.shape[0] or (rows.labels is not None and len(rows.labels) != len(rows.bags)):
-        raise InputError(f"There are {matrix.shape[0]} instances, but not as many bag ids or labels. Give one of each.")
-    missing = check_values(matrix, options, rows.place, rows.feature_names)
-    codes, ids = factorize(rows.bags, "bag id", rows.place)
-    details = label_bags(rows, codes, len(ids), options)
-    if missing:
-        details["notes"].append(f"{missing:,} values are missing; each fit fills them from its training bags.")
-    if (np.diff(codes) < 0).any():
-        order = np.argsort(codes, kind="stable")
-        matrix, instance_labels = matrix[order], None if instance_labels is None else instance_labels[order]
-    details |= {"feature_names": rows.feature_names, "instance_labels": instance_labels}
-    return Bags(compact(matrix), offsets_of(np.bincount(codes)), ids=ids, **details)
+    if len(ids) != instances.shape[0] or (targets is not None and len(targets) != len(ids)):
+        raise InputError(
+            f"There are {instances.shape[0]} instances, but not as many bag ids or labels. Give one of each."
+        )
+    check_width(instances.shape[1])
+    if isinstance(instances, pd.DataFrame):
+        with np.errstate(over="ignore"):
+            matrix = as_matrix(instances.to_numpy(np.float32, na_value=np.nan))
+    else:
+        matrix = as_matrix(instances)
+    owners, names = identify(ids, "bag id", place)
+    check_limit(len(names), MAX_BAGS, "bags", "Take a sample.")
+    notes = list(notes)
+    if options.skip_missing and (skipped := _unlabelled(targets, owners, options)).any():
+        notes.append(f"Bags left out for having no label: {some(np.array(names)[np.unique(owners[skipped])], 10)}.")
+        rows, whole_place = np.flatnonzero(~skipped), place
+        instances = instances.iloc[rows] if isinstance(instances, pd.DataFrame) else matrix[rows]
+        return bags_from_rows(
+            instances,
+            np.array(names)[owners[rows]],
+            targets.iloc[rows] if isinstance(targets, pd.DataFrame) else np.asarray(targets)[rows],
+            options,
+            place=lambda row: whole_place(rows[row]),
+            feature_names=feature_names,
+            instance_labels=None if instance_labels is None else instance_labels[rows],
+            notes=notes,
+        )
+    missing = check_values(matrix, options, place, feature_names)
+    details: dict[str, Any] = {"feature_names": feature_names}
+    per_instance = {"instance_labels": instance_labels}
+    if not isinstance(targets, pd.DataFrame):
+        refuse_column_options(options)
+        details |= read_labels(targets, owners, options, place)
+    elif options.merge_by:
+        per_instance["slides"], details["slide_names"] = owners, names
+        owners, names = _merged(targets, owners, options.merge_by, place)
+        notes.append(f"{len(details['slide_names']):,} bags are merged into {len(names):,} by {options.merge_by!r}.")
+        details |= read_targets(targets, owners, options, place, one_label_per_bag=True)
+    else:
+        details |= read_targets(targets, owners, options, place)
+    details["notes"] = notes + details["notes"] + missing_notes(missing)
+    details["notes"] += precision_notes(instances, matrix, feature_names)
+
+    slides = per_instance.get("slides")
+    order = np.argsort(owners, kind="stable") if slides is None else np.lexsort((slides, owners))
+    details |= {name: values[order] for name, values in per_instance.items() if values is not None}
+    if (np.diff(order) < 0).any():
+        matrix = matrix[order]
+    return Bags(compact(matrix), offsets_of(np.bincount(owners)), ids=names, **details)
 
 
-def without_ignored(rows: Rows, options: ReadOptions) -> Rows:
-    if options.ignore_columns:
-        kept = kept_columns(rows.instances.shape[1], rows.feature_names, options)
-        rows.instances = as_matrix(rows.instances)[:, kept]
-        rows.feature_names = rows.feature_names and [rows.feature_names[index] for index in kept]
-    return rows
+def _unlabelled(targets: Any, owners: np.ndarray, options: ReadOptions) -> np.ndarray:
+    """The rows of the bags that have no label in any row, unless that is all of them."""
+    if isinstance(targets, pd.DataFrame):
+        column = target_columns(list(targets.columns), options).label
+        targets = None if column is None else targets.iloc[:, column]
+    if targets is None or (blank := has_no_label(targets, options)).all():
+        return np.zeros(len(owners), bool)
+    return (np.bincount(owners, ~blank) == 0)[owners]
 
 
-def rows_of_bags(bags: Bags, labels: Any) -> Rows:
-    """For formats that hold a matrix a bag."""
-    if labels is not None and np.shape(labels) != (len(bags),):
-        raise InputError(f"There are {len(bags)} bags, but the labels have shape {np.shape(labels)}. Give one a bag.")
-    ids = np.arange(1, len(bags) + 1) if bags.ids is None else bags.ids
-    if (repeated := pd.Index(ids).duplicated()).any():
-        raise InputError(f"Two bags have the id {ids[repeated.argmax()]}. Give each its own.")
-    owner, offsets = np.repeat(np.arange(len(bags)), bags.sizes), bags.offsets
-    labels, groups = (None if values is None else np.asarray(values)[owner] for values in (labels, bags.groups))
-
-    def place(row: int) -> str:
-        return f"Bag {ids[owner[row]]}, instance {row - offsets[owner[row]] + 1}"
-
-    return Rows(bags.instances, ids[owner], labels, groups, bags.feature_names, bags.instance_labels, place)
+def _merged(table: pd.DataFrame, slides: np.ndarray, name: str, place: Place) -> tuple[np.ndarray, list[str]]:
+    column = table.iloc[:, find_column(list(table.columns), name, (), "--merge-by")]
+    owners, names = identify(column, f"value in {column.name!r}", place)
+    if (torn := per_bag(owners, slides)[1]) is not None:
+        raise InputError(f"{place(torn)}: its bag has two values in {column.name!r}. Give each bag one.")
+    return owners, names

@@ -1,16 +1,17 @@
-"""Tables with a row an instance: CSV, TSV, xlsx, Parquet and DataFrames."""
+"""Tables with one row per instance: CSV, TSV, xlsx, Parquet and DataFrames."""
 
 import re
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
+from milbench.bags import Bags
 from milbench.data.options import MAX_FILE_BYTES, ReadOptions
-from milbench.data.readers.rows import Rows, without_ignored
+from milbench.data.readers.rows import bags_from_rows, kept_columns
+from milbench.data.targets import target_columns
 from milbench.errors import InputError, check_limit, some
-from milbench.tables.columns import BAG_NAMES, LABEL_NAMES, SUMMARY_NAMES, find_column, header_row, plain
+from milbench.tables.columns import BAG_NAMES, SUMMARY_NAMES, find_column, header_row, plain
 from milbench.tables.delimited import (
     TextTable,
     Workbook,
@@ -18,12 +19,14 @@ from milbench.tables.delimited import (
     is_number,
     open_table,
     parsing,
+    refuse_lfs_pointer,
     to_numbers,
     without_trailing_separators,
 )
 from milbench.tasks.labels import canonical, known_positive
 
 _NO_BAG_COLUMN = "Name the columns with --bag-column and --label-column"
+_REMEDY = "Correct it, or leave the column out with --ignore-column."
 
 
 @dataclass
@@ -31,15 +34,14 @@ class Roles:
     """Which column is what. The rest are features."""
 
     bag: int
-    label: int | None
-    group: int | None = None
+    targets: tuple[int, ...]
     ignored: tuple[int, ...] = ()
 
     def not_features(self) -> set[int]:
-        return {index for index in (self.bag, self.label, self.group, *self.ignored) if index is not None}
+        return {self.bag, *self.targets, *self.ignored}
 
 
-def read_table(path: Path, options: ReadOptions) -> Rows:
+def read_table(path: Path, options: ReadOptions) -> Bags:
     table = open_table(path, options)
     header = (
         None
@@ -53,12 +55,13 @@ def read_table(path: Path, options: ReadOptions) -> Rows:
     frame = table.body(header + 1, roles.not_features())
     width = max(index + 1 for index, name in enumerate(names) if name)
     _refuse_short_rows(table, frame, header + 1, width)
-    return _rows(frame, names + [""] * (frame.shape[1] - len(names)), roles, options)
+    return _bags(frame, names + [""] * (frame.shape[1] - len(names)), roles, options)
 
 
-def read_parquet(path: Path, options: ReadOptions) -> Rows:
+def read_parquet(path: Path, options: ReadOptions) -> Bags:
     import pyarrow.parquet
 
+    refuse_lfs_pointer(path)
     with parsing("Parquet file"):
         file = pyarrow.parquet.ParquetFile(path)
         check_limit(
@@ -69,12 +72,12 @@ def read_parquet(path: Path, options: ReadOptions) -> Rows:
     return read_frame(frame, options)
 
 
-def read_frame(frame: pd.DataFrame, options: ReadOptions) -> Rows:
+def read_frame(frame: pd.DataFrame, options: ReadOptions) -> Bags:
     named_levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
     frame = frame.reset_index(named_levels) if named_levels else frame
     names = [str(name).strip() for name in frame.columns]
     frame = frame.set_axis(range(len(names)), axis=1).set_axis(range(1, len(frame) + 1))
-    return _rows(frame, names, _roles(names, options), options)
+    return _bags(frame, names, _roles(names, options), options)
 
 
 def _roles(names: list[str], options: ReadOptions) -> Roles:
@@ -82,16 +85,16 @@ def _roles(names: list[str], options: ReadOptions) -> Roles:
     ignored = tuple(find_column(names, name, (), "--ignore-column") or 0 for name in options.ignore_columns)
     features = {plain(name) for name in options.known_features}
     taken = [*ignored, *(index for index, name in enumerate(names) if plain(name) in features)]
-    group = find_column(names, options.group_column, (), "--group-column")
     bag = find_column(names, options.bag_column, BAG_NAMES, "--bag-column", taken)
-    label = find_column(names, options.label_column, LABEL_NAMES, "--label-column", [*taken, bag, group])
-    if bag is None or (label is None and options.need_labels):
-        missing = "bag" if bag is None else "label"
-        raise InputError(f"no {missing} column was found among {some(names, 8)}. Name it with --{missing}-column.")
-    return Roles(bag, label, group, ignored)
+    if bag is None:
+        raise InputError(f"no bag column was found among {some(names, 8)}. Name it with --bag-column.")
+    targets = target_columns(names, options, [*ignored, bag]).positions()
+    if (merged := find_column(names, options.merge_by, (), "--merge-by")) is not None:
+        targets.add(merged)
+    return Roles(bag, tuple(sorted(targets)), ignored)
 
 
-def _read_headerless(table: TextTable | Workbook, options: ReadOptions) -> Rows:
+def _read_headerless(table: TextTable | Workbook, options: ReadOptions) -> Bags:
     def is_data(row: list[str]) -> bool:
         return sum(map(bool, row)) >= 3 and 2 * sum(map(is_number, row)) >= sum(map(bool, row))
 
@@ -105,7 +108,10 @@ def _read_headerless(table: TextTable | Workbook, options: ReadOptions) -> Rows:
     frame = without_trailing_separators(table.body(start, {0, 1}), keep=3)
     last = frame.shape[1] - 1
     _refuse_short_rows(table, frame, start, last + 1)
-    layouts = {"label-bag-csv": Roles(bag=1, label=0), "uci-musk": Roles(bag=0, label=last, ignored=(1,))}
+    layouts = {
+        "label-bag-csv": (1, 0, range(2, last + 1)),
+        "uci-musk": (0, last, range(2, last)),
+    }  # bag, label, features
 
     def has_labels(column: int) -> bool:
         return known_positive(set(map(canonical, frame[column].dropna().unique()[:9]))) is not None
@@ -118,10 +124,14 @@ def _read_headerless(table: TextTable | Workbook, options: ReadOptions) -> Rows:
             "no column is named bag, and the layout is unclear. Use --layout label-bag-csv (label, bag, features) or "
             f"--layout uci-musk (bag, instance, features, label). With a header: {_NO_BAG_COLUMN.lower()}."
         )
-    rows = _rows(frame, [str(index + 1) for index in range(last + 1)], layouts[matching[0]], options)
-    rows.feature_names = None
-    rows.notes.append(f"There is no header; the layout is {matching[0]}.")
-    return without_ignored(rows, options)
+    bag, label, columns = layouts[matching[0]]
+    features = [columns[index] for index in kept_columns(len(columns), None, options)]
+    _refuse_summary(frame[bag])
+    numbers = to_numbers(frame[features].set_axis([str(index + 1) for index in features], axis=1), options, _REMEDY)
+    notes = [f"There is no header; the layout is {matching[0]}."]
+    return bags_from_rows(
+        numbers, frame[bag], frame[label], options, place=lambda row: f"Row {frame.index[row]}", notes=notes
+    )
 
 
 def _refuse_short_rows(table: TextTable | Workbook, frame: pd.DataFrame, start: int, width: int) -> None:
@@ -130,11 +140,14 @@ def _refuse_short_rows(table: TextTable | Workbook, frame: pd.DataFrame, start: 
         raise InputError(f"Row {row} has fewer than {width} columns. Complete it, or remove it.")
 
 
-def _rows(frame: pd.DataFrame, names: list[str], roles: Roles, options: ReadOptions) -> Rows:
-    features, notes, others = [], [], roles.not_features()
-    ids = frame[roles.bag]
+def _refuse_summary(ids: pd.Series) -> None:
     if len(ids) > 1 and plain(last := str(ids.iloc[-1])) in SUMMARY_NAMES and ids.iloc[-2] != last:
-        raise InputError(f"Row {frame.index[-1]} looks like a summary: {last!r}. Remove it, or rename that bag.")
+        raise InputError(f"Row {ids.index[-1]} looks like a summary: {last!r}. Remove it, or rename that bag.")
+
+
+def _bags(frame: pd.DataFrame, names: list[str], roles: Roles, options: ReadOptions) -> Bags:
+    features, notes, others = [], [], roles.not_features()
+    _refuse_summary(frame[roles.bag])
     for index in (index for index in range(len(names)) if index not in others):
         if names[index] and not re.fullmatch(r"Unnamed: \d+(\.\d+)?", names[index]):
             features.append(index)
@@ -146,11 +159,14 @@ def _rows(frame: pd.DataFrame, names: list[str], roles: Roles, options: ReadOpti
                 )
             notes.append(f"The unnamed column {index + 1} is taken for a row index, and left out.")
     feature_names = [names[index] for index in features]
-    remedy = "Correct it, or leave the column out with --ignore-column."
-    numbers = to_numbers(frame[features].set_axis(feature_names, axis=1), options, remedy)
-    with np.errstate(over="ignore"):
-        instances = numbers.to_numpy(np.float32, na_value=np.nan)
-    bags, labels, groups = (None if index is None else frame[index] for index in (roles.bag, roles.label, roles.group))
-    return Rows(
-        instances, bags, labels, groups, feature_names, place=lambda row: f"Row {frame.index[row]}", notes=notes
+    numbers = to_numbers(frame[features].set_axis(feature_names, axis=1), options, _REMEDY)
+    targets = frame[list(roles.targets)].set_axis([names[index] for index in roles.targets], axis=1)
+    return bags_from_rows(
+        numbers,
+        frame[roles.bag],
+        targets,
+        options,
+        place=lambda row: f"Row {frame.index[row]}",
+        feature_names=feature_names,
+        notes=notes,
     )

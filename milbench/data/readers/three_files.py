@@ -1,12 +1,13 @@
-"""A folder of data.csv (a row a feature), bagids.csv and labels.csv (a row an instance)."""
+"""A folder of data.csv (one row per feature), bagids.csv and labels.csv (one row per instance)."""
 
 import re
 from pathlib import Path
 
 import numpy as np
 
+from milbench.bags import Bags
 from milbench.data.options import ReadOptions
-from milbench.data.readers.rows import Rows, without_ignored
+from milbench.data.readers.rows import bags_from_rows, without_ignored
 from milbench.errors import InputError
 from milbench.files import find_file
 from milbench.tables.delimited import open_table, reading, text_encoding, to_numbers, without_trailing_separators
@@ -16,7 +17,7 @@ def is_three_files(folder: Path) -> bool:
     return all(find_file(folder, name) for name in ("data.csv", "bagids.csv"))
 
 
-def read_three_files(folder: Path, options: ReadOptions) -> Rows:
+def read_three_files(folder: Path, options: ReadOptions) -> Bags:
     data, ids, labels = (find_file(folder, name) for name in ("data.csv", "bagids.csv", "labels.csv"))
     if data is None or ids is None or (labels is None and options.need_labels):
         raise InputError("this layout needs data.csv, bagids.csv and labels.csv. Add what is missing.")
@@ -24,8 +25,8 @@ def read_three_files(folder: Path, options: ReadOptions) -> Rows:
         table = without_trailing_separators(open_table(data, options).body(0, ()))
         values = to_numbers(table.set_axis(table.columns + 1, axis=1), options, "Correct it, or remove any header.")
     count = values.shape[1]
-    rows = Rows(values.to_numpy(np.float64).T, _column(ids, count, options), labels and _column(labels, count, options))
-    return without_ignored(rows, options)
+    instances = without_ignored(values.to_numpy(np.float64).T, options)
+    return bags_from_rows(instances, _column(ids, count, options), labels and _column(labels, count, options), options)
 
 
 def _column(path: Path, count: int, options: ReadOptions) -> list[str]:
@@ -33,7 +34,7 @@ def _column(path: Path, count: int, options: ReadOptions) -> list[str]:
         lines = [line.strip(" \t,;") for line in path.read_text(text_encoding(options)).splitlines()]
         # Beside a row index, every instance would become a bag of its own.
         if row := next((number for number, line in enumerate(lines, 1) if re.search("[\t,;]", line)), None):
-            raise InputError(f"Row {row} has several columns. Keep one value a row.")
+            raise InputError(f"Row {row} has several columns. Keep one value per row.")
         if len(values := list(filter(None, lines))) != count:
             raise InputError(
                 f"it has {len(values)} rows, but data.csv has {count} columns. Give each instance a row here and a "

@@ -1,0 +1,48 @@
+"""Telling which rows name the same bag, patient or label."""
+
+import re
+import unicodedata
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from milbench.errors import InputError
+from milbench.text import as_text
+
+Place = Callable[[int], str]  # names a row in a message, given its position
+
+_INVISIBLE = re.compile("[\u00ad\u200b-\u200f\u202a-\u202e\u2060\u2066-\u2069\ufeff]")
+
+
+def as_seen(text: str) -> str:
+    """One spelling for texts that look the same: any kind of space, no invisible marks, and composed accents."""
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", _INVISIBLE.sub("", text)).replace("\N{NON-BREAKING HYPHEN}", "-")
+    return " ".join(text.split())
+
+
+def distinct_texts(values: Any) -> tuple[np.ndarray, list[str]]:
+    """Each value's code, and the texts in order of appearance. 007 is not 7, and a blank is the empty text."""
+    series = values if isinstance(values, pd.Series) else pd.Series(values)
+    codes, distinct = pd.factorize(series, use_na_sentinel=False)
+    texts = ["" if blank else as_text(value) for value, blank in zip(distinct.tolist(), distinct.isna(), strict=True)]
+    merged, seen = pd.factorize(np.array([as_seen(text) for text in texts], object))
+    first = np.unique(merged, return_index=True)[1]
+    return merged[codes], [texts[index] if key else "" for index, key in zip(first.tolist(), seen, strict=True)]
+
+
+def identify(values: Any, what: str, place: Place) -> tuple[np.ndarray, list[str]]:
+    """As `distinct_texts`, but a blank is refused."""
+    codes, texts = distinct_texts(values)
+    if "" in texts:
+        raise InputError(f"{place(int((codes == texts.index('')).argmax()))} has no {what}. Fill it in, or remove it.")
+    return codes, texts
+
+
+def per_bag(codes: np.ndarray, owners: np.ndarray) -> tuple[np.ndarray, int | None]:
+    """The code of each bag's first row, and the first row that disagrees with its bag, if any does."""
+    of_bag = codes[np.unique(owners, return_index=True)[1]]
+    torn = of_bag[owners] != codes
+    return of_bag, int(torn.argmax()) if torn.any() else None
