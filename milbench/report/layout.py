@@ -1,17 +1,24 @@
 """A table of text, and its layout within a terminal's width."""
 
+import io
 import math
 import re
 import textwrap
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from itertools import zip_longest
 
+import rich.table
+from rich.box import Box
 from rich.cells import cell_len, chop_cells
+from rich.console import Console, RenderableType
+from rich.padding import Padding
+from rich.text import Text
 
 from milbench.text import printable
 
-WIDEST_HEADER = 24
+WIDEST_HEADER, GAP = 24, 2
+# A rule under the header and above the footer, in ASCII so that every encoding can carry it.
+_RULES = Box("\n".join(["    ", "    ", " -- ", "    ", "    ", " -- ", "    ", "    "]), ascii=True)
 
 
 @dataclass
@@ -45,11 +52,6 @@ def paragraph(text: str, width: int, indent: str = "") -> str:
     )
 
 
-def pad(text: str, width: int, left: bool = True) -> str:
-    space = " " * (width - cell_len(text))
-    return text + space if left else space + text
-
-
 def fold_name(name: str, width: int) -> list[str]:
     """Lines that end after a name's punctuation where they can."""
     lines = [""]
@@ -63,34 +65,59 @@ def fold_name(name: str, width: int) -> list[str]:
 
 def text_table(table: Table, width: int) -> str:
     """Long names fold onto further lines, and columns that do not fit continue in a table below."""
-    body = [list(row) for row in table.rows] + [list(table.footer)] * bool(table.footer)
-    for row, cells in enumerate(body if table.marks else []):
-        cells[1:] = [
-            cell + ("*" if table.marks.get((row, column)) == 1 else " ") for column, cell in enumerate(cells[1:], 1)
-        ]
-    grid = [[printable(cell) for cell in row] for row in (table.header, *body)]
-    widths = [max(map(cell_len, column)) for column in zip(*grid, strict=True)]
-    widths[table.labels :] = [min(size, WIDEST_HEADER) for size in widths[table.labels :]]
-    # Names give way to the numbers, but keep at least half of the line.
-    room = max(width - sum(size + 2 for size in widths[table.labels :]), width // 2) - 2 * table.labels + 2
-    while sum(widths[: table.labels]) > room:
-        widths[widths.index(max(widths[: table.labels]))] -= 1
-
-    def lines(cells: list[str], run: list[int]) -> list[str]:
-        folded = [fold_name(cells[column], widths[column]) for column in run]
-        return [
-            "  ".join(
-                pad(part, widths[column], column < table.labels) for column, part in zip(run, parts, strict=True)
-            ).rstrip()
-            for parts in zip_longest(*folded, fillvalue="")
-        ]
-
+    needed = [_needed_width(table, column, width) for column in range(len(table.header))]
     blocks = []
-    for run in table.column_runs(lambda column: widths[column] + 2, width + 2):
-        rule, rows = ["  ".join("-" * widths[column] for column in run)], [lines(cells, run) for cells in grid]
-        rows.insert(1, rule)
-        if table.footer:
-            rows.insert(-1, rule)
-        blocks.append("\n".join(line for row in rows for line in row))
-    title = table.title + " (* best)" * bool(table.marks)
-    return paragraph(title, width) + "\n" * bool(title) + "\n\n".join(blocks)
+    for run in table.column_runs(lambda column: needed[column] + GAP, width + GAP):
+        # Where not even one column of figures fits, the line grows instead of the figure being cut.
+        room = max(width, sum(needed[column] + GAP for column in run) - GAP)
+        blocks.append(_plain_text(_rich_table(table, run), room))
+    title = f"{table.title} (* best)" if table.marks else table.title
+    text = "\n\n".join(blocks)
+    return f"{paragraph(title, width)}\n{text}" if title else text
+
+
+def _header_lines(table: Table, column: int) -> list[str]:
+    return [line.rstrip() for line in fold_name(printable(table.header[column]), WIDEST_HEADER)]
+
+
+def _needed_width(table: Table, column: int, width: int) -> int:
+    """Figures need their full width. Names give way to them, but keep half of the line."""
+    cells = [printable(row[column]) for row in (*table.rows, table.footer) if row]
+    widest = max(map(cell_len, cells), default=1)
+    header = max(map(cell_len, _header_lines(table, column)))
+    if column < table.labels:
+        return min(max(widest, header), max(width // (2 * table.labels) - 1, 2))
+    return max(widest + 1 if table.marks else widest, header)
+
+
+def _rich_table(table: Table, run: list[int]) -> rich.table.Table:
+    def cell(text: str, column: int, best: bool = False) -> RenderableType:
+        # rich reads markup in a string, but never in a Text.
+        if best:
+            return Text(printable(text) + "*")
+        if table.marks and column >= table.labels:
+            return Padding(Text(printable(text)), (0, 1, 0, 0))  # keeps the digits in line with the starred ones
+        return Text(printable(text))
+
+    drawn = rich.table.Table(
+        box=_RULES, show_edge=False, pad_edge=False, padding=(0, GAP - 1, 0, 0), show_footer=bool(table.footer)
+    )
+    for column in run:
+        header = Text("\n".join(_header_lines(table, column)))
+        footer = cell(table.footer[column], column) if table.footer else ""
+        if column < table.labels:
+            drawn.add_column(header, footer, overflow="fold")
+        else:
+            drawn.add_column(header, footer, justify="right", no_wrap=True)
+    for row, cells in enumerate(table.rows):
+        drawn.add_row(*(cell(cells[column], column, table.marks.get((row, column)) == 1) for column in run))
+    return drawn
+
+
+def _plain_text(table: rich.table.Table, width: int) -> str:
+    text = io.StringIO()
+    # With a height too, rich asks neither the terminal nor the environment for a size.
+    Console(file=text, width=width, height=25, color_system=None, force_jupyter=False, legacy_windows=False).print(
+        table
+    )
+    return "\n".join(line.rstrip() for line in text.getvalue().splitlines())

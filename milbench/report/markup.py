@@ -40,7 +40,8 @@ def marked_rows(table: Table, escape: Callable[[str], str], best: str, second: s
 def markdown_table(table: Table) -> str:
     alignment = [":--"] * table.labels + ["--:"] * (len(table.header) - table.labels)
     rows = [[*map(markdown_text, table.header)], alignment, *marked_rows(table, markdown_text, "**%s**", "*%s*")]
-    rows += [table.footer] * bool(table.footer)
+    if table.footer:
+        rows.append(table.footer)
     return f"### {markdown_text(table.title)}\n\n" + "\n".join(f"| {' | '.join(row)} |" for row in rows)
 
 
@@ -61,14 +62,17 @@ def _latex_tables(table: Table, remarks: list[str]) -> list[str]:
         return min(max(len(row[column]) for row in (table.header, *table.rows)), LATEX_NAME) + 2
 
     body, floats = marked_rows(table, cell, r"\textbf{%s}", r"\underline{%s}"), list[str]()
-    caption = [f"{table.title}.", *["Best in bold, second best underlined."] * bool(table.marks), *remarks]
+    caption = [f"{table.title}.", *remarks]
+    if table.marks:
+        caption.insert(1, "Best in bold, second best underlined.")
     # The caption and long names take several lines.
     heights = [max(len(fold_name(text, LATEX_NAME)) for text in row) for row in table.rows]
     pages = (np.cumsum(heights) + len(" ".join(caption)) // LATEX_CHARACTERS) // LATEX_LINES
     for run in table.column_runs(width, LATEX_CHARACTERS):
         for page in np.unique(pages):
             sections = [[[*map(cell, table.header)]], [body[row] for row in np.flatnonzero(pages == page)]]
-            sections += [[table.footer]] * bool(table.footer and page == pages[-1])
+            if table.footer and page == pages[-1]:
+                sections.append([table.footer])
             rows = ["".join(" & ".join(row[column] for column in run) + " \\\\\n" for row in part) for part in sections]
             floats.append(
                 "\\begin{table}[htbp]\n\\centering\\small"
@@ -85,8 +89,9 @@ def render_latex(report: Report) -> str:
     first, *others = score_tables(report) + further_tables(report)
     floats = _latex_tables(first, sentences(report)) + [text for table in others for text in _latex_tables(table, [])]
     # LaTeX holds only so many floats back.
-    paced = [text + "\\clearpage\n" * (index % 12 == 0) for index, text in enumerate(floats, 1)]
-    return "% Needs \\usepackage{booktabs}\n" + "\n".join(paced)
+    for index in range(11, len(floats), 12):
+        floats[index] += "\\clearpage\n"
+    return "% Needs \\usepackage{booktabs}\n" + "\n".join(floats)
 
 
 def render_csv(report: Report) -> str:

@@ -76,11 +76,12 @@ def rank_diagram(ranking: Ranking, title: str = "", own: Collection[str] | None 
             )
         line(members, [y] * len(members), ACCENT, 2.2, "o")
     caption = TEST_TITLES[ranking.test] + (f" against {printable(ranking.control)}" if ranking.control else "")
-    metric = "optimistic " * (ranking.metric == "eer-min") + ranking.metric
+    metric = "optimistic eer-min" if ranking.metric == "eer-min" else ranking.metric
     caption += f", alpha {ranking.alpha:g}, {metric} on {ranking.extent()}"
     if critical is not None:
         line([1, min(1 + critical, count)], [-0.4, -0.4], width=1.2, marker="|")
-        caption = f"CD = {critical:.2f}{', longer than the axis' * (critical > count - 1)} ({caption})"
+        remark = ", longer than the axis" if critical > count - 1 else ""
+        caption = f"CD = {critical:.2f}{remark} ({caption})"
     text(1, -0.56 if critical else -0.42, caption, "left")
     if title:
         text(1, -0.76, title, "left")

@@ -1,16 +1,16 @@
 """A report as plain text."""
 
-from rich.cells import cell_len
+from rich.cells import cell_len, set_cell_size
 
 from milbench.report.content import Report
-from milbench.report.layout import fold_name, pad, paragraph, text_table
+from milbench.report.layout import fold_name, paragraph, text_table
 from milbench.report.ranking import Ranking
 from milbench.report.tables import further_tables, score_tables, sentences
 from milbench.text import printable
 
 
 def text_diagram(ranking: Ranking, width: int) -> str:
-    """A model a line, at its mean rank. The columns on the right join those that the test cannot tell apart."""
+    """One line per model, at its mean rank. The columns on the right join those that the test cannot tell apart."""
     models = list(ranking.mean_ranks)
     groups = [[models.index(name) for name in group] for group in ranking.groups if len(group) > 1]
     names = min(max(cell_len(printable(name)) for name in models) + 1, width // 3)
@@ -31,17 +31,19 @@ def text_diagram(ranking: Ranking, width: int) -> str:
         bars = "".join(("#" if row in group else ":" if group[0] < row < group[-1] else " ") + gap for group in groups)
         first, *rest = fold_name(printable(name), names - 1)
         lines += [
-            f"{pad(first, names)}{rank:5.2f}  {('.' * place(rank) + 'o').ljust(axis, '.')}  {bars}".rstrip(),
+            f"{set_cell_size(first, names)}{rank:5.2f}  {('.' * place(rank) + 'o').ljust(axis, '.')}  {bars}".rstrip(),
             *rest,
         ]
     against = f"from {ranking.control}" if ranking.control else "from each other"
     legend = f"Mean ranks; 1 is best. Models with # in one column do not differ significantly {against}."
-    legend += f" {hidden} more groups are in --format json." * bool(hidden)
+    if hidden:
+        legend += f" {hidden} more groups are in --format json."
     return paragraph(legend, width) + "\n" + "\n".join(lines)
 
 
 def render_text(report: Report, width: int) -> str:
     blocks = [text_table(table, width) for table in score_tables(report)]
-    blocks += [text_diagram(report.ranking, width)] if report.ranking else []
+    if report.ranking:
+        blocks.append(text_diagram(report.ranking, width))
     blocks += [text_table(table, width) for table in further_tables(report)]
     return "\n\n".join([*blocks, "\n".join(paragraph(sentence, width) for sentence in sentences(report))]) + "\n"
