@@ -1,6 +1,6 @@
 """Tests for comparing models (Demsar 2006). Numbers in, numbers out.
 
-`scores` has a row a dataset and a column a model, and higher is better.
+`scores` has one row per dataset and one column per model, and higher is better.
 """
 
 from itertools import combinations
@@ -74,7 +74,9 @@ def _signed_rank_p(gaps: np.ndarray) -> float:
     if np.count_nonzero(gaps) < 2:
         return 1.0
     if len(gaps) > 13:
-        return float(stats.wilcoxon(gaps).pvalue)
+        # Named, because scipy's own choice differs between its versions. Its exact test allows no ties or zeros.
+        untied = gaps.all() and len(np.unique(np.abs(gaps))) == len(gaps)
+        return float(stats.wilcoxon(gaps, method="exact" if untied and len(gaps) <= 50 else "approx").pvalue)
     # The exact test that `wilcoxon` runs on small samples, without its ranking every permutation again.
     signed = np.sign(gaps[gaps != 0]) * stats.rankdata(np.abs(gaps[gaps != 0]))
     return float(stats.permutation_test((signed,), np.sum, permutation_type="samples", vectorized=True).pvalue)

@@ -53,6 +53,15 @@ def test_wilcoxon_holm_matches_scipy(datasets):
     assert [statistics.wilcoxon_holm(scores)[pair] for pair in pairs] == pytest.approx(statistics.holm(raw))
 
 
+@pytest.mark.parametrize(
+    ("gaps", "method"),
+    [([*range(1, 19), -19, -20], "exact"), ([0, *range(1, 18), -19, -20], "approx"), ([1] * 15 + [-2] * 5, "approx")],
+)
+def test_wilcoxon_is_exact_only_without_ties_and_zeros(gaps, method):
+    scores = np.column_stack([gaps, np.zeros(len(gaps))])
+    assert statistics.wilcoxon_holm(scores)[0, 1] == pytest.approx(stats.wilcoxon(gaps, method=method).pvalue)
+
+
 def test_holm_steps_down():
     # On its own, 0.04 would pass as the last test; but 0.03 fails before it.
     assert statistics.holm(np.array([0.04, 0.01, 0.03])) == pytest.approx([0.06, 0.03, 0.06])
