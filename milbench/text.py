@@ -1,11 +1,11 @@
 """Users' text stays text, in a terminal and in a spreadsheet."""
 
 import csv
-import io
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from numbers import Integral, Real
+from types import SimpleNamespace
 from typing import Any
 
 MISSING = {"", "na", "nan", "n/a", "#n/a", "null", "none", "?", "<na>"}
@@ -31,6 +31,7 @@ def inert(value: Any) -> Any:
 
 
 def to_csv(rows: Iterable[Sequence[Any]]) -> str:
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows([inert(value) for value in row] for row in rows)
-    return text.getvalue()
+    lines: list[str] = []
+    # csv quotes only the characters of its own line ending, so it writes CRLF, which is then shortened.
+    csv.writer(SimpleNamespace(write=lines.append)).writerows([inert(value) for value in row] for row in rows)
+    return "".join(line.removesuffix("\r\n") + "\n" for line in lines)

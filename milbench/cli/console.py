@@ -2,16 +2,19 @@
 
 import json
 import logging
+import os
 import shutil
 import sys
 import time
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
-from milbench.errors import InputError
-from milbench.files import write_text
+from milbench.cli.outputs import check_binary, check_outputs, check_picture, check_plot, check_text
+from milbench.files import STANDARD_OUTPUT, write_text
 from milbench.progress import Progress
 from milbench.text import printable
+
+__all__ = ["check_binary", "check_outputs", "check_picture", "check_plot", "check_text"]
 
 SECONDS_BETWEEN_LINES = 10
 
@@ -28,38 +31,33 @@ def print_json(content: Any) -> None:
     print(json.dumps(content, indent=1, allow_nan=False))
 
 
+def is_standard_output(output: Path | None) -> bool:
+    """No name, `-`, or a name for what standard output already leads to, such as /dev/stdout."""
+    return output is None or output == STANDARD_OUTPUT or _leads_to(sys.stdout, output)
+
+
+def _leads_to(stream: TextIO, path: Path) -> bool:
+    try:
+        return os.path.samestat(os.fstat(stream.fileno()), path.stat())
+    except (OSError, ValueError):
+        return False
+
+
 def deliver(text: str, output: Path | None) -> None:
-    if output is None:
+    # Replacing the file behind one of our own streams would lose whatever else is written to it.
+    if output is None or is_standard_output(output):
         sys.stdout.write(text)
+    elif _leads_to(sys.stderr, output):
+        sys.stderr.write(text)
     else:
         write_text(output, text)
         say(f"Wrote {output}")
 
 
-def check_outputs(outputs: list[Path | None], inputs: list[Any]) -> None:
-    """Before any work: an output must not replace an input, another output or a folder."""
-    taken = {Path(path).resolve() for path in inputs if path}
-    for path in filter(None, outputs):
-        if path.resolve() in taken or (path.exists() and not path.is_file()):
-            raise InputError(f"{path} is an input, another output or not a plain file. Write to another name.")
-        taken.add(path.resolve())
-
-
-def check_text(*paths: Path | None) -> None:
-    """Text under such a name would not open."""
-    for path in filter(None, paths):
-        if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".docx", ".doc", ".parquet", ".pdf", ".png", ".svg"):
-            raise InputError(f"Cannot write {path}: this output is text. Give it another ending, such as .csv.")
-
-
-def check_picture(path: Path | None) -> None:
-    if path is not None and path.suffix.lower() not in (".svg", ".pdf", ".png"):
-        raise InputError(f"Cannot draw {path}. Give a name that ends in .svg, .pdf or .png.")
-
-
 class _Log(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        say("Warning: " * (record.levelno >= logging.WARNING) + record.getMessage())
+        prefix = "Warning: " if record.levelno >= logging.WARNING else ""
+        say(prefix + record.getMessage())
 
 
 def show_log() -> None:

@@ -44,7 +44,9 @@ def report(
     folds: Annotated[int | None, Option(help="Choose among the stored protocols.")] = None,
     repeats: Annotated[int | None, Option(help="Choose among the stored protocols.")] = None,
     seed: Annotated[int | None, Option(help="Choose among the stored protocols.")] = None,
-    scores: Annotated[Path | None, Option(help="Rank this table instead: a row a dataset, a column a model.")] = None,
+    scores: Annotated[
+        Path | None, Option(help="Rank this table instead: one row per dataset, one column per model.")
+    ] = None,
     encoding: Encoding = None,
     decimal: Decimal = None,
 ) -> None:
@@ -60,7 +62,8 @@ def report(
 
     console.check_text(output)
     console.check_picture(diagram)
-    console.check_outputs([output, diagram], [scores])
+    folders = results or [results_folder()]
+    console.check_outputs([output, diagram], [scores, *folders])
     method, wanted = (
         Method(test.lower(), alpha, control, by_family),
         Filter(models or (), datasets or (), folds, repeats, seed),
@@ -72,7 +75,7 @@ def report(
             scores, metric or "accuracy", ReadOptions(encoding=encoding, decimal=decimal), method, wanted
         )
     else:
-        shown, folders = find_metric(metric) if metric else None, results or [results_folder()]
+        shown = find_metric(metric) if metric else None
         absent, stored = [folder for folder in folders if not folder.is_dir()], read_folders(folders)
         if (absent or not stored) and (results or not reference):
             raise InputError(
@@ -87,8 +90,9 @@ def report(
         content = report_on_cells(cells, shown, method, notes, pooled, published, own)
     kind = format or _BY_SUFFIX.get(output.suffix.lower() if output else "", "text")
     console.deliver(_render(content, kind), output)
-    for note in content.notes if kind == "csv" else ():
-        console.say(note)
+    if kind == "csv":
+        for note in content.notes:
+            console.say(note)
     if diagram:
         from milbench.report.pictures import rank_diagram, save_picture
 
