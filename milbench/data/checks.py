@@ -14,7 +14,7 @@ CHANCE = 1e-3
 
 
 def check_bags(bags: Bags) -> list[str]:
-    """One warning a finding. The bags are read once, one at a time."""
+    """One warning per finding. The bags are read once, one at a time."""
     lowest, highest, means = (np.empty((len(bags), bags.n_features), np.float32) for _ in range(3))
     whole, counting = np.ones(bags.n_features, bool), np.ones(bags.n_features, bool)
     twins: dict[bytes, list[int]] = {}
@@ -34,6 +34,7 @@ def check_bags(bags: Bags) -> list[str]:
             f"Column {some(map(repr, names[id_like]))} looks like an id. Leave it out with --ignore-column."
         )
     warnings += _duplicates(bags, [members for members in twins.values() if len(members) > 1])
+    warnings += _shared_barcodes(bags)
     if bags.labels is None or not 0 < bags.labels.sum() < len(bags):
         return warnings
     if (leaks := _separates(bags.labels == 1, (lowest, highest, means))).any():
@@ -68,7 +69,7 @@ def _separates(positive: np.ndarray, summaries: tuple[np.ndarray, ...]) -> np.nd
 def _id_like(
     bags: Bags, names: np.ndarray, whole: np.ndarray, counting: np.ndarray, lowest: np.ndarray, highest: np.ndarray
 ) -> np.ndarray:
-    """Whole numbers that are named like an id, count the rows of each bag, or have one value, of its own, a bag."""
+    """Whole numbers that are named like an id, count the rows of each bag, or have a different constant in each bag."""
     named = np.array([bool(re.search(r"(?i:(^|[\W_])(id|idx|index))$|[a-z]I[dD]$", name)) for name in names])
     found = named & whole & (highest.max(axis=0) > lowest.min(axis=0))
     if len(bags) >= 8:
@@ -80,6 +81,24 @@ def _id_like(
             elif highest[:, column].max() - lowest[:, column].min() == bags.n_instances - 1 and not is_streamed(bags):
                 found[column] = len(np.unique(dense(bags.instances[:, [column]]))) == bags.n_instances
     return found
+
+
+def _shared_barcodes(bags: Bags) -> list[str]:
+    """The first three parts of a TCGA barcode name the patient."""
+    if bags.ids is None:
+        return []
+    # A column that names the patients has the last word, even if the user has chosen not to group by it.
+    sides = next(values for values in (bags.groups, bags.patients, bags.ids) if values is not None)
+    by_patient: dict[str, set[str]] = {}
+    for name, side in zip(bags.ids.tolist(), sides.tolist(), strict=True):
+        if barcode := re.search(r"TCGA[-_.][A-Z0-9]{2}[-_.][A-Z0-9]{4}(?![A-Z0-9])", name.upper()):
+            by_patient.setdefault(re.sub("[_.]", "-", barcode[0]), set()).add(side)
+    if not (shared := [patient for patient, places in by_patient.items() if len(places) > 1]):
+        return []
+    return [
+        f"By their TCGA barcodes, some bags share a patient ({some(shared, 3)}), who can then be on both sides of a "
+        "split. Add a case_id column that names each bag's patient."
+    ]
 
 
 def _duplicates(bags: Bags, twins: list[list[int]]) -> list[str]:

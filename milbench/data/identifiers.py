@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from milbench.errors import InputError
+from milbench.data.options import MAX_BAGS
+from milbench.errors import InputError, check_limit
 from milbench.text import as_text
 
 Place = Callable[[int], str]  # names a row in a message, given its position
@@ -39,6 +40,12 @@ def identify(values: Any, what: str, place: Place) -> tuple[np.ndarray, list[str
     if "" in texts:
         raise InputError(f"{place(int((codes == texts.index('')).argmax()))} has no {what}. Fill it in, or remove it.")
     return codes, texts
+
+
+def check_bag_count(ids: Any) -> None:
+    """Ahead of the work that is done for each bag, so that the refusal is quick."""
+    if len(ids) > MAX_BAGS:
+        check_limit(pd.Series(ids).nunique(), MAX_BAGS, "bags", "Take a sample.")
 
 
 def per_bag(codes: np.ndarray, owners: np.ndarray) -> tuple[np.ndarray, int | None]:

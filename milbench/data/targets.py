@@ -37,14 +37,10 @@ def target_columns(names: Sequence[str], options: ReadOptions, taken: Collection
     features = {index for index, name in enumerate(names) if plain(name) in known}
     group = None if is_ungrouped(options) else find_column(names, options.group_column, (), "--group-column")
     not_labels = {*taken, *features, group}
-    has_x = any(plain(name) == "x" for name in names)
-    coordinate = [index for index, name in enumerate(names) if has_x and plain(name) == "y" and index not in not_labels]
-    label = find_column(names, options.label_column, LABEL_NAMES, "--label-column", {*not_labels, *coordinate})
-    if label is None and coordinate:
-        raise InputError(
-            f"the column {names[coordinate[0]]!r} could be the label or, beside x, a coordinate. "
-            "Name the labels' column with --label-column."
-        )
+    usual = {plain(name) for index, name in enumerate(names) if index not in not_labels} & set(LABEL_NAMES)
+    if len(usual) > 1 and "x" in map(plain, names):  # beside x and another label column, y is a coordinate
+        usual -= {"y"}
+    label = find_column(names, options.label_column, usual, "--label-column", not_labels)
     if label is None and options.need_labels:
         raise InputError(f"no label column was found among {some(names, 8)}. Name it with --label-column.")
     patients = [index for index, name in enumerate(names) if plain(name) in PATIENT_NAMES]

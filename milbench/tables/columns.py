@@ -3,7 +3,8 @@
 import re
 from collections.abc import Collection, Sequence
 
-from milbench.errors import InputError, some
+from milbench.errors import InputError, check_limit, some
+from milbench.tables.options import MAX_FEATURES
 
 BAG_NAMES = ("bag", "bagid", "bagids", "bagname")
 LABEL_NAMES = ("label", "labels", "baglabel", "class", "y")
@@ -18,6 +19,11 @@ SUMMARY_NAMES = ("total", "totals", "grandtotal", "overall", "sum", "mean", "med
 def plain(name: str) -> str:
     """`Bag ID`, `bag_id` and `bag-id` are one name."""
     return re.sub(r"[\s_.-]+", "", name).casefold()
+
+
+def check_column_count(count: int) -> None:
+    """Ids, labels and the like get some room beside the features."""
+    check_limit(count, MAX_FEATURES + 10, "columns", "Reduce the features first.")
 
 
 def find_column(

@@ -10,6 +10,7 @@ from milbench.text import MISSING
 
 # (negative, positive)
 KNOWN_PAIRS = [("0", "1"), ("-1", "1"), ("1", "2"), ("false", "true"), ("no", "yes"), ("negative", "positive")]
+KNOWN_LABELS = {label for pair in KNOWN_PAIRS for label in pair}
 
 
 class UnknownLabels(InputError):
@@ -32,8 +33,7 @@ def missing_labels(values: Sequence[str], classes: Sequence[str]) -> np.ndarray:
     spelt = [canonical(value) for value in values]
     missing = MISSING - {canonical(name) for name in classes if name}
     # Beside words such as Mild and Severe, None is a finding. Beside 0 and 1, it is a gap that Python wrote.
-    codes = {label for pair in KNOWN_PAIRS for label in pair}
-    if any(label not in MISSING | codes and not re.fullmatch(r"[+-]?[\d.,]+", label) for label in spelt):
+    if any(label not in MISSING | KNOWN_LABELS and not re.fullmatch(r"[+-]?[\d.,]+", label) for label in spelt):
         missing -= {"none"}
     return np.array([label in missing for label in spelt], bool)
 

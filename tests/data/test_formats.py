@@ -54,7 +54,21 @@ def three_files(bags, folder):
     return folder
 
 
+def flat_arff(bags, sparse_rows=False):
+    header = f"@relation r\n@attribute molecule {{{','.join(bags.ids)}}}\n"
+    header += "".join(f"@attribute f{index} real\n" for index in range(bags.n_features))
+    lines = [header + "@attribute activity {0,1}\n@data"]
+    for name, label, bag in zip(bags.ids, bags.labels, bags, strict=True):
+        for row in bag.tolist():
+            values = [name, *row, label]
+            kept = [f"{index} {value}" for index, value in enumerate(values) if value not in (0, bags.ids[0])]
+            lines.append("{" + ", ".join(kept) + "}" if sparse_rows else ",".join(map(str, values)))
+    return "\n".join(lines)
+
+
 WRITERS = {
+    "flat.arff": lambda bags, path: path.write_text(flat_arff(bags)),
+    "sparse.arff": lambda bags, path: path.write_text(flat_arff(bags, sparse_rows=True)),
     "three-files": three_files,
     "csv": lambda bags, path: path.write_text(table_text(bags)),
     "tsv": lambda bags, path: frame(bags).to_csv(path, sep="\t", index=False),

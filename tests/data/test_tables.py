@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from milbench import InputError, load
-from milbench.tables import delimited
+from milbench.tables import text_table
 
 CLEAN = "bag,label,u,v\n007,1,0.5,-2\n007,1,1.25,3\n7,0,4,5.5\nNA,0,6,7\n"
 FRAME = pd.read_csv(io.StringIO(CLEAN), dtype={"bag": str}, keep_default_na=False)
@@ -161,7 +161,7 @@ def test_limits():
     with pytest.raises(InputError, match="columns is past the limit"):
         read("bag,y," + ",".join(map(str, range(100_100))) + "\n")
     with pytest.raises(InputError, match="a line is past the limit"):
-        read("1" * (delimited.LONGEST_LINE + 1))
+        read("1" * (text_table.LONGEST_LINE + 1))
     with Path("huge.csv").open("wb") as file:
         file.truncate(9 * 10**9)  # sparse: it takes no space
     with pytest.raises(InputError, match="bytes in one file is past the limit"):

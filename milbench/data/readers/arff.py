@@ -1,90 +1,210 @@
-"""Weka's relational ARFF: a line a bag, with its id, its instances in one quoted field, and its class.
+"""Weka's ARFF, dense or sparse. The relational form has one line per bag, and the flat form one per instance.
 
-scipy's reader refuses the single quotes and trailing commas of the field's standard files.
+scipy's reader refuses sparse rows, and the single quotes and trailing commas of the field's standard files.
 """
 
 import re
 from bisect import bisect_left
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from milbench.bags import Bags
-from milbench.data.options import ReadOptions
-from milbench.data.readers.rows import bags_from_rows, kept_columns
-from milbench.errors import InputError
-from milbench.tables.delimited import check_distinct, refuse_lfs_pointer, text_encoding, to_numbers
+from milbench.data.identifiers import check_bag_count
+from milbench.data.options import MAX_BAGS, MAX_FILE_BYTES, ReadOptions
+from milbench.data.readers.rows import NOT_A_NUMBER, bags_from_rows, kept_columns
+from milbench.data.readers.table import read_numbered_rows
+from milbench.errors import InputError, check_limit
+from milbench.tables.columns import BAG_NAMES, LABEL_NAMES, check_column_count, plain
+from milbench.tables.delimited import check_distinct, refuse_lfs_pointer, to_numbers
+from milbench.tables.text_table import text_encoding
 
 _QUOTED = r"""'(?:[^'\\]++|\\.)*+'|"(?:[^"\\]++|\\.)*+\""""
-_ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|\S+)\s+(.*)", re.IGNORECASE)
-_FIELD = rf"""\s*({_QUOTED}|[^,'"]*?)\s*"""
-_BAG = re.compile(rf"{_FIELD},\s*({_QUOTED}|\?)\s*,{_FIELD}(,\s*\{{[^}}]*\}})?\s*(?:%.*)?")
+_ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]+)\s*(.*)", re.IGNORECASE)
+_FIELD = re.compile(rf"""((?:{_QUOTED}|[^,'"]++)*+),""")
+_BEFORE_COMMENT = re.compile(rf"""(?:{_QUOTED}|[^%'"]++)*+""")
+_WEIGHT = re.compile(r",\s*\{[^{}]*\}$")
+_WEIGHTS_UNUSED = "The file gives weights, which are not used."
+
+Lines = list[tuple[int, str]]
+
+
+@dataclass
+class _Attribute:
+    name: str
+    kind: str
+    inner: list["_Attribute"] = field(default_factory=list)
+
+    @property
+    def is_numeric(self) -> bool:
+        return self.kind.lower().startswith(("numeric", "real", "integer"))
+
+    @property
+    def default(self) -> str:
+        """What a sparse row means by leaving it out: zero, or the first of the values that it lists."""
+        if self.kind.startswith("{") and (first := _FIELD.match(self.kind[1:].partition("}")[0] + ",")):
+            return _unquote(first[1].strip())
+        return "0" if self.is_numeric else "?"
 
 
 def read_arff(path: Path, options: ReadOptions) -> Bags:
     refuse_lfs_pointer(path)
-    numbered = enumerate(map(str.strip, path.read_text(text_encoding(options)).split("\n")), 1)
-    lines = ((number, line) for number, line in numbered if line and not line.startswith("%"))
-    outer: list[str] = []
-    names: list[str] = []
-    inside = False
-    for _, line in lines:
-        if line.lower().startswith("@data"):
-            break
-        if attribute := _ATTRIBUTE.fullmatch(line):
-            opens = attribute[2].lower().startswith("relational")
-            (names if inside else outer).append("relational" if opens else _unquote(attribute[1]))
-            inside = inside or opens
-        inside = inside and not line.lower().startswith("@end")
-    if len(outer) != 3 or outer[1] != "relational" or not names:
-        raise InputError(
-            "a multi-instance ARFF file declares a bag id, one relational attribute and a class, in that order."
-        )
-    check_distinct(names)
+    with path.open(encoding=text_encoding(options)) as file:
+        lines = ((number, line) for number, line in enumerate(map(str.strip, file), 1) if line and line[0] != "%")
+        attributes = _read_header(lines)
+        data = list(lines)
+    if not data:
+        raise InputError("there are no bags after @data.")
+    if any(attribute.inner for attribute in attributes):
+        return _read_relational(attributes, data, options)
+    return _read_flat(attributes, data, options)
 
-    records, weighted = [], False
-    owners: dict[str, int] = {}
-    cells: list[list[str]] = []
+
+def _read_header(lines: Iterator[tuple[int, str]]) -> list[_Attribute]:
+    outer: list[_Attribute] = []
+    current = outer
     for number, line in lines:
-        if not (bag := _BAG.fullmatch(line)):
-            raise InputError(f"Row {number} is not a bag id, quoted instances and a class. Correct it.")
-        name, label = _unquote(bag[1]), _unquote(bag[3])
-        weighted |= bool(bag[4])
+        keyword = line.split(maxsplit=1)[0].lower()
+        if keyword.startswith("@data"):
+            if line[5:].strip()[:1] not in ("", "%"):
+                raise InputError(f"Row {number} has values after @data. Start them on a new line.")
+            break
+        if keyword == "@end":
+            current = outer
+        elif declared := _ATTRIBUTE.fullmatch(line):
+            current.append(_Attribute(_unquote(declared[1]), declared[2]))
+            check_column_count(len(current))
+            if declared[2].lower().startswith("relational"):
+                current = current[-1].inner
+    return outer
+
+
+def _read_flat(attributes: list[_Attribute], data: Lines, options: ReadOptions) -> Bags:
+    """The bag id comes first and the class last, unless names or options say otherwise."""
+    names = [attribute.name for attribute in attributes]
+    spelt = set(map(plain, names))
+    notes = []
+    if not options.bag_column and not spelt & set(BAG_NAMES):
+        if len(names) < 2 or attributes[0].is_numeric:
+            raise InputError(
+                "there is no relational attribute, and the first attribute is not a nominal bag id. "
+                "Name the one that is with --bag-column."
+            )
+        options = replace(options, bag_column=names[0])
+        notes.append(f"The first attribute, {names[0]!r}, is taken for the bag id.")
+    last_is_free = names[-1] not in (options.bag_column, *options.ignore_columns, *options.known_features)
+    if (
+        not options.label_column
+        and not spelt & (set(LABEL_NAMES) - {"y"})
+        and last_is_free
+        and not attributes[-1].is_numeric
+    ):
+        options = replace(options, label_column=names[-1])
+        notes.append(f"The last attribute, {names[-1]!r}, is taken for the label.")
+    bag_is_first = plain(names[0]) in ([plain(options.bag_column)] if options.bag_column else BAG_NAMES)
+    if bag_is_first and len(data) > MAX_BAGS:
+        check_bag_count([line.partition(",")[0] for _, line in data])
+    _check_cells(len(data), len(names))
+    defaults = [attribute.default for attribute in attributes]
+    records = [_record(line, defaults, number) for number, line in data]
+    if any(weighted for _, weighted in records):
+        notes.append(_WEIGHTS_UNUSED)
+    cells = np.array([values for values, _ in records], object)
+    cells[cells == "?"] = None
+    frame = pd.DataFrame(cells, [number for number, _ in data], names, dtype=object)
+    return read_numbered_rows(frame, replace(options, decimal="."), notes)
+
+
+def _read_relational(attributes: list[_Attribute], data: Lines, options: ReadOptions) -> Bags:
+    if [bool(attribute.inner) for attribute in attributes] != [False, True, False]:
+        raise InputError(
+            "a relational ARFF file declares a bag id, one relational attribute and a class, in that order."
+        )
+    check_limit(len(data), MAX_BAGS, "bags", "Take a sample.")
+    names = [attribute.name for attribute in attributes[1].inner]
+    check_distinct(names)
+    outer_defaults = [attribute.default for attribute in attributes]
+    defaults = [attribute.default for attribute in attributes[1].inner]
+    records, any_weighted = [], False
+    cells: list[list[str]] = []
+    owners: dict[str, int] = {}
+    for number, line in data:
+        (name, content, label), weighted = _record(line, outer_defaults, number)
+        any_weighted |= weighted
         if owners.setdefault(name, number) != number:
             raise InputError(f"Rows {owners[name]} and {number} are both bag {name}. Give each its own id.")
-        instances = [text for text in re.split(r"\\r\\n|\\n", _unquote(bag[2])) if text.strip() and bag[2] != "?"]
+        instances = [text.strip() for text in re.split(r"\\r\\n|\\n|\\r", content) if text.strip() and content != "?"]
         if not instances:
             raise InputError(f"Row {number}: bag {name} is empty. Remove it.")
+        _check_cells(len(cells) + len(instances), len(names))
         for text in instances:
-            cells.append(text.strip().removesuffix(",").split(","))
+            values, weighted = _record(text.replace("\\'", "'"), defaults, number)
+            any_weighted |= weighted
+            cells.append(values)
             records.append((number, name, label))
-            if len(cells[-1]) != len(names):
-                raise InputError(
-                    f"Row {number}: an instance has {len(cells[-1])} values, not {len(names)}. Correct it."
-                )
-    if not records:
-        raise InputError("there are no bags after @data.")
     numbers, ids, labels = zip(*records, strict=True)
     kept = kept_columns(len(names), names, options)
-    values, names = np.array(cells, object)[:, kept], [names[index] for index in kept]
+    matrix, names = np.array(cells, object)[:, kept], [names[index] for index in kept]
     try:
-        values = values.astype(np.float64)
+        matrix = matrix.astype(np.float64)
     except ValueError:  # missing or wordy values: the slow way names them
-        index = [
-            f"{number}, instance {place + 1 - bisect_left(numbers, number)}" for place, number in enumerate(numbers)
-        ]
-        values = to_numbers(pd.DataFrame(values, index, names), options, "Make it numeric, or use --ignore-column.")
-    notes = ["The file gives its bags weights, which are not used."] if weighted else []
+        index = [f"{number}, instance {row + 1 - bisect_left(numbers, number)}" for row, number in enumerate(numbers)]
+        matrix = to_numbers(pd.DataFrame(matrix, index, names), replace(options, decimal="."), NOT_A_NUMBER)
     return bags_from_rows(
-        values,
+        matrix,
         ids,
         labels,
         options,
         place=lambda row: f"Row {numbers[row]} (bag {ids[row]})",
         feature_names=names,
-        notes=notes,
+        notes=[_WEIGHTS_UNUSED] if any_weighted else [],
     )
+
+
+def _check_cells(rows: int, columns: int) -> None:
+    """A small file of sparse rows can stand for more values than fit in memory."""
+    check_limit(rows * columns, MAX_FILE_BYTES // 16, "values", "Save them as a sparse matrix in a .mat file.")
+
+
+def _record(line: str, defaults: list[str], number: int) -> tuple[list[str], bool]:
+    """A dense or sparse row's values, and whether it has a weight."""
+    if "%" in line and (kept := _BEFORE_COMMENT.match(line)) and line[kept.end() :].startswith("%"):
+        line = kept[0].rstrip()
+    weighted = 0
+    if line.endswith("}"):
+        line, weighted = _WEIGHT.subn("", line)
+        line = line.rstrip()
+    if not (line.startswith("{") and line.endswith("}")):
+        values = [_unquote(text.strip()) for text in _fields(line.removesuffix(","), number)]
+        if len(values) != len(defaults):
+            raise InputError(f"Row {number} has {len(values)} values, not {len(defaults)}. Correct it.")
+        return values, bool(weighted)
+    values, seen = list(defaults), set()
+    for entry in filter(str.strip, _fields(line[1:-1], number)):
+        index, *value = entry.split(maxsplit=1)
+        if not (value and index.isdecimal() and int(index) < len(values)) or int(index) in seen:
+            raise InputError(
+                f"Row {number}: the sparse entry {entry.strip()[:40]!r} must be a new index below {len(values)} and a "
+                "value. Correct it."
+            )
+        seen.add(int(index))
+        values[int(index)] = _unquote(value[0].strip())
+    return values, bool(weighted)
+
+
+def _fields(text: str, number: int) -> list[str]:
+    if "'" not in text and '"' not in text:
+        return text.split(",")
+    fields, start, text = [], 0, text + ","
+    while start < len(text):
+        if not (found := _FIELD.match(text, start)):
+            raise InputError(f"Row {number} has a quote that is not closed. Correct it.")
+        fields.append(found[1])
+        start = found.end()
+    return fields
 
 
 def _unquote(text: str) -> str:

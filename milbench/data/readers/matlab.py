@@ -8,9 +8,9 @@ import pandas as pd
 from scipy import io
 
 from milbench.bags import Bags, dense, offsets_of, stack
-from milbench.data.options import ReadOptions
-from milbench.data.readers.rows import bags_from_rows, without_ignored
-from milbench.errors import InputError, some
+from milbench.data.options import MAX_BAGS, ReadOptions
+from milbench.data.readers.rows import bags_from_rows, check_width, without_ignored
+from milbench.errors import InputError, check_limit, some
 from milbench.tables.columns import BAG_NAMES, LABEL_NAMES, plain
 from milbench.tables.delimited import parsing, refuse_lfs_pointer
 
@@ -22,6 +22,7 @@ def read_matlab(path: Path, options: ReadOptions) -> Bags:
             start = file.read(10)
         if start == b"MATLAB 7.3" or start.startswith(b"\x89HDF"):
             raise InputError("this is a MATLAB v7.3 file. In MATLAB, save it again with save(..., '-v7').")
+        _check_declared_sizes(path)
         variables = {name: value for name, value in io.loadmat(path).items() if not name.startswith("__")}
         objects = [value for value in variables.values() if {"data", "nlab", "ident"} <= set(value.dtype.names or ())]
         cells = [value for value in variables.values() if _is_cell_of_bags(value)]
@@ -43,6 +44,15 @@ def read_matlab(path: Path, options: ReadOptions) -> Bags:
     if cells:
         return _read_cells(cells[0], labels, ids, options)
     return bags_from_rows(without_ignored(instances, options), ids, labels, options)
+
+
+def _check_declared_sizes(path: Path) -> None:
+    """The variables' headers give their shapes without the data being read."""
+    for name, shape, kind in io.whosmat(path):
+        if plain(name) == "features" and kind != "cell" and len(shape) == 2:
+            check_width(shape[1])
+        elif kind == "cell" and len(shape) == 2 and shape[1] == 2:
+            check_limit(shape[0], MAX_BAGS, "bags", "Take a sample.")
 
 
 def _vector(value: Any) -> np.ndarray:
@@ -95,6 +105,7 @@ def _read_cells(cells: np.ndarray, labels: Any, ids: Any, options: ReadOptions) 
             raise InputError(
                 f"Bag {name} has {matrix.shape[1]} features, the first bag {width}. Give all the same width."
             )
+    check_width(width - 1 if options.layout == "mat-cell" else width)
     sizes = [matrix.shape[0] for matrix in matrices]
     instances, owners, offsets = stack(list(matrices)), np.repeat(np.arange(len(sizes)), sizes), offsets_of(sizes)
     instance_labels, notes = None, []

@@ -8,12 +8,14 @@ import pandas as pd
 from scipy import sparse
 
 from milbench.bags import Bags, Matrix, as_matrix, compact, offsets_of, stored_values
-from milbench.data.identifiers import Place, identify, per_bag
-from milbench.data.options import MAX_BAGS, ReadOptions
+from milbench.data.identifiers import Place, check_bag_count, identify, per_bag
+from milbench.data.options import ReadOptions
 from milbench.data.targets import has_no_label, is_ungrouped, read_labels, read_targets, target_columns
 from milbench.errors import InputError, check_limit, some
-from milbench.tables.columns import find_column
+from milbench.tables.columns import SUMMARY_NAMES, find_column, plain
 from milbench.tables.options import MAX_FEATURES
+
+NOT_A_NUMBER = "Correct it, or leave the column out with --ignore-column."
 
 
 def check_width(features: int) -> None:
@@ -50,7 +52,7 @@ def precision_notes(exact: Any, rounded: Matrix, names: list[str] | None) -> lis
         return []
     low, high = np.fmin.reduce(rounded).astype(np.float64), np.fmax.reduce(rounded).astype(np.float64)
     size = np.maximum(np.abs(low), np.abs(high))
-    narrow = high - low < 1000 * np.spacing(size.astype(np.float32))
+    narrow = high - low < 1e-4 * size + 1e-42  # about 1,000 steps of a float32
     collapsed = []
     for column in np.flatnonzero(narrow | (size > 2**24)):
         values = exact.iloc[:, column].dropna().to_numpy() if isinstance(exact, pd.DataFrame) else exact[:, column]
@@ -87,6 +89,11 @@ def without_ignored(matrix: Any, options: ReadOptions) -> Any:
     return matrix[:, kept_columns(matrix.shape[1], None, options)]
 
 
+def refuse_summary(ids: pd.Series) -> None:
+    if len(ids) > 1 and plain(last := str(ids.iloc[-1])) in SUMMARY_NAMES and ids.iloc[-2] != last:
+        raise InputError(f"Row {ids.index[-1]} looks like a summary: {last!r}. Remove it, or rename that bag.")
+
+
 def refuse_column_options(options: ReadOptions) -> None:
     """For formats that have no column to group or merge by."""
     if options.merge_by or (options.group_column and not is_ungrouped(options)):
@@ -113,13 +120,13 @@ def bags_from_rows(
             f"There are {instances.shape[0]} instances, but not as many bag ids or labels. Give one of each."
         )
     check_width(instances.shape[1])
+    check_bag_count(ids)
     if isinstance(instances, pd.DataFrame):
         with np.errstate(over="ignore"):
             matrix = as_matrix(instances.to_numpy(np.float32, na_value=np.nan))
     else:
         matrix = as_matrix(instances)
     owners, names = identify(ids, "bag id", place)
-    check_limit(len(names), MAX_BAGS, "bags", "Take a sample.")
     notes = list(notes)
     if options.skip_missing and (skipped := _unlabelled(targets, owners, options)).any():
         notes.append(f"Bags left out for having no label: {some(np.array(names)[np.unique(owners[skipped])], 10)}.")

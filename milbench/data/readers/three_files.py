@@ -7,10 +7,12 @@ import numpy as np
 
 from milbench.bags import Bags
 from milbench.data.options import ReadOptions
-from milbench.data.readers.rows import bags_from_rows, without_ignored
+from milbench.data.readers.rows import bags_from_rows, check_width, without_ignored
 from milbench.errors import InputError
 from milbench.files import find_file
-from milbench.tables.delimited import open_table, reading, text_encoding, to_numbers, without_trailing_separators
+from milbench.tables.cells import without_trailing_separators
+from milbench.tables.delimited import open_table, reading, refuse_lfs_pointer, refuse_short_rows, to_numbers
+from milbench.tables.text_table import text_encoding
 
 
 def is_three_files(folder: Path) -> bool:
@@ -22,15 +24,21 @@ def read_three_files(folder: Path, options: ReadOptions) -> Bags:
     if data is None or ids is None or (labels is None and options.need_labels):
         raise InputError("this layout needs data.csv, bagids.csv and labels.csv. Add what is missing.")
     with reading(data.name):
-        table = without_trailing_separators(open_table(data, options).body(0, ()))
+        opened = open_table(data, options)
+        table = without_trailing_separators(opened.body(0, ()))
+        check_width(len(table))
         values = to_numbers(table.set_axis(table.columns + 1, axis=1), options, "Correct it, or remove any header.")
+        refuse_short_rows(opened, table, 0, table.shape[1])
     count = values.shape[1]
     instances = without_ignored(values.to_numpy(np.float64).T, options)
-    return bags_from_rows(instances, _column(ids, count, options), labels and _column(labels, count, options), options)
+    return bags_from_rows(
+        instances, _column(ids, count, options), labels and _column(labels, count, options), options, notes=opened.notes
+    )
 
 
 def _column(path: Path, count: int, options: ReadOptions) -> list[str]:
     with reading(path.name):
+        refuse_lfs_pointer(path)
         lines = [line.strip(" \t,;") for line in path.read_text(text_encoding(options)).splitlines()]
         # Beside a row index, every instance would become a bag of its own.
         if row := next((number for number, line in enumerate(lines, 1) if re.search("[\t,;]", line)), None):

@@ -1,0 +1,76 @@
+"""Cells as numbers, whichever decimal mark they have."""
+
+import re
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+
+from milbench.errors import InputError
+from milbench.tables.options import TableOptions
+from milbench.text import MISSING
+
+NUMBER = re.compile(r"[+\-\N{MINUS SIGN}]?(\d+([.,]\d*)?|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
+_GROUPED = {".": r"[+-]?[1-9]\d{0,2}(?:\.\d{3})+(?:,\d+)?", ",": r"[+-]?[1-9]\d{0,2}(?:,\d{3})+(?:\.\d+)?"}
+
+
+def is_number(cell: str) -> bool:
+    return NUMBER.fullmatch(cell) is not None
+
+
+def may_group_thousands(cell: str, mark: str) -> bool:
+    return re.fullmatch(_GROUPED[mark], cell.replace("\N{MINUS SIGN}", "-")) is not None
+
+
+def surely_decimal_comma(cell: str) -> bool:
+    return "," in cell and is_number(cell) and not may_group_thousands(cell, ",")
+
+
+def to_numbers(frame: pd.DataFrame, options: TableOptions, remedy: str) -> pd.DataFrame:
+    """Every column as numbers, with NaN for what is missing. The index holds the rows' numbers."""
+    texts = {name: _texts(frame[name]) for name, dtype in frame.dtypes.items() if dtype.kind not in "biuf"}
+    if not texts:
+        return frame
+    commas = options.decimal == "," or frame.attrs.get("decimal_commas", False)
+    if not commas and not options.decimal:
+        commas = any(any(map(surely_decimal_comma, cells)) for cells in texts.values())
+    other_mark = "." if commas else ","
+    # The other mark separates thousands only on the user's word, and only if no number in the table belies that.
+    thousands = bool(options.decimal) and not _is_decimal_mark(other_mark, texts.values())
+    converted = frame.copy(deep=False)
+    for name, cells in texts.items():
+        grouped = cells.str.fullmatch(_GROUPED[other_mark]).astype(bool)
+        spelt = cells.mask(grouped, cells.str.replace(other_mark, "") if thousands else "ambiguous")
+        if commas:
+            spelt = spelt.str.replace(",", ".")
+        numbers = pd.to_numeric(spelt.str.lower().replace({"true": "1", "false": "0"}), errors="coerce")
+        if (bad := numbers.isna() & ~cells.str.casefold().isin(MISSING)).any():
+            row = bad.idxmax()
+            raise InputError(f"Row {row}, column {name!r}: {cells[row][:40]!r} {_fault(cells[row], options, remedy)}")
+        column = pd.to_numeric(frame[name].astype(object).mask(frame.index.isin(cells.index))).astype(np.float64)
+        column[cells.index] = numbers.astype(np.float64)
+        converted[name] = column
+    return converted
+
+
+def _texts(column: pd.Series) -> pd.Series:
+    """pandas leaves numbers beside text in a column that it read in chunks."""
+    cells = column.dropna().astype(object)
+    cells = cells.loc[np.array([not isinstance(cell, int | float) for cell in cells], bool)].astype(str)
+    return cells.str.strip().str.replace("\N{MINUS SIGN}", "-")
+
+
+def _is_decimal_mark(mark: str, columns: Iterable[pd.Series]) -> bool:
+    return any(
+        mark in cell and is_number(cell) and not may_group_thousands(cell, mark) for cells in columns for cell in cells
+    )
+
+
+def _fault(cell: str, options: TableOptions, remedy: str) -> str:
+    if not (re.fullmatch(r"[+-]?[\d.,]+", cell) and re.search("[.,]", cell) and re.search(r"\d", cell)):
+        return f"is not a number. {remedy}"
+    if options.decimal:
+        return (
+            f"is ambiguous: the table's numbers do not all fit --decimal {options.decimal!r}. Write them all one way."
+        )
+    return "is ambiguous. Give the decimal mark with --decimal; the other mark then separates thousands."
