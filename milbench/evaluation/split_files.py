@@ -1,101 +1,150 @@
 """Folds and out-of-fold scores as CSV."""
 
 import logging
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
+import pandas as pd
 
+from milbench.bags import Bags
 from milbench.data.loading import Dataset
 from milbench.data.options import ReadOptions
 from milbench.errors import InputError, some
 from milbench.evaluation.cell import Cell
+from milbench.evaluation.split_checks import check_split, warn_of_shared_patients, warn_of_uneven_tests
+from milbench.evaluation.split_roles import BY_FOLD, TEST, TRAIN, UNUSED, VALIDATION
+from milbench.evaluation.split_tables import EVERY_FOLD, read_rows
 from milbench.folds import Split
-from milbench.tables.columns import BAG_NAMES, find_column, header_row, plain
-from milbench.tables.delimited import is_number, read_small_table, reading
-from milbench.tasks.labels import canonical
-from milbench.text import MISSING, inert, to_csv
+from milbench.tables.delimited import reading
+from milbench.text import inert, to_csv
 
-_COLUMNS = {
-    "fold": ("fold",),
-    "repeat": ("repeat", "repetition"),
-    "role": ("role", "split", "set"),
-    "dataset": ("dataset",),
-}
+log = logging.getLogger(__name__)
 
 
 def read_splits(path: Path, dataset: Dataset, options: ReadOptions) -> list[Split]:
-    """With a role column, each fold lists its train and test bags. Otherwise a row names a bag's test fold."""
+    """The splits in a file, or in a folder that has one file per fold."""
+    bags, splits, titles = dataset.bags, list[Split](), []
+    listed: dict[str, list[int]] = {}
     with reading(path):
-        bag_names = (*BAG_NAMES, "id", "slideid", plain(options.bag_column or "bag"))
-        table = read_small_table(path, options, lambda head: header_row(head, bag_names) or 0)
-        names = list(table.columns)
-        found = {
-            key: find_column(names, None, usual, "another name")
-            for key, usual in (_COLUMNS | {"bag": bag_names}).items()
-        }
-        rows = table.iloc[:, [index for index in found.values() if index is not None]]
-        rows = rows.set_axis([key for key, index in found.items() if index is not None], axis=1)
-        if "bag" not in rows or not ("fold" in rows or "role" in rows):
-            raise InputError(f"the columns are {some(names)}. Expected bag and fold, and optionally repeat and role.")
-        if "dataset" in rows and rows["dataset"].nunique() > 1:
-            rows = rows[rows["dataset"].isin([dataset.name, inert(dataset.name)])]
-            if rows.empty:
-                raise InputError(f"it has no rows for the dataset {dataset.name}.")
-        if (blank := rows == "").any(axis=None):
-            raise InputError(f"Row {blank.any(axis=1).idxmax()} has an empty cell. Fill it in.")
-        ids = dataset.bags.ids.tolist()
-        places = {inert(name): place for place, name in enumerate(ids)} | {
-            name: place for place, name in enumerate(ids)
-        }
-        if unknown := [name for name in rows["bag"].unique() if name not in places]:
-            raise InputError(f"{dataset.name} has no bag {some(unknown)}. Its ids look like {some(ids, 3)}.")
-        rows = rows.assign(bag=rows["bag"].map(places), **{key: _numbered(rows, key) for key in ("repeat", "fold")})
-        if "role" in rows:
-            rows = rows.assign(role=rows["role"].str.lower().str.removesuffix("ing"))
-            if other := set(rows["role"]) - {"train", "test"}:
-                raise InputError(f"a role is train or test, not {some(sorted(other))}. Rename or remove those rows.")
-        if unused := [ids[place] for place in np.setdiff1d(np.arange(len(ids)), rows["bag"])]:
-            logging.getLogger(__name__).warning(
-                "%s does not list the bags %s, so they are not used.", path, some(unused)
-            )
-        return [split for _, part in rows.groupby("repeat") for split in _repeat_splits(part, dataset)]
-
-
-def _numbered(rows: Any, column: str) -> Any:
-    """Any names for the folds or repeats, as 0, 1, 2 in their natural order."""
-    if column not in rows:
-        return 0
-    names = rows[column].map(canonical)
-    numeric = names.map(is_number)
-    # Otherwise a slip such as NA or #REF! would become a fold of its own.
-    if (odd := names.isin(MISSING) | names.str.startswith("#") | (numeric.any() & ~numeric)).any():
-        row = odd.idxmax()
-        raise InputError(f"Row {row}: {rows[column][row]!r} is no {column}. Give every {column} a number, or a name.")
-    return names.map(
-        {name: number for number, name in enumerate(sorted(set(names), key=lambda name: (len(name), name)))}
-    )
-
-
-def _repeat_splits(rows: Any, dataset: Dataset) -> list[Split]:
-    bags, splits = dataset.bags, []
-    for fold, part in rows.groupby("fold"):
-        if "role" in rows:
-            train, test = (np.unique(part["bag"][part["role"] == role]) for role in ("train", "test"))
-        else:
-            train, test = np.unique(rows["bag"][rows["fold"] != fold]), np.unique(part["bag"])
-        where = f"The fold that starts at row {part.index[0]}"
-        if len(both := np.intersect1d(train, test)):
-            raise InputError(
-                f"{where} has the bag {some(bags.ids[both])} on both sides, train and test. Keep it on one."
-            )
-        if bags.groups is not None and len(shared := np.intersect1d(bags.groups[train], bags.groups[test])):
-            raise InputError(f"{where} has the group {some(shared)} on both sides, train and test. Keep it on one.")
-        if not len(test) or len(set(bags.labels[train])) < 2:
-            raise InputError(f"{where} needs test bags, and training bags of both classes.")
-        splits.append(Split(int(part["repeat"].iloc[0]), int(fold), train, test))
+        files = _fold_files(path) if path.is_dir() else [path]
+    for file in files:
+        with reading(file):
+            if file.stem.lower().endswith("_descriptor"):
+                raise InputError(
+                    "this file of CLAM's only counts slides. Give the split file beside it, or the folder."
+                )
+            rows = read_rows(file, dataset.name, options)
+            places = _find_bags(rows["name"].unique(), bags)
+            if not any(places.values()):
+                raise InputError(f"{dataset.name} has no bag {some(places, 3)}. Its ids look like {some(bags.ids, 3)}.")
+            own = list(_splits_of(rows, places, bags))
+            if file == path:
+                splits, titles = own, [_title(split, own) for split in own]
+            elif len(own) == 1:
+                splits.append(own[0]._replace(repeat=0, fold=len(splits)))
+                titles.append(file.name)
+            else:
+                raise InputError(
+                    f"it has {len(own)} splits, but each file of a folder is one. Give --splits this file."
+                )
+        listed |= places
+    _note_coverage(path, dataset, listed, splits)
+    warn_of_shared_patients(path, splits, titles, bags)
+    warn_of_uneven_tests(path, splits, len(bags))
     return splits
+
+
+def _fold_files(folder: Path) -> list[Path]:
+    """The numbered tables in natural order. CLAM writes each split twice, and a count of its classes."""
+    tables = [path for path in folder.glob("[!.~]*") if path.suffix.lower() in (".csv", ".tsv", ".xlsx")]
+    stems = {path.stem.lower() for path in tables}
+    twins = {f"{stem}_bool" for stem in stems}
+    tables = [path for path in tables if path.stem.lower() not in twins and "_descriptor" not in path.stem.lower()]
+    files = [path for path in tables if re.search(r"\d", path.stem)]
+    if not files:
+        raise InputError("the folder has no numbered tables such as splits_0.csv. Give --splits the file itself.")
+    if others := sorted(path.name for path in tables if path not in files):
+        log.warning("%s: only numbered files are read as folds, and so not %s.", folder, some(others))
+    return sorted(files, key=lambda path: re.sub(r"\d+", lambda digits: digits[0].zfill(20), path.name.lower()))
+
+
+def _find_bags(names: Iterable[str], bags: Bags) -> dict[str, list[int]]:
+    """The bags that each name stands for: one by its id or by a slide of it, or all those of a patient."""
+    ids = bags.ids.tolist()
+    by_id = {inert(name): [place] for place, name in enumerate(ids)} | {name: [place] for place, name in enumerate(ids)}
+    if bags.slides is not None and bags.slide_names is not None:
+        slides, first_rows = np.unique(bags.slides, return_index=True)
+        owners = np.searchsorted(bags.offsets, first_rows, side="right") - 1
+        by_id = {bags.slide_names[slide]: [int(bag)] for slide, bag in zip(slides, owners, strict=True)} | by_id
+    by_stem: dict[str, set[int]] = {}
+    for name, (place,) in by_id.items():
+        by_stem.setdefault(_stem(name), set()).add(place)
+    by_patient: dict[str, list[int]] = {}
+    for place, patient in enumerate([] if bags.patients is None else bags.patients.tolist()):
+        by_patient.setdefault(patient, []).append(place)
+
+    def find(name: str) -> list[int]:
+        if name in by_id:
+            return by_id[name]
+        # Any ending may follow a whole id. pandas writes the id 7 as 7.0 in a column that has gaps.
+        if (shorter := re.sub(r"\.([A-Za-z]\w{1,5}|0)$", "", name)) in by_id:
+            return by_id[shorter]
+        if len(alike := sorted(by_stem.get(_stem(name), ()))) > 1:
+            raise InputError(f"{name} could be any of the bags {some(bags.ids[alike])}. Give the whole id.")
+        return alike or by_patient.get(name, [])
+
+    return {name: find(name) for name in names}
+
+
+def _stem(name: str) -> str:
+    """Without a slide's folder and ending. Other dots stay: they are part of a TCGA barcode."""
+    endings = "svs|ndpi|mrxs|scn|bif|vms|vmu|czi|isyntax|dcm|qptiff|(ome\\.)?tiff?|png|jpe?g|h5|hdf5|pth?|np[yz]|csv"
+    found = re.fullmatch(rf"(?:.*[/\\])?(.+?)(\.({endings}))+", name, re.IGNORECASE)
+    return " ".join((found[1] if found else name).split())
+
+
+def _splits_of(rows: pd.DataFrame, places: dict[str, list[int]], bags: Bags) -> Iterator[Split]:
+    rows = rows.assign(bag=[places[name] for name in rows["name"]])
+    for repeat, part in rows.groupby("repeat"):
+        found = part.explode("bag")
+        found = found[found["bag"].notna().to_numpy()]
+        members, folds = found["bag"].to_numpy(np.int64), found["fold"].to_numpy()
+        has = {role: (found["role"] == role).to_numpy() for role in (TRAIN, VALIDATION, TEST, UNUSED, BY_FOLD)}
+        for fold in sorted(set(part["fold"]) - {EVERY_FOLD}) or [0]:
+            own = (folds == fold) | (folds == EVERY_FOLD)
+            train = np.unique(members[(own & has[TRAIN]) | (~own & has[BY_FOLD])])
+            test = np.unique(members[own & (has[TEST] | has[BY_FOLD])])
+            split = Split(int(repeat), int(fold), train, test, np.unique(members[own & has[VALIDATION]]))
+            starts = part.index[part["fold"] == fold]
+            where = f"The fold that starts at row {starts.min()}" if len(starts) else "The split"
+            check_split(split, members[own & has[UNUSED]], bags, where)
+            yield split
+
+
+def _title(split: Split, splits: list[Split]) -> str:
+    if len(splits) == 1:
+        return "its one split"
+    return f"repeat {split.repeat} fold {split.fold}" if splits[-1].repeat else f"fold {split.fold}"
+
+
+def _note_coverage(path: Path, dataset: Dataset, listed: dict[str, list[int]], splits: list[Split]) -> None:
+    if unknown := [name for name, places in listed.items() if not places]:
+        log.warning(
+            "%s lists %d ids that %s lacks, which are left out: %s.", path, len(unknown), dataset.name, some(unknown, 3)
+        )
+    unlisted = np.setdiff1d(np.arange(len(dataset.bags)), [place for places in listed.values() for place in places])
+    if len(unlisted):
+        log.warning("%s does not list the bags %s, so they are not used.", path, some(dataset.bags.ids[unlisted]))
+    first = splits[0]
+    if len(splits) == 1 or len(first.validation):
+        sizes = f"{len(first.train):,} training and {len(first.test):,} test bags"
+        if len(first.validation):
+            sizes += f", and {len(first.validation):,} validation bags, which are neither trained on nor tested"
+        log.info(
+            "%s: %s has %s.", path, "the split" if len(splits) == 1 else f"the first of {len(splits)} splits", sizes
+        )
 
 
 def splits_csv(datasets: Sequence[tuple[Dataset, list[Split]]]) -> str:
@@ -103,7 +152,7 @@ def splits_csv(datasets: Sequence[tuple[Dataset, list[Split]]]) -> str:
         (dataset.name, split.repeat, split.fold, name, role)
         for dataset, splits in datasets
         for split in splits
-        for role, members in (("train", split.train), ("test", split.test))
+        for role, members in ((TRAIN, split.train), (VALIDATION, split.validation), (TEST, split.test))
         for name in dataset.bags.ids[members].tolist()
     ]
     return to_csv([("dataset", "repeat", "fold", "bag", "role"), *rows])

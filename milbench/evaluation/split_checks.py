@@ -1,0 +1,85 @@
+"""What can be wrong with a user's splits: refusals where a figure would be false, warnings where it could mislead."""
+
+import logging
+from collections import Counter
+from itertools import combinations, groupby
+from pathlib import Path
+
+import numpy as np
+
+from milbench.bags import Bags
+from milbench.errors import InputError, some
+from milbench.folds import Split
+
+log = logging.getLogger(__name__)
+
+
+def check_split(split: Split, left_out: np.ndarray, bags: Bags, where: str) -> None:
+    sides = {"train": split.train, "validation": split.validation, "test": split.test, "left out": left_out}
+    for first, second in combinations(sides, 2):
+        if len(both := np.intersect1d(sides[first], sides[second])):
+            raise InputError(
+                f"{where} has the bag {some(bags.ids[both])} on both sides, {first} and {second}. Keep it on one."
+            )
+    if not len(split.test):
+        remedy = "Validation bags are never scored: mark" if len(split.validation) else "Mark"
+        raise InputError(f"{where} has no test bags in this dataset. {remedy} the bags to score as test.")
+    if not len(split.train):
+        raise InputError(f"{where} has no training bags in this dataset. Mark some as train.")
+    _check_training_labels(bags.labels[split.train], where)
+
+
+def _check_training_labels(labels: np.ndarray, where: str) -> None:
+    if len(np.unique(labels)) < 2:
+        raise InputError(f"{where} needs training bags with at least two distinct labels.")
+
+
+def warn_of_shared_patients(path: Path, splits: list[Split], names: list[str], bags: Bags) -> None:
+    """`names` has one per split. Published splits do share patients, so they can be run, but not silently."""
+    patients = bags.groups if bags.groups is not None else bags.patients
+    if patients is None:
+        return
+    for first, second, sides in (
+        ("train", "test", "training and test, which flatters the figures"),
+        ("validation", "test", "validation and test"),
+        ("train", "validation", "training and validation"),
+    ):
+        shared = [np.intersect1d(patients[getattr(split, first)], patients[getattr(split, second)]) for split in splits]
+        counts = [f"{len(both)} in {name}" for both, name in zip(shared, names, strict=True) if len(both)]
+        if counts:
+            examples = some(dict.fromkeys(np.concatenate(shared).tolist()), 4)
+            log.warning("%s has patients in both %s: %s (%s).", path, sides, some(counts, 10), examples)
+
+
+def warn_of_uneven_tests(path: Path, splits: list[Split], count: int) -> None:
+    """Cross-validation tests each bag once per repeat. A single split is not expected to."""
+    repeats = [list(folds) for _, folds in groupby(splits, lambda split: split.repeat)]
+    faults = [(folds[0].repeat, fault) for folds in repeats if len(folds) > 1 and (fault := _unevenness(folds, count))]
+    if faults:
+        repeat, fault = faults[0]
+        where = f"in repeat {repeat}" if len(repeats) > 1 else "in its one repeat"
+        others = f" So it is in {len(faults)} of the {len(repeats)} repeats." if len(faults) > 1 else ""
+        log.warning("%s: %s, %s.%s", path, where, fault, others)
+
+
+def _unevenness(folds: list[Split], count: int) -> str:
+    listed = np.unique(
+        np.concatenate([side for split in folds for side in (split.train, split.validation, split.test)])
+    )
+    times = Counter(np.bincount(np.concatenate([split.test for split in folds]), minlength=count)[listed].tolist())
+    if set(times) == {1}:
+        return ""
+    faults = []
+    if max(times) > 1:
+        faults.append("overlap")
+    if times[0]:
+        faults.append("leave bags out")
+    words = {0: "never", 1: "once", 2: "twice", 3: "three times"}
+    tally = [f"{times[n]:,} {words.get(n, f'{n} times')}" for n in sorted(times, reverse=True)]
+    text = f"the test sets {' and '.join(faults)}. Bags tested: {', '.join(tally)}"
+    alike: dict[bytes, list[str]] = {}
+    for split in folds:
+        alike.setdefault(split.test.tobytes(), []).append(str(split.fold))
+    if identical := [" and ".join(numbers) for numbers in alike.values() if len(numbers) > 1]:
+        text += f". Folds {some(identical)} have identical test sets"
+    return text
