@@ -5,6 +5,7 @@ import textwrap
 import warnings
 from collections.abc import Collection
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from matplotlib import rc_context
@@ -18,13 +19,15 @@ from milbench.text import printable
 
 INK, ACCENT = "#222222", "#0b6aa8"
 MOST_BAGS = 12
+DOTS_PER_INCH = 160
+# Real text in SVG, and fonts that publishers accept in PDF.
+FONTS: Any = {"svg.fonttype": "none", "pdf.fonttype": 42}
 
 
-def picture_bytes(figure: Figure, kind: str) -> bytes:
+def picture_bytes(figure: Figure, kind: str, metadata: dict[str, str] | None = None) -> bytes:
     buffer = io.BytesIO()
-    # Real text in SVG, and fonts that publishers accept in PDF.
-    with rc_context({"svg.fonttype": "none", "pdf.fonttype": 42}), warnings.catch_warnings(action="ignore"):
-        figure.savefig(buffer, format=kind, bbox_inches="tight", dpi=160)
+    with rc_context(FONTS), warnings.catch_warnings(action="ignore"):
+        figure.savefig(buffer, format=kind, bbox_inches="tight", dpi=DOTS_PER_INCH, metadata=metadata)
     return buffer.getvalue()
 
 
