@@ -7,7 +7,8 @@ import sys
 import tempfile
 import time
 import zipfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator
+from contextlib import closing
 from functools import cached_property, partial
 from importlib.util import find_spec
 from io import BytesIO
@@ -49,38 +50,44 @@ class Sources:
                 return target
             except Unavailable as reason:
                 tried.append(f"{target} ({reason})")
-        for place, get in self._places(entry, file):
-            try:
-                with replacing(target) as scratch:
-                    get(scratch)
-                    _verify(scratch, file)
-                return target
-            except Unavailable as reason:
-                tried.append(f"{place} ({reason})")
+        with closing(self._places(entry, file)) as places:
+            for place, get in places:
+                try:
+                    with replacing(target) as scratch:
+                        get(scratch)
+                        _verify(scratch, file)
+                    return target
+                except Unavailable as reason:
+                    tried.append(f"{place} ({reason})")
         raise WorkError(
             f"{entry.name}: could not get {file.name}. Tried {'; '.join(tried)}. "
             f"To supply it by hand, save {file.urls[0]} as {target}"
         )
 
-    def _places(self, entry: Entry, file: RemoteFile) -> Iterator[tuple[str, Callable[[Path], None]]]:
+    def _places(self, entry: Entry, file: RemoteFile) -> Generator[tuple[str, Callable[[Path], None]], None, None]:
         if self.source == "auto" and self.mirror and not self.mirror.lower().startswith(("http://", "https://")):
             path = Path(self.mirror.removeprefix("file://")).expanduser() / entry.name / file.name
             yield str(path), partial(_copy, path)
         elif self.source == "auto":
             mirrored = [f"{self.mirror.rstrip('/')}/{quote(entry.name)}/{quote(file.name)}"] if self.mirror else []
-            yield from ((url, partial(self._download, url, entry.name, file)) for url in mirrored or file.urls)
+            bar = _Bar(self.progress)
+            self.progress.start(f"{entry.name}/{file.name}", file.size, "bytes")
+            try:
+                yield from ((url, partial(self._download, url, bar, file)) for url in mirrored or file.urls)
+            finally:
+                self.progress.finish()
         if self.source == "pypi" or (file.in_wheel and not self.mirror):
             yield f"the wheel {document()['wheel']['requirement']}", partial(self._extract, file)
 
-    def _download(self, url: str, label: str, file: RemoteFile, target: Path) -> None:
+    def _download(self, url: str, bar: "_Bar", file: RemoteFile, target: Path) -> None:
         import pooch
         import requests
 
         for attempt in range(ATTEMPTS):
             time.sleep(PAUSE_SECONDS * attempt)
-            self.progress.start(f"{label}/{file.name}", file.size, "bytes")
+            bar.restart()
             try:
-                pooch.HTTPDownloader(_Bar(self.progress), 2**16, timeout=TIMEOUT_SECONDS)(url, str(target), None)
+                pooch.HTTPDownloader(bar, 2**16, timeout=TIMEOUT_SECONDS)(url, str(target), None)
                 return _verify(target, file)
             except requests.HTTPError as error:
                 status = getattr(error.response, "status_code", 0)
@@ -93,8 +100,6 @@ class Sources:
                 reason = "timed out" if "timed out" in str(error) else f"unreachable: {type(error).__name__}"
             except Unavailable as error:
                 reason = str(error)
-            finally:
-                self.progress.finish()
         raise Unavailable(reason)
 
     def _extract(self, file: RemoteFile, target: Path) -> None:
@@ -138,13 +143,20 @@ class _Bar:
     total = 0
 
     def __init__(self, progress: Progress) -> None:
-        self.progress = progress
+        self.progress, self.received, self.ended = progress, 0, False
+
+    def restart(self) -> None:
+        """One bar serves all the attempts at a file."""
+        self.progress.advance(-self.received)
+        self.received, self.ended = 0, False
 
     def update(self, amount: int) -> None:
-        self.progress.advance(amount)
+        if not self.ended:
+            self.received += amount
+            self.progress.advance(amount)
 
     def reset(self) -> None:
-        self.progress = Progress()
+        self.ended = True
 
     def close(self) -> None:
         pass
