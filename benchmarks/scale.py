@@ -64,18 +64,26 @@ def tables(folder):
 
 
 def slides(folder):
-    rng, data = np.random.default_rng(0), folder / "slides"
-    data.mkdir()
+    rng = np.random.default_rng(0)
     pool = rng.standard_normal((20_000, 1024), np.float32)
-    for index in range(200):
-        bag = pool[rng.permutation(len(pool))[:10_000]]
-        bag[:2000, :50] += 2 * (index % 2)
-        np.save(data / f"s{index}.npy", bag)
-    (data / "labels.csv").write_text("bag,label\n" + "".join(f"s{index},{index % 2}\n" for index in range(200)))
-    command = f"-m attention:steps=60 -d {data} --folds 2 --repeats 1 --jobs 2 --cache {folder / 'cache'}"
-    run = milbench_run(command, watch=True)
-    auc = json.loads(run.out)[0]["auc"]
-    print(f"8.2 GB of slides: {run.seconds:.0f} s, {run.private / 1e9:.2f} GB private, AUC {auc:.2f}")
+    for count, size, model in ((1000, 2000, "stats-forest:trees=20"), (200, 10_000, "attention:steps=60")):
+        with tempfile.TemporaryDirectory(dir=folder) as scratch:
+            data = Path(scratch) / "slides"
+            data.mkdir()
+            for index in range(count):
+                bag = pool[rng.permutation(len(pool))[:size]]
+                bag[: size // 5, :50] += 2 * (index % 2)
+                np.save(data / f"s{index}.npy", bag)
+            rows = "".join(f"s{index},{index % 2}\n" for index in range(count))
+            (data / "labels.csv").write_text("bag,label\n" + rows)
+            cache = Path(scratch) / "cache"
+            run = milbench_run(f"-m {model} -d {data} --folds 2 --repeats 1 --jobs 2 --cache {cache}", watch=True)
+            again = python("-m", "milbench", "datasets", data, "--cache", cache)
+        print(
+            f"{model} on {count:,} slides of {size:,} by 1,024: {run.seconds:.0f} s, {run.private / 1e9:.2f} GB "
+            f"private, AUC {json.loads(run.out)[0]['auc']:.2f}; opening and checking them again: {again.seconds:.1f} s",
+            flush=True,
+        )
 
 
 def steps(folder):

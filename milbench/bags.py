@@ -13,7 +13,7 @@ from scipy import sparse
 Matrix: TypeAlias = Any  # a 2-D float32 ndarray or a CSR array
 
 SPARSE_DENSITY = 0.1
-# A memory-mapped matrix above this size is read a bag at a time, and never copied.
+# A memory-mapped matrix above this size is read one bag at a time, and never copied.
 STREAMED_BYTES = 2**28
 
 PER_BAG = ("labels", "ids", "groups", "patients")
@@ -112,8 +112,7 @@ class Bags:
     @property
     def instances(self) -> Matrix:
         """Every instance, one per row, bag after bag: float32, dense or CSR."""
-        whole = self.n_instances == self._matrix.shape[0] and np.array_equal(self._starts, self.offsets[:-1])
-        matrix = self._matrix if whole else self._matrix[_ranges(self._starts, self.sizes)]
+        matrix = self._matrix if _is_whole(self) else self._matrix[_ranges(self._starts, self.sizes)]
         return self._convert(matrix) if self._convert else matrix
 
     def __len__(self) -> int:
@@ -195,12 +194,17 @@ def is_streamed(bags: Bags) -> bool:
     return isinstance(bags._matrix, np.memmap) and bags._matrix.nbytes > STREAMED_BYTES
 
 
+def whole_map(bags: Bags) -> np.memmap | None:
+    """The memory map behind streamed bags, if they are all of it, in order and unconverted."""
+    return bags._matrix if is_streamed(bags) and _is_whole(bags) and bags._convert is None else None
+
+
 def is_sparse(bags: Bags) -> bool:
     return bool(sparse.issparse(bags._matrix))
 
 
 def pieces(bags: Bags) -> Iterator[Matrix]:
-    """The instances in pieces that fit in memory: all at once, or a bag at a time."""
+    """The instances in pieces that fit in memory: all at once, or one bag at a time."""
     return iter(bags) if is_streamed(bags) else iter([bags.instances])
 
 
@@ -240,8 +244,12 @@ def content_hash(bags: Bags) -> str:
 
 
 def coordinates_hash(bags: Bags) -> str:
-    """Apart from the content's, so that results from before models could see coordinates still match."""
+    """Apart from the content's digest, because most models never see coordinates."""
     return "" if bags.coords is None else hashlib.sha256(np.ascontiguousarray(bags.coords, "<f8").data).hexdigest()
+
+
+def _is_whole(bags: Bags) -> bool:
+    return bool(bags.n_instances == bags._matrix.shape[0] and np.array_equal(bags._starts, bags.offsets[:-1]))
 
 
 def _ranges(starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:

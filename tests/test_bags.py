@@ -62,5 +62,8 @@ def test_the_hash_covers_values_sizes_and_labels():
 
 def test_anonymous_leaves_the_original_alone():
     bags = witness_bags(4)
-    assert anonymous(bags).labels is None
+    bags.patients, bags.known_labels, bags.task = np.array(list("aabb")), ["0", "1"], "binary"
+    hidden = anonymous(bags)
+    assert (hidden.labels, hidden.patients, hidden.known_labels, hidden.task) == (None, None, None, "binary")
+    assert bags[[3, 0]].patients.tolist() == ["b", "a"]
     assert bags.labels.tolist() == [0, 1, 0, 1]

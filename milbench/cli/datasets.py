@@ -45,10 +45,12 @@ def _print_details(row: dict[str, Any]) -> None:
 
     lines = [f"{row['name']}: " + ", ".join(f"{row[key]:,} {key}" for key in _COUNTS if row[key] is not None)]
     if "sizes" in row:
-        lines.append("Instances a bag: " + ", ".join(f"{name} {value:,g}" for name, value in row["sizes"].items()))
+        lines.append("Instances per bag: " + ", ".join(f"{name} {value:,g}" for name, value in row["sizes"].items()))
     lines += [f"Source: {source}" for source in row["sources"]]
     lines += [f"{key.capitalize()}: {row[key]}" for key in ("citation", "terms") if row[key]]
-    lines += [] if row["cached"] is None else [f"Cached: {'yes' if row['cached'] else 'no'}"]
+    if row["cached"] is not None:
+        lines.append(f"Cached: {'yes' if row['cached'] else 'no'}")
     lines += [*row["notes"], *(f"Warning: {warning}" for warning in row.get("warnings", []))]
-    lines += ["The checks found nothing."] * (row.get("warnings") == [])
+    if row.get("warnings") == [] and not any(note.startswith("Warning:") for note in row["notes"]):
+        lines.append("The checks found nothing.")
     print("\n".join(map(printable, lines)))

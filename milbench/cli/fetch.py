@@ -25,12 +25,12 @@ def fetch(
     if unknown := [name for name in wanted if not catalogue.is_known(name)]:
         raise catalogue.unknown_dataset(unknown[0])
     for name in wanted:
+        if name not in entries:
+            print(f"{name}: built in")
+            continue
         try:
-            print(
-                f"{name}: {len(fetching.fetch(entries[name], sources)):,} bags"
-                if name in entries
-                else f"{name}: built in"
-            )
+            bags, _ = fetching.fetch(entries[name], sources)
+            print(f"{name}: {len(bags):,} bags")
         except WorkError as error:
             console.say(f"Error: {error}")
             failed.append(name)

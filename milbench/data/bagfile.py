@@ -1,7 +1,9 @@
 """The cache's file format, which is memory-mapped instead of parsed.
 
 Raw arrays, each on a 64-byte boundary; a JSON index; the index's length (8 bytes); a CRC-32 of all before it (4 bytes).
-The index comes last so that a dataset larger than memory can be written a bag at a time.
+The index comes last so that a dataset larger than memory can be written one bag at a time.
+
+Version 2 adds structured types, the arrays `groups`, `patients` and `slides`, and the details after `class_names`.
 """
 
 import json
@@ -14,18 +16,28 @@ from typing import Any
 
 import numpy as np
 from filelock import FileLock
+from numpy.lib.format import descr_to_dtype, dtype_to_descr
 from scipy import sparse
 
 from milbench import bags as bags_module
 from milbench.bags import Bags, is_sparse, offsets_of, pieces
+from milbench.errors import InputError
 from milbench.files import replacing, writing
 
-FORMAT, VERSION = "milbench-bags", 1
+FORMAT, VERSION = "milbench-bags", 2
+_ARRAYS = ("sizes", "labels", "ids", "groups", "patients", "instance_labels", "coords", "slides")
+_DETAILS = ("class_names", "feature_names", "slide_names", "known_labels", "task")
 log = logging.getLogger(__name__)
 
 
-def write_arrays(path: Path, arrays: Iterable[tuple[str, np.ndarray]], stamp: str = "", **details: Any) -> None:
-    """Successive arrays of one name are joined along their first axis."""
+class NewerFile(InputError):
+    """A later milbench wrote the file. It is neither read nor replaced."""
+
+
+def write_arrays(
+    path: Path, arrays: Iterable[tuple[str, np.ndarray]], stamp: str = "", details: dict[str, Any] | None = None
+) -> None:
+    """Successive arrays of one name are joined along their first axis. `details` is read after the last of them."""
     index: dict[str, Any] = {}
     checksum = 0
     with replacing(path) as scratch, scratch.open("wb") as file:
@@ -38,41 +50,54 @@ def write_arrays(path: Path, arrays: Iterable[tuple[str, np.ndarray]], stamp: st
         for name, array in arrays:
             if name not in index:
                 put(bytes(-file.tell() % 64))
-                index[name] = {"offset": file.tell(), "dtype": array.dtype.str, "shape": [0, *array.shape[1:]]}
+                shape = [0, *array.shape[1:]]
+                index[name] = {"offset": file.tell(), "dtype": dtype_to_descr(array.dtype), "shape": shape}
             index[name]["shape"][0] += len(array)
-            put(np.ascontiguousarray(array))
-        text = json.dumps({"format": FORMAT, "version": VERSION, "stamp": stamp, "arrays": index, **details}).encode()
+            put(np.ascontiguousarray(array).view(np.uint8))
+        header = {"format": FORMAT, "version": VERSION, "stamp": stamp, "arrays": index}
+        text = json.dumps(header | (details or {})).encode()
         put(text + struct.pack("<Q", len(text)))
         file.write(struct.pack("<I", checksum))
 
 
 def write_bags(path: Path, bags: Bags, stamp: str = "") -> None:
+    """Arrays of Python objects have no raw form, and are left out."""
+
     def arrays() -> Iterator[tuple[str, np.ndarray]]:
         if is_sparse(bags):
             yield from ((name, getattr(bags.instances, name)) for name in ("data", "indices", "indptr"))
         else:
             yield from (("instances", piece) for piece in pieces(bags))
-        names = ("sizes", "labels", "ids", "instance_labels")
-        yield from ((name, values) for name in names if (values := getattr(bags, name)) is not None)
+        for name in _ARRAYS:
+            if (values := getattr(bags, name)) is not None and not np.asarray(values).dtype.hasobject:
+                yield name, np.asarray(values)
 
-    write_arrays(path, arrays(), stamp, features=bags.n_features, class_names=bags.class_names)
+    write_arrays(path, arrays(), stamp, {"features": bags.n_features} | {key: getattr(bags, key) for key in _DETAILS})
 
 
 def read_index(path: Path) -> dict[str, Any]:
     with path.open("rb") as file:
         end = file.seek(-12, 2)
         file.seek(end - struct.unpack("<Q", file.read(8))[0])
-        return json.loads(file.read(end - file.tell()))
+        index = json.loads(file.read(end - file.tell()))
+    if not isinstance(index, dict) or index.get("format") != FORMAT or not isinstance(index.get("version"), int):
+        raise ValueError("it is not a file of bags")
+    if index["version"] > VERSION:
+        raise NewerFile(
+            f"{path} is from a newer milbench: it has format version {index['version']}, and this one reads up to "
+            f"{VERSION}. Upgrade milbench, or use another --cache."
+        )
+    return index
 
 
 def read_bags(path: Path, verify: bool = True) -> Bags:
-    content = np.memmap(path, np.uint8, "r")
+    index, content = read_index(path), np.memmap(path, np.uint8, "r")
     if verify and zlib.crc32(content[:-4].data) != struct.unpack("<I", content[-4:].tobytes())[0]:
         raise ValueError("wrong checksum")
-    index = read_index(path)
     arrays: dict[str, Any] = {
-        name: np.memmap(path, spec["dtype"], "r", spec["offset"], tuple(spec["shape"]))
+        name: np.memmap(path, descr_to_dtype(spec["dtype"]), "r", spec["offset"], tuple(spec["shape"]))
         for name, spec in index["arrays"].items()
+        if not descr_to_dtype(spec["dtype"]).hasobject
     }
     # Plain arrays slice faster, and only large data needs to be known as mapped.
     arrays = {name: a if a.nbytes > bags_module.STREAMED_BYTES else np.asarray(a) for name, a in arrays.items()}
@@ -80,35 +105,39 @@ def read_bags(path: Path, verify: bool = True) -> Bags:
     if "indptr" in arrays:
         parts = tuple(arrays.pop(name) for name in ("data", "indices", "indptr"))
         arrays["instances"] = sparse.csr_array(parts, shape=(offsets[-1], index["features"]))
-    return Bags(offsets=offsets, class_names=index.get("class_names"), **arrays)
+    return Bags(offsets=offsets, **arrays, **{key: index[key] for key in _DETAILS if key in index})
 
 
 def is_current(path: Path, stamp: str) -> bool:
     try:
-        index = read_index(path)
-        return bool((index["version"], index["stamp"]) == (VERSION, stamp))
+        return bool(read_index(path)["stamp"] == stamp)
+    except NewerFile:
+        raise
     except (OSError, ValueError, KeyError):
         return False
 
 
-def cached(path: Path, stamp: str, write: Callable[[], None]) -> Bags:
+def read_if_sound(path: Path, stamp: str, verify: bool = True) -> Bags | None:
+    """None if the file is absent, damaged or not made from `stamp`."""
+    if not is_current(path, stamp):
+        return None
+    try:
+        return read_bags(path, verify)
+    except (OSError, ValueError):
+        return None
+
+
+def cached(path: Path, stamp: str, write: Callable[[], None], verify: bool = True) -> Bags:
     """The bags at `path`. If they are absent, damaged or not made from `stamp`, `write` makes them, under a lock."""
-
-    def attempt() -> Bags | None:
-        try:
-            return read_bags(path) if is_current(path, stamp) else None
-        except ValueError:
-            return None
-
-    if (bags := attempt()) is not None:
+    if (bags := read_if_sound(path, stamp, verify)) is not None:
         return bags
     with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         lock = FileLock(f"{path}.lock").acquire()
     with lock:
-        if (bags := attempt()) is not None:
+        if (bags := read_if_sound(path, stamp)) is not None:
             return bags
         if path.exists():
-            log.warning("The cache entry %s is damaged or out of date, so it is being rebuilt.", path)
+            log.warning("The cache entry %s is damaged, so it is being rebuilt.", path)
         write()
     return read_bags(path, verify=False)

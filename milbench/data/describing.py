@@ -6,7 +6,6 @@ import numpy as np
 
 from milbench.data import digits
 from milbench.data.catalogue import DIGITS, catalogue
-from milbench.data.checks import check_bags
 from milbench.data.fetching import counts, is_cached
 from milbench.data.loading import open_dataset
 from milbench.data.options import ReadOptions
@@ -25,18 +24,20 @@ def describe_dataset(name: str, options: ReadOptions, sources: Sources, in_depth
             "sources": [url for file in entry.files for url in file.urls],
             "cached": is_cached(entry, sources.cache),
         }
-        row["notes"] = [entry.remark] * bool(entry.remark)
+        row["notes"] = [entry.remark] if entry.remark else []
         if not (in_depth and row["cached"]):
             return row
     dataset = open_dataset(name, options, sources)
     bags = dataset.bags
     if not entry:
         row = {"name": dataset.name, **counts(bags), "citation": None, "terms": None, "sources": [name], "cached": None}
-        row["notes"] = bags.notes + ["No labels were found; --label-column names them."] * (bags.labels is None)
+        row["notes"] = list(bags.notes)
+        if bags.labels is None and not any("--label" in note for note in bags.notes):
+            row["notes"].append("No labels were found; --label-column names them.")
     if name == DIGITS:
         row |= {"citation": digits.CITATION, "terms": digits.TERMS, "sources": [], "cached": True}
         if not in_depth:
             return row
     quantiles = np.quantile(bags.sizes, [0, 0.25, 0.5, 0.75, 1]).tolist()
     sizes = dict(zip(("min", "q1", "median", "q3", "max"), quantiles, strict=True))
-    return row | {"sizes": sizes, "class_names": bags.class_names, "warnings": check_bags(bags)}
+    return row | {"sizes": sizes, "class_names": bags.class_names, "warnings": dataset.warnings}

@@ -3,18 +3,23 @@
 import logging
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from milbench.bags import Bags, content_hash, is_streamed
+import numpy as np
+
+from milbench import __version__
+from milbench.bags import PER_BAG, Bags, content_hash
 from milbench.data.catalogue import DIGITS, catalogue, expand_suites, is_known, suites, unknown_dataset
+from milbench.data.copies import copy_behind, remember
 from milbench.data.digits import make_digits
-from milbench.data.fetching import cache_path, fetch
+from milbench.data.fetching import fetch
 from milbench.data.options import ReadOptions
 from milbench.data.sources import Sources
 from milbench.errors import InputError
+from milbench.tables.columns import plain
 
 
 @dataclass
@@ -23,16 +28,30 @@ class Dataset:
     bags: Bags
     source: str  # with the options that choose among its columns, it tells two datasets of one name apart
     family: str
-    file: Path | None = None  # a cache file from which workers can map the instances
+    file: Path | None = None  # a cache file of exactly these instances, bag sizes and coordinates, for workers to map
     in_catalogue: bool = False
+    presets: tuple[str, ...] = ()  # the catalogue's name and family, whatever the dataset is renamed to
+    inputs: tuple[Path, ...] = ()  # the files that were read
+    plain_name: str = ""  # the name without its choice of labels, as the first release stored results under
+
+    def __post_init__(self) -> None:
+        self.plain_name = self.plain_name or self.name
 
     @cached_property
     def digest(self) -> str:
-        return content_hash(self.bags)
+        labels = None if self.bags.labels is None else self.bags.labels.tolist()
+        return remember(copy_behind(self.bags), ("digest", labels), lambda: content_hash(self.bags))
 
-    @property
-    def presets(self) -> tuple[str, ...]:
-        return (self.name, self.family) if self.in_catalogue else ()
+    @cached_property
+    def warnings(self) -> list[str]:
+        """What the checks find. A streamed dataset is read for them, and for its digest, only the first time."""
+        from milbench.data.checks import check_bags
+
+        if (copy := copy_behind(self.bags)) is None:
+            return check_bags(self.bags)
+        described = [getattr(self.bags, name) for name in (*PER_BAG, "feature_names", "slide_names", "task")]
+        question = ("checks", __version__, [np.asarray(values).tolist() for values in described])
+        return remember(copy, question, lambda: check_bags(self.bags))
 
 
 def is_path(data: Any) -> bool:
@@ -50,28 +69,62 @@ def check_name(data: Any) -> None:
 def open_dataset(data: Any, options: ReadOptions, sources: Sources, labels: Any = None) -> Dataset:
     check_name(data)
     if isinstance(data, str) and is_known(data):
-        if options.group_column or options.ignore_columns or options.positive:
-            logging.getLogger(__name__).warning(
-                "%s is a catalogue dataset: column and label options do not apply.", data
-            )
-        if (name := data.lower()) == DIGITS:
-            return Dataset(name, make_digits(), name, name, in_catalogue=True)
-        entry = catalogue()[name]
-        return Dataset(name, fetch(entry, sources), name, entry.family, cache_path(entry, sources.cache), True)
+        return _from_catalogue(data.lower(), options, sources)
 
     from milbench.data.reading import read_object, read_path  # pandas loads only where a file is parsed
 
     if not is_path(data):
-        dataset = Dataset("data", read_object(data, labels, options), "", "data")
-        return replace(dataset, source=f"python:{dataset.digest}")
+        bags = read_object(data, labels, options)
+        dataset = Dataset("data", bags, "", "data", copy_behind(bags))
+        dataset.source = f"python:{dataset.digest}"
+        return dataset
     path = Path(data).expanduser()
-    bags, name = read_path(path, options, sources.cache), path.resolve().name
+    (bags, inputs), plain_name = read_path(path, options, sources.cache), path.resolve().name
+    name, source = _name(path, bags, options), _source(path, options)
+    return Dataset(name, bags, source, plain_name, copy_behind(bags), inputs=tuple(inputs), plain_name=plain_name)
+
+
+def _from_catalogue(name: str, options: ReadOptions, sources: Sources) -> Dataset:
+    choices = ("group_column", "ignore_columns", "positive", "label_files", "merge_by")
+    if any(getattr(options, choice) for choice in choices if choice not in options.recalled):
+        logging.getLogger(__name__).warning("%s is a catalogue dataset: column and label options do not apply.", name)
+    if name == DIGITS:
+        return Dataset(name, make_digits(), name, name, in_catalogue=True, presets=(name, name))
+    entry = catalogue()[name]
+    bags, file = fetch(entry, sources)
+    return Dataset(name, bags, name, entry.family, file, True, presets=(name, entry.family), inputs=(file,))
+
+
+def _name(path: Path, bags: Bags, options: ReadOptions) -> str:
+    """The path's last part, then what chose among its labels: `kidney:clinical,subtype=CCRCC,per-patient`."""
+    parts = [_sheet_name(Path(file).expanduser(), path) for file in options.label_files]
+    parts.append(options.sheet or "")
+    if path.is_dir():
+        one_against_rest = options.positive if len(bags.known_labels or ()) > 2 else None
+        parts.append("=".join(filter(None, [options.label_column, one_against_rest])))
+    if options.merge_by:
+        parts.append(f"per-{options.merge_by}")
+    if plain(options.group_column or "") == "none":
+        parts.append("ungrouped")
+    choices = ",".join(filter(None, parts))
+    return f"{path.resolve().name}:{choices}" if choices else path.resolve().name
+
+
+def _sheet_name(sheet: Path, folder: Path) -> str:
+    stem = Path(sheet.name.removesuffix(".zip")).stem
+    if stem.casefold() != "labels":
+        return stem
+    return "" if sheet.resolve().parent == folder.resolve() else sheet.resolve().parent.name
+
+
+def _source(path: Path, options: ReadOptions) -> str:
     choices = [options.label_column, options.positive, options.group_column, *sorted(options.ignore_columns)]
-    source = " ".join([str(path.resolve()), *filter(None, choices)])
-    return Dataset(name, bags, source, name, Path(bags.instances.filename) if is_streamed(bags) else None)
+    choices += [str(Path(file).expanduser().resolve()) for file in options.label_files]
+    choices += [options.sheet, options.merge_by and f"per-{options.merge_by}"]
+    return " ".join([str(path.resolve()), *filter(None, choices)])
 
 
-def sheet_paths(labels: Any) -> tuple[str, ...]:
+def as_label_files(labels: Any) -> tuple[str, ...]:
     if labels is None:
         return ()
     paths = labels if isinstance(labels, list | tuple) else [labels]
@@ -106,7 +159,7 @@ def load(
     """
     ignored = (ignore_columns,) if isinstance(ignore_columns, str) else tuple(map(str, ignore_columns))
     positive = None if positive is None else str(positive)
-    label_files = sheet_paths(labels) if is_path(data) else ()
+    label_files = as_label_files(labels) if is_path(data) else ()
     options = ReadOptions(
         label_files=label_files,
         sheet=sheet,

@@ -1,11 +1,21 @@
 """How a user's data is to be read, and the limits on it."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any
 
+from milbench.errors import InputError
+from milbench.tables.columns import plain
 from milbench.tables.options import TableOptions
 
 MAX_BAGS = 2_000_000
 MAX_FILE_BYTES = 8 * 10**9  # a file that is read whole; a folder of bags has no limit on its total
+
+_COLUMNS = ("bag_column", "label_column", "group_column", "merge_by")
+_REMEMBERED = dict.fromkeys((*_COLUMNS, "positive", "layout", "encoding", "decimal", "sheet"), str) | {
+    "ignore_columns": list,
+    "skip_missing": bool,
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,3 +35,39 @@ class ReadOptions(TableOptions):
     known_features: tuple[str, ...] = ()
     known_classes: tuple[str, ...] = ()
     known_labels: tuple[str, ...] = ()
+    # The options that were given for other data, such as a model's training bags, and that this data may not need.
+    recalled: frozenset[str] = frozenset()
+
+    def remembered(self) -> dict[str, Any]:
+        """How columns and files are read, as JSON values. Which sheets to read is no part of it."""
+        return {name: kind(value) for name, kind in _REMEMBERED.items() if (value := getattr(self, name))}
+
+    def recalling(self, remembered: dict[str, Any]) -> "ReadOptions":
+        """These options, with what is `remembered` in place of those that were not given."""
+        taken = {name: value for name, value in remembered.items() if name in _REMEMBERED and not getattr(self, name)}
+        if wrong := [name for name, value in taken.items() if not isinstance(value, _REMEMBERED[name] | None)]:
+            raise InputError(f"The remembered option {wrong[0]} is damaged. Train the model again.")
+        taken = {name: value for name, value in taken.items() if value}
+        recalled = self.recalled | set(taken)
+        if "ignore_columns" in taken:
+            taken["ignore_columns"] = tuple(map(str, taken["ignore_columns"]))
+        taken.pop("skip_missing", None)  # bags without labels are still to be scored: see `skips_absent_files`
+        return replace(self, **taken, recalled=recalled)
+
+    @property
+    def skips_absent_files(self) -> bool:
+        return self.skip_missing or "skip_missing" in self.recalled
+
+    def for_columns(self, names: Iterable[str]) -> "ReadOptions":
+        """Without the recalled options that name none of these columns. With no names, features go by number."""
+        present = {plain(name) for name in names}
+        changes: dict[str, Any] = {
+            option: None
+            for option in self.recalled.intersection(_COLUMNS)
+            if plain(getattr(self, option) or "") not in {*present, "none"}
+        }
+        if "ignore_columns" in self.recalled:
+            changes["ignore_columns"] = tuple(
+                name for name in self.ignore_columns if plain(name) in present or (not present and name.isdigit())
+            )
+        return replace(self, **changes)

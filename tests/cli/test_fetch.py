@@ -1,5 +1,6 @@
 import hashlib
 import os
+import shutil
 import threading
 import time
 import zipfile
@@ -14,6 +15,7 @@ from scipy import sparse
 import milbench
 from milbench.data import catalogue, sources
 from milbench.data.catalogue import RemoteFile
+from tests.data.test_cache import set_version
 
 CONTENT = b"1,1,0.5,2\n1,1,1.5,3\n0,2,2.5,4\n0,3,3.5,5\n"
 
@@ -103,7 +105,7 @@ def test_a_second_url_and_a_git_blob_hash(cli, server):
 def test_wrong_counts_are_not_cached(cli, server):
     catalogue.catalogue()["toy"] = replace(catalogue.catalogue()["toy"], positive=2)
     assert "the catalogue says" in cli("fetch toy").err
-    assert not Path("cache/datasets/toy.bags").exists()
+    assert not list(Path("cache/datasets").glob("*.bags"))
 
 
 @pytest.mark.parametrize(
@@ -111,10 +113,41 @@ def test_wrong_counts_are_not_cached(cli, server):
 )
 def test_a_corrupted_cache_entry_is_rebuilt(cli, server, spoil):
     cli("fetch toy")
-    entry = Path("cache/datasets/toy.bags")
+    (entry,) = Path("cache/datasets").glob("toy-*.bags")
     entry.write_bytes(spoil(good := entry.read_bytes()))
-    assert "toy.bags is damaged" in cli("fetch toy").err
+    assert f"{entry.name} is damaged" in cli("fetch toy").err
     assert entry.read_bytes() == good and len(server.asked) == 1
+
+
+def test_the_size_is_printed_once_however_many_attempts_it_takes(cli, server):
+    change_toy(urls=[f"{server.url}/first", f"{server.url}/second"])
+    server.script = ["503", "cut", "503", "alter"]
+    result = cli("fetch toy")
+    assert (result.code, len(server.asked), result.err.count("40 bytes")) == (0, 5, 1)
+
+
+def test_a_cache_of_the_first_release_needs_no_download(cli, server):
+    cli("fetch toy")
+    (entry,) = Path("cache/datasets").glob("toy-*.bags")
+    set_version(entry.rename("cache/datasets/toy.bags"), 1)
+    shutil.rmtree("cache/downloads")
+    assert cli("datasets toy --json").json()[0]["cached"]
+    assert milbench.load("toy").labels.tolist() == [1, 0, 0] and len(server.asked) == 1
+
+
+def test_a_changed_recipe_gets_its_own_file(server):
+    assert milbench.load("toy")[1].tolist() == [[2.5, 4]]
+    catalogue.catalogue()["toy"] = replace(catalogue.catalogue()["toy"], multiply=2)
+    assert milbench.load("toy")[1].tolist() == [[5, 8]]
+    assert len(list(Path("cache/datasets").glob("*.bags"))) == 2
+
+
+def test_a_newer_cache_file_is_refused_and_kept(cli, server):
+    cli("fetch toy")
+    (entry,) = Path("cache/datasets").glob("toy-*.bags")
+    newer = set_version(entry, 9)
+    cli("fetch toy").refused("newer milbench", "version 9")
+    assert entry.read_bytes() == newer
 
 
 def test_parallel_loads_download_once(server):

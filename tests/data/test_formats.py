@@ -191,7 +191,7 @@ def test_a_clam_folder():
         (lambda: np.save("d/b1.npy", np.full((1, 5), 1e300)), "Row 1, column 1.*beyond float32"),
         (lambda: np.save("d/b1.npy", np.array([[Trap()]])), "b1.npy: this is not a readable"),
         (lambda: (Path("d/b1.npy").unlink(), torch.save(Trap(), "d/b1.pt")), "b1.pt.*could run code"),
-        (lambda: torch.save(torch.ones(1, 5), "d/b1.pt"), "the same bag"),
+        (lambda: torch.save(torch.ones(1, 5), "d/b1.pt"), "could each be the bag"),
         (lambda: Path("d/labels.csv").write_text("bag,label\nb0,0\nb1,1\nb1,1\n"), "b1 is listed twice"),
     ],
 )

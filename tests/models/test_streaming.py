@@ -7,6 +7,9 @@ import pytest
 
 import milbench
 from milbench.bags import is_streamed
+from milbench.data.loading import open_dataset
+from milbench.data.options import ReadOptions
+from milbench.data.sources import Sources
 from tests.samples import quick, witness_bags, write_folder
 
 
@@ -26,7 +29,12 @@ def test_streaming_gives_the_in_memory_scores(name, streamed):
     np.testing.assert_allclose(found, expected, atol=1e-5)
 
 
-def test_an_edited_file_is_read_again(streamed):
-    np.save("slides/b3.npy", np.full((2, 5), 7.0))
-    assert milbench.load("slides")[3].tolist() == [[7] * 5] * 2
-    assert len(list(Path("cache/folders").glob("*.bags"))) == 1
+def test_evaluate_keeps_streaming_and_class_names(streamed):
+    streamed.class_names = ["normal", "tumor"]
+    dataset = open_dataset(streamed, ReadOptions(), Sources())
+    assert is_streamed(dataset.bags) and dataset.bags.class_names == ["normal", "tumor"]
+    assert dataset.file.parent == Path("cache/folders").resolve()
+    found, expected = (
+        milbench.evaluate("simplemil", data, folds=2, repeats=1, jobs=1)["auc"][0] for data in (streamed, "slides")
+    )
+    assert found == expected and len(list(Path("results").glob("*/*.json"))) == 2

@@ -1,0 +1,190 @@
+"""One file of one bag's instances: .npy, .h5, .pt or a table of numbers."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from milbench.data.options import MAX_FILE_BYTES, ReadOptions
+from milbench.errors import InputError, check_limit, some
+from milbench.tables.columns import plain
+from milbench.tables.delimited import (
+    check_distinct,
+    is_number,
+    open_table,
+    parsing,
+    refuse_lfs_pointer,
+    to_numbers,
+    without_trailing_separators,
+)
+from milbench.text import MISSING
+
+H5_SUFFIXES = (".h5", ".hdf5")
+ARRAY_SUFFIXES = (".npy", *H5_SUFFIXES, ".pt")
+TABLE_SUFFIXES = (".csv", ".tsv")
+_FEATURE_KEYS = ("features", "feats", "embeddings")
+_COORDINATE_KEYS = ("coords", "coordinates", "coord", "locations", "positions", "xy")
+
+
+class BagFile(NamedTuple):
+    values: np.ndarray
+    coords: np.ndarray | None = None
+    feature_names: list[str] | None = None
+
+
+def read_bag_file(path: Path, options: ReadOptions) -> BagFile:
+    """Columns that have names are already without those to ignore."""
+    refuse_lfs_pointer(path)
+    _check_size(path.stat().st_size)
+    if path.stat().st_size == 0:
+        raise InputError("the file is empty, so it was cut short. Copy or save it again.")
+    return _READERS[path.suffix.lower()](path, options)
+
+
+def has_only_coordinates(path: Path) -> bool:
+    """CLAM's patching step writes such .h5 files, before any features are computed."""
+    with _h5_arrays(path) as arrays:
+        return _named(arrays, _COORDINATE_KEYS) is not None and not _matrices(arrays)
+
+
+def read_coordinates(path: Path) -> np.ndarray | None:
+    with _h5_arrays(path) as arrays:
+        return _coordinates(arrays)
+
+
+def _check_size(size: int) -> None:
+    check_limit(size, MAX_FILE_BYTES, "bytes in one bag", "Take a sample of its instances.")
+
+
+def _read_npy(path: Path, options: ReadOptions) -> BagFile:
+    with parsing(".npy file of plain numbers"):
+        return BagFile(_without_batch_axis(np.load(path, mmap_mode="r", allow_pickle=False)))
+
+
+def _read_h5(path: Path, options: ReadOptions) -> BagFile:
+    with _h5_arrays(path) as arrays:
+        return _from_arrays(arrays)
+
+
+def _read_pt(path: Path, options: ReadOptions) -> BagFile:
+    from milbench.data.readers.torch_files import read_torch_arrays
+
+    return _from_arrays(read_torch_arrays(path))
+
+
+@contextmanager
+def _h5_arrays(path: Path) -> Iterator[dict[str, Any]]:
+    refuse_lfs_pointer(path)
+    if find_spec("h5py") is None:
+        raise InputError("reading .h5 files needs h5py. Install it with `pip install h5py`.")
+    import h5py
+
+    with parsing("HDF5 file"), h5py.File(path, "r") as file:
+        yield {name: item for name, item in file.items() if isinstance(item, h5py.Dataset)}
+
+
+def _named(arrays: Mapping[str, Any], usual: tuple[str, ...]) -> str | None:
+    return next((name for key in usual for name in arrays if name.casefold() == key), None)
+
+
+def _matrices(arrays: Mapping[str, Any]) -> list[str]:
+    """The arrays that could be the features."""
+    if name := _named(arrays, _FEATURE_KEYS):
+        return [name]
+    return [
+        name
+        for name, array in arrays.items()
+        if not name.casefold().startswith(_COORDINATE_KEYS)
+        and array.dtype.kind in "biuf"
+        and array.ndim in (2, 3)
+        and array.shape[-1] > 1
+    ]
+
+
+def _from_arrays(arrays: Mapping[str, Any]) -> BagFile:
+    matrices = _matrices(arrays)
+    if len(matrices) > 1:
+        raise InputError(f"{some(matrices)} could each be the features. Save the right one under the name features.")
+    if not matrices and _named(arrays, _COORDINATE_KEYS):
+        raise InputError(
+            "this file holds coordinates but no features, as those from a patching step do. Give the folder that the "
+            "feature extraction wrote."
+        )
+    if not matrices:
+        raise InputError(
+            f"it holds no matrix of features (its arrays: {some(arrays) or 'none'}). Save one under that name."
+        )
+    _check_size(arrays[matrices[0]].nbytes)
+    return BagFile(_without_batch_axis(arrays[matrices[0]][()]), _coordinates(arrays))
+
+
+def _coordinates(arrays: Mapping[str, Any]) -> np.ndarray | None:
+    if (name := _named(arrays, _COORDINATE_KEYS)) is None:
+        return None
+    _check_size(arrays[name].nbytes)
+    return _without_batch_axis(arrays[name][()])
+
+
+def _without_batch_axis(values: Any) -> np.ndarray:
+    """An encoder may leave an axis of length 1 before the instances, or between them and the features."""
+    array = np.asarray(values)
+    if array.ndim > 2 and max(array.shape[:-1]) * array.shape[-1] == array.size:
+        return array.reshape(max(array.shape[:-1]), array.shape[-1])
+    return array
+
+
+def _read_table(path: Path, options: ReadOptions) -> BagFile:
+    table = open_table(path, options)
+    start, names = _header(table.head)
+    frame = without_trailing_separators(table.body(start, ()), keep=max(len(names), 1))
+    if frame.empty:
+        return BagFile(np.empty((0, 0)))
+    if frame.iloc[:, -1].isna().any() and (row := table.first_short_row(start, frame.shape[1])):
+        raise InputError(f"Row {row} has fewer than {frame.shape[1]} columns. Complete it, or remove it.")
+    if names and len(names) < frame.shape[1]:
+        raise InputError(f"the header has {len(names)} columns, and the rows {frame.shape[1]}. Name every column.")
+    check_distinct(names)
+    if names and not names[0]:  # pandas' row index
+        frame, names = frame.iloc[:, 1:], names[1:]
+    if _are_positions(names):
+        names = []
+    frame = frame.set_axis(names or range(1, frame.shape[1] + 1), axis=1)
+    if names:
+        ignored = {plain(name) for name in options.for_columns(names).ignore_columns}
+        if unknown := ignored - set(map(plain, names)):
+            raise InputError(f"there is no column {some(sorted(unknown))} to ignore. The columns are {some(names)}.")
+        names = [name for name in names if plain(name) not in ignored]
+        frame = frame[names]
+    numbers = to_numbers(frame, options, "Correct it, or leave the column out with --ignore-column.")
+    return BagFile(numbers.to_numpy(np.float64), None, names or None)
+
+
+def _header(head: list[list[str]]) -> tuple[int, list[str]]:
+    """The number of rows above the instances, and the header among them, if there is one."""
+    rows = [(index, _without_blank_end(row)) for index, row in enumerate(head) if any(row)]
+    half_width = max(len(row) for _, row in rows) / 2
+    index, row = next((index, row) for index, row in rows if len(row) > half_width or any(map(is_number, row)))
+    words = [cell for cell in row if not is_number(cell) and cell.casefold() not in MISSING]
+    if 2 * len(words) >= len(row) or _are_positions(row if row[0] else row[1:]):
+        return index + 1, row
+    return index, []
+
+
+def _without_blank_end(row: list[str]) -> list[str]:
+    return row[: max(index + 1 for index, cell in enumerate(row) if cell)]
+
+
+def _are_positions(names: list[str]) -> bool:
+    """The header that pandas gives to columns without names."""
+    return names == [str(number) for number in range(len(names))]
+
+
+_READERS: dict[str, Callable[[Path, ReadOptions], BagFile]] = {
+    ".npy": _read_npy,
+    ".pt": _read_pt,
+    **dict.fromkeys(H5_SUFFIXES, _read_h5),
+    **dict.fromkeys(TABLE_SUFFIXES, _read_table),
+}

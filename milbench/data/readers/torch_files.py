@@ -1,0 +1,81 @@
+"""The arrays in a .pt file, read without running code from it."""
+
+import pickle
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from milbench.errors import InputError
+
+
+class _PickledType:
+    """Stands in for numpy.dtype, whose own unpickling can declare that raw bytes are Python objects."""
+
+    def __init__(self, code: str, *flags: bool) -> None:
+        self.dtype = np.dtype(str(code))
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        self.dtype = self.dtype.newbyteorder(state[1])
+
+
+class _PickledArray:
+    """Stands in for a NumPy array or scalar, and keeps it only if it holds plain numbers."""
+
+    def __init__(self, *arguments: Any) -> None:
+        self.values: np.ndarray | None = None
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        _, shape, kind, fortran, content = state
+        if kind.dtype.kind in "biuf":
+            self.values = np.frombuffer(content or b"", kind.dtype).reshape(shape, order="F" if fortran else "C")
+
+
+_STAND_INS: list[Any] = [
+    (_PickledType, "numpy.dtype"),
+    (_PickledArray, "numpy.ndarray"),
+    *(
+        (_PickledArray, f"numpy.{core}.multiarray.{function}")
+        for core in ("core", "_core")  # NumPy 1 and 2
+        for function in ("_reconstruct", "scalar")
+    ),
+]
+
+
+def read_torch_arrays(path: Path) -> dict[str, np.ndarray]:
+    """A dict's tensors and NumPy arrays by name. One saved on its own is named `features`."""
+    try:
+        with torch.serialization.safe_globals(_STAND_INS), warnings.catch_warnings(action="ignore"):
+            content = torch.load(path, map_location="cpu", weights_only=True)
+        named = content if isinstance(content, dict) else {"features": content}
+        arrays = {str(name): _as_array(value) for name, value in named.items()}
+    except (PermissionError, FileNotFoundError):
+        raise
+    except Exception as error:
+        if isinstance(error, pickle.UnpicklingError) and "GLOBAL" in str(error):
+            raise InputError(
+                "it holds more than tensors and NumPy arrays. Anything else could run code, so it is not opened. "
+                "Save the features with torch.save(tensor, path)."
+            ) from error
+        raise InputError(
+            "this is not a readable .pt file: it is cut short or damaged. Copy it again, or save it again with "
+            "torch.save(tensor, path)."
+        ) from error
+    return {name: array for name, array in arrays.items() if array is not None}
+
+
+def _as_array(value: Any) -> np.ndarray | None:
+    if isinstance(value, _PickledArray):
+        return value.values
+    if isinstance(value, torch.Tensor):
+        tensor = value.detach().to_dense()
+        return (tensor.float() if tensor.dtype.itemsize < 4 else tensor).numpy()  # NumPy has no bfloat16
+    if isinstance(value, list | tuple | np.ndarray):
+        try:
+            array = np.asarray(value)
+        except (ValueError, TypeError, RuntimeError):
+            return None
+        return array if array.dtype.kind in "biuf" else None
+    return None
