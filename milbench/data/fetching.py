@@ -46,10 +46,9 @@ def _parse(entry: Entry, sources: Sources) -> Bags:
     paths = [sources.obtain(entry, file) for file in entry.files]
     options = ReadOptions(layout=entry.layout, allow_missing=entry.fill_missing is not None)
     try:
-        bags, _ = read_path(paths[0] if len(paths) == 1 else paths[0].parent, options)
+        bags = read_path(paths[0] if len(paths) == 1 else paths[0].parent, options)[: entry.first_bags]
     except InputError as error:
         raise WorkError(f"{entry.name}: {error}") from error
-    bags = bags[: entry.first_bags]
     if multiply := entry.multiply:
         bags = mapped(bags, lambda counts: np.rint(counts * multiply))
     if (fill := entry.fill_missing) is not None:

@@ -71,7 +71,7 @@ def open_dataset(data: Any, options: ReadOptions, sources: Sources, labels: Any 
     if isinstance(data, str) and is_known(data):
         return _from_catalogue(data.lower(), options, sources)
 
-    from milbench.data.reading import read_object, read_path  # pandas loads only where a file is parsed
+    from milbench.data.reading import read_object, read_with_inputs  # pandas loads only where a file is parsed
 
     if not is_path(data):
         bags = read_object(data, labels, options)
@@ -79,7 +79,7 @@ def open_dataset(data: Any, options: ReadOptions, sources: Sources, labels: Any 
         dataset.source = f"python:{dataset.digest}"
         return dataset
     path = Path(data).expanduser()
-    (bags, inputs), plain_name = read_path(path, options, sources.cache), path.resolve().name
+    (bags, inputs), plain_name = read_with_inputs(path, options, sources.cache), path.resolve().name
     name, source = _name(path, bags, options), _source(path, options)
     return Dataset(name, bags, source, plain_name, copy_behind(bags), inputs=tuple(inputs), plain_name=plain_name)
 

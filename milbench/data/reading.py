@@ -37,7 +37,11 @@ _BY_LAYOUT = {
 }
 
 
-def read_path(path: Path, options: ReadOptions, cache: Path | None = None) -> tuple[Bags, list[Path]]:
+def read_path(path: Path, options: ReadOptions, cache: Path | None = None) -> Bags:
+    return read_with_inputs(path, options, cache)[0]
+
+
+def read_with_inputs(path: Path, options: ReadOptions, cache: Path | None) -> tuple[Bags, list[Path]]:
     """The bags, and the files that they were read from."""
     if options.layout and options.layout not in _BY_LAYOUT:
         raise unknown_name("layout", options.layout, _BY_LAYOUT)

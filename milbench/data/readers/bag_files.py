@@ -10,16 +10,11 @@ import numpy as np
 
 from milbench.data.options import MAX_FILE_BYTES, ReadOptions
 from milbench.errors import InputError, check_limit, some
+from milbench.tables.cells import without_trailing_separators
 from milbench.tables.columns import plain
-from milbench.tables.delimited import (
-    check_distinct,
-    is_number,
-    open_table,
-    parsing,
-    refuse_lfs_pointer,
-    to_numbers,
-    without_trailing_separators,
-)
+from milbench.tables.delimited import check_distinct, open_table, refuse_short_rows
+from milbench.tables.faults import parsing, refuse_lfs_pointer
+from milbench.tables.numbers import is_number, to_numbers
 from milbench.text import MISSING
 
 H5_SUFFIXES = (".h5", ".hdf5")
@@ -142,8 +137,7 @@ def _read_table(path: Path, options: ReadOptions) -> BagFile:
     frame = without_trailing_separators(table.body(start, ()), keep=max(len(names), 1))
     if frame.empty:
         return BagFile(np.empty((0, 0)))
-    if frame.iloc[:, -1].isna().any() and (row := table.first_short_row(start, frame.shape[1])):
-        raise InputError(f"Row {row} has fewer than {frame.shape[1]} columns. Complete it, or remove it.")
+    refuse_short_rows(table, frame, start, frame.shape[1])
     if names and len(names) < frame.shape[1]:
         raise InputError(f"the header has {len(names)} columns, and the rows {frame.shape[1]}. Name every column.")
     check_distinct(names)

@@ -16,7 +16,7 @@ from milbench.data.readers.slide_files import Slide, SlideFiles, find_slide_file
 from milbench.data.targets import has_no_label, read_targets, target_columns
 from milbench.errors import InputError, some
 from milbench.tables.columns import BAG_NAMES, LABEL_NAMES, find_column, plain
-from milbench.tables.delimited import reading
+from milbench.tables.faults import reading
 
 _NO_MERGING = "There is no sheet with the column {!r} to merge by, so each file is a bag of its own."
 

@@ -15,7 +15,7 @@ from milbench.data.readers.cohort import Cohort
 from milbench.data.readers.rows import check_values, kept_columns
 from milbench.data.readers.slide_files import CLAM_FOLDERS, Slide
 from milbench.errors import InputError, some
-from milbench.tables.delimited import reading
+from milbench.tables.faults import reading
 
 
 def read_folder(folder: Path, cohort: Cohort, options: ReadOptions, cache: Path) -> Bags:

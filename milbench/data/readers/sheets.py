@@ -1,5 +1,6 @@
 """A cohort's sheets: reading them, and joining those of patients to the one of slides."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -10,8 +11,10 @@ from milbench.data.options import ReadOptions
 from milbench.data.readers.slide_files import slide_key
 from milbench.errors import InputError, some
 from milbench.files import find_file
+from milbench.tables.cells import Head, filled
 from milbench.tables.columns import BAG_NAMES, LABEL_NAMES, PATIENT_NAMES, header_row, plain
-from milbench.tables.delimited import read_small_table, reading
+from milbench.tables.delimited import read_small_table
+from milbench.tables.faults import reading
 from milbench.tasks.labels import canonical
 
 SLIDE_NAMES = ("slideid", "slide", "file", "filename")
@@ -27,7 +30,7 @@ class Sheet:
     # A clinical sheet has many columns, so a fault in one matters only if that column is used.
     faults: dict[str, str] = field(default_factory=dict)
 
-    def columns_named(self, names: tuple[str, ...] | frozenset[str]) -> list[str]:
+    def columns_named(self, names: Collection[str]) -> list[str]:
         return [name for name in self.table.columns if plain(name) in names]
 
 
@@ -40,24 +43,24 @@ def sheet_paths(folder: Path, options: ReadOptions) -> list[Path]:
 def read_sheet(path: Path, name: str, options: ReadOptions) -> Sheet:
     given = [plain(name) for name in (options.bag_column, options.label_column, options.merge_by) if name]
 
-    def find_header(head: list[list[str]]) -> int:
+    def header(head: Head) -> int | None:
         choices = [*given, *BAG_NAMES, *SLIDE_NAMES], [*ID_NAMES[-1], *PATIENT_NAMES], LABEL_NAMES
-        return min((row for names in choices if (row := _wide_header(head, names)) is not None), default=0)
+        return next((row for names in choices if (row := _wide_header(head, names)) is not None), None)
 
     with reading(name):
         if path.suffix.lower() == ".xls":
             raise InputError("Excel's old format is not read. Save the sheet as .xlsx or CSV.")
-        is_workbook = path.suffix.lower() == ".xlsx"
-        table = read_small_table(path, options if is_workbook else replace(options, sheet=None), find_header)
-    return Sheet(name, table.loc[:, [bool(column) for column in table.columns]])
+        if path.suffix.lower() != ".xlsx":
+            options = replace(options, sheet=None)
+        table = read_small_table(path, options, lambda head: header(head) or 0, lambda head: header(head) is not None)
+    notes = [f"{name}: {note}" for note in table.attrs["notes"]]
+    return Sheet(name, table.loc[:, [bool(column) for column in table.columns]], notes)
 
 
-def _wide_header(head: list[list[str]], names: list[str] | tuple[str, ...]) -> int | None:
+def _wide_header(head: Head, names: Collection[str]) -> int | None:
     """A title, such as `Patients`, has one cell where the table has several."""
     row = header_row(head, names)
-    if row is not None and sum(map(bool, head[row])) == 1 < max(sum(map(bool, cells)) for cells in head):
-        return None
-    return row
+    return None if row is not None and filled(head[row]) == 1 < max(map(filled, head)) else row
 
 
 def join_sheets(slides: Sheet, slide_column: str, others: list[Sheet]) -> Sheet:
@@ -101,7 +104,7 @@ def _join(left: Sheet, right: Sheet, ours: str, theirs: str, by_slide: bool) -> 
             f"other {some(right.table[theirs], 2)}. Spell them the same in both."
         )
     rows, used_keys = right.table[is_used].drop(columns=theirs), keys[is_used]
-    faults, notes = dict(left.faults), list(left.notes)
+    faults, notes = dict(left.faults), left.notes + right.notes
     repeated = used_keys.duplicated(keep=False)
     for name, counts in rows[repeated].groupby(used_keys[repeated]).nunique().items():
         if (counts > 1).any():

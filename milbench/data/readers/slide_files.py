@@ -8,7 +8,7 @@ from typing import NamedTuple
 from milbench.data.identifiers import as_seen
 from milbench.data.readers.bag_files import ARRAY_SUFFIXES, H5_SUFFIXES, TABLE_SUFFIXES, has_only_coordinates
 from milbench.errors import InputError, some
-from milbench.tables.delimited import reading
+from milbench.tables.faults import reading
 
 # CLAM writes the same features to both of these; the .h5 files have the coordinates too.
 CLAM_FOLDERS = ("h5_files", "pt_files")
