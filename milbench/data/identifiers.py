@@ -45,7 +45,8 @@ def identify(values: Any, what: str, place: Place) -> tuple[np.ndarray, list[str
 def check_bag_count(ids: Any) -> None:
     """Ahead of the work that is done for each bag, so that the refusal is quick."""
     if len(ids) > MAX_BAGS:
-        check_limit(pd.Series(ids).nunique(), MAX_BAGS, "bags", "Take a sample.")
+        count = len(set(ids)) if isinstance(ids, list) else pd.Series(ids).nunique()
+        check_limit(count, MAX_BAGS, "bags", "Take a sample.")
 
 
 def per_bag(codes: np.ndarray, owners: np.ndarray) -> tuple[np.ndarray, int | None]:

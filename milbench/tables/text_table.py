@@ -24,6 +24,7 @@ from milbench.text import MISSING
 LONGEST_LINE = 40 * MAX_FEATURES
 # Spellings that pandas can turn into gaps as it parses. `to_numbers` finds any other, more slowly.
 _GAPS = sorted({spelt for word in MISSING for spelt in (word, word.upper(), word.title())} | {"NaN"})
+_WIDE = 5000  # past this many columns, setting the spellings up for each costs more than it usually saves
 
 
 def text_encoding(options: TableOptions) -> str:
@@ -87,7 +88,9 @@ class TextTable:
         if commas and self.separator == ",":
             texts = set(columns)
         # A row of nothing but NA must not pass for an empty one, so one column always keeps the word.
-        gaps = {index: [""] if index in (texts or {0}) else _GAPS for index in columns}
+        gaps: Any = [""]
+        if len(columns) <= _WIDE:
+            gaps = {index: [""] if index in (texts or {0}) else _GAPS for index in columns}
         with self._from_row(start) as file, warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
             warnings.simplefilter("error", pd.errors.ParserWarning)
             try:

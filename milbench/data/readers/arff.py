@@ -29,7 +29,7 @@ _BEFORE_COMMENT = re.compile(rf"""(?:{_QUOTED}|[^%'"]++)*+""")
 _WEIGHT = re.compile(r",\s*\{[^{}]*\}$")
 _WEIGHTS_UNUSED = "The file gives weights, which are not used."
 
-Lines = list[tuple[int, str]]
+Lines = dict[int, str]  # by their number in the file
 
 
 @dataclass
@@ -55,7 +55,7 @@ def read_arff(path: Path, options: ReadOptions) -> Bags:
     with path.open(encoding=text_encoding(options)) as file:
         lines = ((number, line) for number, line in enumerate(map(str.strip, file), 1) if line and line[0] != "%")
         attributes = _read_header(lines)
-        data = list(lines)
+        data = dict(lines)
     if not data:
         raise InputError("there are no bags after @data.")
     if any(attribute.inner for attribute in attributes):
@@ -106,15 +106,15 @@ def _read_flat(attributes: list[_Attribute], data: Lines, options: ReadOptions) 
         notes.append(f"The last attribute, {names[-1]!r}, is taken for the label.")
     bag_is_first = plain(names[0]) in ([plain(options.bag_column)] if options.bag_column else BAG_NAMES)
     if bag_is_first and len(data) > MAX_BAGS:
-        check_bag_count([line.partition(",")[0] for _, line in data])
+        check_bag_count([line.partition(",")[0] for line in data.values()])
     _check_cells(len(data), len(names))
     defaults = [attribute.default for attribute in attributes]
-    records = [_record(line, defaults, number) for number, line in data]
+    records = [_record(line, defaults, number) for number, line in data.items()]
     if any(weighted for _, weighted in records):
         notes.append(_WEIGHTS_UNUSED)
     cells = np.array([values for values, _ in records], object)
     cells[cells == "?"] = None
-    frame = pd.DataFrame(cells, [number for number, _ in data], names, dtype=object)
+    frame = pd.DataFrame(cells, list(data), names, dtype=object)
     return read_numbered_rows(frame, replace(options, decimal="."), notes)
 
 
@@ -131,7 +131,7 @@ def _read_relational(attributes: list[_Attribute], data: Lines, options: ReadOpt
     records, any_weighted = [], False
     cells: list[list[str]] = []
     owners: dict[str, int] = {}
-    for number, line in data:
+    for number, line in data.items():
         (name, content, label), weighted = _record(line, outer_defaults, number)
         any_weighted |= weighted
         if owners.setdefault(name, number) != number:

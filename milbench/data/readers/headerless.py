@@ -5,7 +5,7 @@ import pandas as pd
 from milbench.bags import Bags
 from milbench.data.identifiers import check_bag_count
 from milbench.data.options import ReadOptions
-from milbench.data.readers.rows import NOT_A_NUMBER, bags_from_rows, kept_columns, refuse_summary
+from milbench.data.readers.rows import NOT_A_NUMBER, bags_from_rows, check_width, kept_columns, refuse_summary
 from milbench.errors import InputError
 from milbench.tables.cells import Head, filled, without_trailing_separators
 from milbench.tables.delimited import Table, is_number, left_out_notes, refuse_short_rows, to_numbers
@@ -49,6 +49,8 @@ def read_headerless(table: Table, start: int, options: ReadOptions) -> Bags:
             notes.append("The unnamed column 1 is taken for a row index, and left out.")
             first = 1
         start += 1
+    widest = max(map(filled, table.head[start:]), default=0) - first - len(options.ignore_columns)
+    check_width(widest - (3 if options.layout == "uci-musk" else 2))
     frame = without_trailing_separators(table.body(start, {first, first + 1}), keep=first + 3)
     last = frame.shape[1] - 1
     layout = options.layout or _recognise_layout(frame[first], frame[first + 1], frame[last])
@@ -92,7 +94,8 @@ def _recognise_layout(first: pd.Series, second: pd.Series, last: pd.Series) -> s
     named_instances = not any(map(is_number, second.head(50).dropna().astype(str)))
     fits = {"label-bag-csv": has_labels(first), "uci-musk": named_instances and has_labels(last)}
     matching = [name for name, fit in fits.items() if fit]
-    if len(matching) != 1 or (has_labels(first) and second.nunique() < 3 and has_labels(second)):
+    two_valued = second.head(1000).nunique() < 3 and second.nunique() < 3
+    if len(matching) != 1 or (two_valued and has_labels(first) and has_labels(second)):
         raise InputError(
             "no column is named bag, and the layout is unclear. Use --layout label-bag-csv (label, bag, features) or "
             "--layout uci-musk (bag, instance, features, label). With a header, name the columns with --bag-column "

@@ -53,14 +53,18 @@ def precision_notes(exact: Any, rounded: Matrix, names: list[str] | None) -> lis
     low, high = np.fmin.reduce(rounded).astype(np.float64), np.fmax.reduce(rounded).astype(np.float64)
     size = np.maximum(np.abs(low), np.abs(high))
     narrow = high - low < 1e-4 * size + 1e-42  # about 1,000 steps of a float32
+    suspects = np.flatnonzero(narrow | (size > 2**24))
+    if isinstance(exact, pd.DataFrame):
+        block = exact.iloc[:, suspects].to_numpy(np.float64, na_value=np.nan)
+    else:
+        block = exact[:, suspects].astype(np.float64)
+    # Differences in the last digits of a float64 are noise.
+    varies = np.fmax.reduce(block) - np.fmin.reduce(block) > 1e-14 * size[suspects]
     collapsed = []
-    for column in np.flatnonzero(narrow | (size > 2**24)):
-        values = exact.iloc[:, column].dropna().to_numpy() if isinstance(exact, pd.DataFrame) else exact[:, column]
-        values = np.unique(values[values == values])
-        # Differences in the last digits of a float64 are noise, and a wide column loses a few values by chance.
-        is_noise = values.dtype.kind == "f" and len(values) and np.ptp(values) <= 1e-14 * size[column]
-        share = len(np.unique(values.astype(np.float32))) / max(len(values), 1)
-        if not is_noise and 0 < share < (1 if narrow[column] else 0.9):
+    for index in np.flatnonzero(varies):
+        column, values = suspects[index], np.unique(block[:, index])
+        share = len(np.unique(values.astype(np.float32))) / len(values)
+        if share < (1 if narrow[column] else 0.9):  # a column with a wide range loses a few values by chance
             collapsed.append(repr(names[column]) if names else column + 1)
     if not collapsed:
         return []

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -11,7 +12,7 @@ from milbench.bags import Bags
 from milbench.data.identifiers import check_bag_count, distinct_texts, per_bag
 from milbench.data.options import MAX_BAGS, MAX_FILE_BYTES, ReadOptions
 from milbench.data.readers.headerless import first_data_row, read_headerless
-from milbench.data.readers.rows import NOT_A_NUMBER, bags_from_rows, refuse_summary
+from milbench.data.readers.rows import NOT_A_NUMBER, bags_from_rows, check_width, refuse_summary
 from milbench.data.targets import target_columns
 from milbench.errors import InputError, check_limit, some
 from milbench.tables.cells import Head, filled
@@ -26,6 +27,7 @@ from milbench.tables.delimited import (
     refuse_short_rows,
     to_numbers,
 )
+from milbench.tables.options import MAX_FEATURES
 
 
 @dataclass
@@ -82,12 +84,18 @@ def read_parquet(path: Path, options: ReadOptions) -> Bags:
         rows, columns = file.metadata.num_rows, file.metadata.num_columns
         check_column_count(columns)
         check_limit(rows * columns, MAX_FILE_BYTES // 4, "values", "Use a folder of bags.")
-        names = file.schema_arrow.names
-        check_distinct(names)
-        if rows > MAX_BAGS and (bag := find_column(names, options.bag_column, BAG_NAMES, "--bag-column")) is not None:
-            check_bag_count(file.read([names[bag]]).column(0).to_pandas())
+        check_distinct(file.schema_arrow.names)
+        if rows > MAX_BAGS or columns > MAX_FEATURES:
+            _check_parquet_size(file, options)
         frame = file.read().to_pandas()
     return read_frame(frame, options)
+
+
+def _check_parquet_size(file: Any, options: ReadOptions) -> None:
+    """From the names and the bag column alone. pandas stores an unnamed index under a name of its own."""
+    names = [name for name in file.schema_arrow.names if not name.startswith("__index_level_")]
+    bag = _roles([name.strip() for name in names], options).bag
+    check_bag_count(file.read([names[bag]]).column(0).to_pandas())
 
 
 def read_frame(frame: pd.DataFrame, options: ReadOptions) -> Bags:
@@ -114,7 +122,14 @@ def _roles(names: list[str], options: ReadOptions) -> Roles:
     targets = target_columns(names, options, [*ignored, bag]).positions()
     if (merged := find_column(names, options.merge_by, (), "--merge-by")) is not None:
         targets.add(merged)
-    return Roles(bag, tuple(sorted(targets)), ignored)
+    roles = Roles(bag, tuple(sorted(targets)), ignored)
+    others = roles.not_features()
+    check_width(sum(_is_named(name) for index, name in enumerate(names) if index not in others))
+    return roles
+
+
+def _is_named(name: str) -> bool:
+    return bool(name) and not re.fullmatch(r"Unnamed: \d+(\.\d+)?", name)
 
 
 def _label_or_coordinate(frame: pd.DataFrame, names: list[str], roles: Roles, options: ReadOptions) -> list[str]:
@@ -139,7 +154,7 @@ def _bags(frame: pd.DataFrame, names: list[str], roles: Roles, options: ReadOpti
     features: list[int] = []
     others = roles.not_features()
     for index in (index for index in range(len(names)) if index not in others):
-        if names[index] and not re.fullmatch(r"Unnamed: \d+(\.\d+)?", names[index]):
+        if _is_named(names[index]):
             features.append(index)
         elif len(values := frame[index].dropna()):
             counter = pd.to_numeric(values, errors="coerce").fillna(0)
