@@ -1,7 +1,6 @@
 """Cells as numbers, whichever decimal mark they have."""
 
 import re
-from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
@@ -23,7 +22,19 @@ def may_group_thousands(cell: str, mark: str) -> bool:
 
 
 def surely_decimal_comma(cell: str) -> bool:
-    return "," in cell and is_number(cell) and not may_group_thousands(cell, ",")
+    return _is_decimal_mark(",", cell)
+
+
+def _is_decimal_mark(mark: str, cell: str) -> bool:
+    if mark not in cell:
+        return False
+    return _has_both_marks(cell, "." if mark == "," else ",") or (
+        is_number(cell) and not may_group_thousands(cell, mark)
+    )
+
+
+def _has_both_marks(cell: str, thousands: str) -> bool:
+    return "." in cell and "," in cell and may_group_thousands(cell, thousands)
 
 
 def to_numbers(frame: pd.DataFrame, options: TableOptions, remedy: str) -> pd.DataFrame:
@@ -35,8 +46,10 @@ def to_numbers(frame: pd.DataFrame, options: TableOptions, remedy: str) -> pd.Da
     if not commas and not options.decimal:
         commas = any(any(map(surely_decimal_comma, cells)) for cells in texts.values())
     other_mark = "." if commas else ","
-    # The other mark separates thousands only on the user's word, and only if no number in the table belies that.
-    thousands = bool(options.decimal) and not _is_decimal_mark(other_mark, texts.values())
+    # The other mark separates thousands if the user or a number such as 1,234.5 says so, and no number belies it.
+    marked = [cell for cells in texts.values() for cell in cells if other_mark in cell]
+    thousands = bool(options.decimal) or any(_has_both_marks(cell, other_mark) for cell in marked)
+    thousands = thousands and not any(_is_decimal_mark(other_mark, cell) for cell in marked)
     converted = frame.copy(deep=False)
     for name, cells in texts.items():
         grouped = cells.str.fullmatch(_GROUPED[other_mark]).astype(bool)
@@ -58,12 +71,6 @@ def _texts(column: pd.Series) -> pd.Series:
     cells = column.dropna().astype(object)
     cells = cells.loc[np.array([not isinstance(cell, int | float) for cell in cells], bool)].astype(str)
     return cells.str.strip().str.replace("\N{MINUS SIGN}", "-")
-
-
-def _is_decimal_mark(mark: str, columns: Iterable[pd.Series]) -> bool:
-    return any(
-        mark in cell and is_number(cell) and not may_group_thousands(cell, mark) for cells in columns for cell in cells
-    )
 
 
 def _fault(cell: str, options: TableOptions, remedy: str) -> str:

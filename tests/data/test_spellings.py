@@ -77,6 +77,8 @@ def test_thousands():
     assert read("bag;y;u\na;1;12.000\nb;0;1.234,5\n", decimal=",").instances.tolist() == [[12000], [1234.5]]
     assert read("bag,y,u\na,1,12.000\nb,0,75\n", decimal=",").instances.tolist() == [[12000], [75]]
     assert read('bag,y,u\na,1,"1,234.5"\nb,0,"2,000"\n', decimal=".").instances.tolist() == [[1234.5], [2000]]
+    assert read("bag;y;u;v\na;1;1.234,5;2.000\nb;0;1;3\n")[0].tolist() == [[1234.5, 2000]]
+    assert read("bag;y;u;v\na;1;1,234.5;2,000\nb;0;1;3\n")[0].tolist() == [[1234.5, 2000]]
     assert "Warning: the point in numbers such as 12.000" in notes(read("bag;y;u\na;1;12.000\nb;0;75\n"))
     with pytest.raises(InputError, match=r"'12\.000' is ambiguous"):
         read("bag;y;u\na;1;12.000\nb;0;0.5\n", decimal=",")

@@ -60,14 +60,17 @@ def read_headerless(table: Table, start: int, options: ReadOptions) -> Bags:
     refuse_summary(frame[bag])
     features = [first + 2 + index for index in kept_columns(end - first - 2, None, options)]
     numbers = frame[features].set_axis([str(index + 1) for index in features], axis=1)
-    return bags_from_rows(
+    bags = bags_from_rows(
         to_numbers(numbers, options, NOT_A_NUMBER),
         frame[bag],
         frame[label],
         options,
         place=lambda row: f"Row {frame.index[row]}",
+        feature_names=list(numbers.columns),  # so that messages count columns as the file does
         notes=[*table.notes, *notes, f"There is no header of names; the layout is {layout}."],
     )
+    bags.feature_names = None
+    return bags
 
 
 def _numbers_the_columns(head: Head, start: int) -> bool:
