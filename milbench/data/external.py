@@ -20,7 +20,7 @@ from milbench.data.sources import Sources
 from milbench.errors import InputError, some
 
 # How the training cohort's files are laid out, which the other's need not share.
-_OPTIONAL = frozenset({"bag_column", "group_column", "ignore_columns", "sheet"})
+_OPTIONAL = frozenset({"bag_column", "group_column", "ignore_columns", "layout", "sheet"})
 _TCGA_PATIENT = re.compile(r"TCGA-\w\w-\w{4}", re.IGNORECASE)
 
 

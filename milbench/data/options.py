@@ -60,6 +60,8 @@ class ReadOptions(TableOptions):
 
     def for_columns(self, names: Iterable[str]) -> "ReadOptions":
         """Without the recalled options that name none of these columns. With no names, features go by number."""
+        if not self.recalled:
+            return self
         present = {plain(name) for name in names}
         changes: dict[str, Any] = {
             option: None

@@ -1,6 +1,7 @@
 """Choosing the reader for a path or a Python object."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -56,6 +57,8 @@ def read_with_inputs(path: Path, options: ReadOptions, cache: Path | None) -> tu
             raise InputError("it carries its own labels. --labels is for a folder with one file per bag: leave it out.")
         check_limit(path.stat().st_size, MAX_FILE_BYTES, "bytes in one file", "Use a folder with one file per bag.")
         by_name = read_three_files if path.is_dir() else _BY_SUFFIX.get(path.suffix.lower())
+        if options.layout and "layout" in options.recalled and by_name not in (None, _BY_LAYOUT[options.layout]):
+            options = replace(options, layout=None)
         if (reader := _BY_LAYOUT[options.layout] if options.layout else by_name) is None:
             raise InputError(
                 f"unknown kind of file. Use one of {', '.join(_BY_SUFFIX)}, or a folder with one file per bag."

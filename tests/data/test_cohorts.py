@@ -178,6 +178,32 @@ def test_remembered_options_serve_data_that_lacks_their_columns():
 
 
 @pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("new.csv", "scan,u,v\na,1,2\nb,3,4\n"),
+        ("new.csv", "bag,u,v\na,1,2\nb,3,4\n"),
+        ("new.csv", "scan,who,remark,grade,u,v\nx,a,,no,1,2\ny,b,ok,yes,3,4\n"),
+        ("new.data", "0,a,1,2\n1,b,3,4\n"),
+    ],
+)
+def test_remembered_options_serve_tables_too(name, text):
+    trained = ReadOptions(
+        bag_column="scan", label_column="grade", group_column="site", merge_by="who", ignore_columns=("remark",)
+    )
+    Path(name).write_text(text)
+    options = ReadOptions(need_labels=False, known_classes=("no", "yes")).recalling(trained.remembered())
+    found = open_dataset(name, options, Sources()).bags
+    assert (found.ids.tolist(), found.instances.tolist()) == (["a", "b"], [[1, 2], [3, 4]])
+
+
+def test_a_remembered_layout_gives_way_to_a_header(table):
+    options = ReadOptions().recalling({"layout": "label-bag-csv"})
+    pd.read_csv(table).to_parquet("bags.parquet")
+    for path in (table, "bags.parquet"):
+        assert open_dataset(path, options, Sources()).bags.feature_names[0] == "f0"
+
+
+@pytest.mark.parametrize(
     ("name", "sheet", "positive", "counts"),
     [("nsclc", "lung", "LUSC", (958, 466, 862, 42_095)), ("rcc", "kidney", "CCRCC", (905, 498, 866, 37_728))],
 )

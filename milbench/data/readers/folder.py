@@ -54,8 +54,8 @@ def _arrays(
             file = _read_slide(slide, options)
             first = first or file
             bag = _like_first(file, first, cohort.slides[0].features.name)
-            if file.feature_names is None and (unnamed := options.for_columns(())).ignore_columns:
-                bag = as_matrix(bag[:, kept_columns(bag.shape[1], None, unnamed)])
+            if file.feature_names is None and options.ignore_columns:
+                bag = as_matrix(bag[:, kept_columns(bag.shape[1], None, options)])
             check_values(bag, options, lambda row: f"Row {row + 1}", first.feature_names)
         found["feature_names"] = first.feature_names
         sizes.append(len(bag))

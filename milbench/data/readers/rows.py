@@ -77,7 +77,7 @@ def precision_notes(exact: Any, rounded: Matrix, names: list[str] | None) -> lis
 def kept_columns(count: int, names: list[str] | None, options: ReadOptions) -> list[int]:
     """The features left after --ignore-column, which counts from 1 where they have no names."""
     known = [name.casefold() for name in names] if names else [str(number + 1) for number in range(count)]
-    ignored = {name.strip().casefold() for name in options.ignore_columns}
+    ignored = {name.strip().casefold() for name in options.for_columns(names or ()).ignore_columns}
     if unknown := ignored - set(known):
         raise InputError(
             f"There is no column {some(sorted(unknown))} to ignore. The features are {some(names or known)}."
@@ -100,6 +100,7 @@ def refuse_summary(ids: pd.Series) -> None:
 
 def refuse_column_options(options: ReadOptions) -> None:
     """For formats that have no column to group or merge by."""
+    options = options.for_columns(())
     if options.merge_by or (options.group_column and not is_ungrouped(options)):
         flag = "--merge-by" if options.merge_by else "--group-column"
         raise InputError(f"{flag} needs a table with a header, or a folder's sheet of labels.")

@@ -43,32 +43,36 @@ class Roles:
 
 
 def read_table(path: Path, options: ReadOptions) -> Bags:
+    unnamed = options.for_columns(())
+
     def find_header(head: Head) -> int | None:
-        if options.layout:
+        if options.layout and "layout" not in options.recalled:
             return None
-        return header_row(head, [plain(options.bag_column)] if options.bag_column else BAG_NAMES)
+        bag_column = options.for_columns(cell for row in head for cell in row).bag_column
+        return header_row(head, [plain(bag_column)] if bag_column else BAG_NAMES)
 
     def holds_bags(head: Head) -> bool:
         header = find_header(head)
         # A sheet that explains the columns names the bag column too, but has no numbers under it.
-        return first_data_row(head, options) is not None if header is None else _has_numbers(head[header + 1 :])
+        return first_data_row(head, unnamed) is not None if header is None else _has_numbers(head[header + 1 :])
 
     table = open_table(path, options, holds_bags)
     if (header := find_header(table.head)) is None:
-        if (start := first_data_row(table.head, options)) is not None:
-            return read_headerless(table, start, options)
+        if (start := first_data_row(table.head, unnamed)) is not None:
+            return read_headerless(table, start, unnamed)
         if options.layout:
             raise InputError(f"--layout {options.layout} is for rows of numbers with no header. Leave it out.")
         _roles(max(table.head, key=filled), options)
         raise InputError("the header was not understood. Name the columns with --bag-column and --label-column.")
     names = table.head[header]
+    options, notes = _for_header(names, options)
     roles = _roles(names, options)
     frame = table.body(header + 1, roles.not_features())
     check_bag_count(frame[roles.bag])
     width = max(index + 1 for index, name in enumerate(names) if name)
     refuse_short_rows(table, frame, header + 1, width)
     names = names + [""] * (frame.shape[1] - len(names))
-    return _bags(frame, names, roles, options, table.notes + left_out_notes(table.head, header))
+    return _bags(frame, names, roles, options, table.notes + left_out_notes(table.head, header) + notes)
 
 
 def _has_numbers(rows: Head) -> bool:
@@ -94,7 +98,7 @@ def read_parquet(path: Path, options: ReadOptions) -> Bags:
 def _check_parquet_size(file: Any, options: ReadOptions) -> None:
     """From the names and the bag column alone. pandas stores an unnamed index under a name of its own."""
     names = [name for name in file.schema_arrow.names if not name.startswith("__index_level_")]
-    bag = _roles([name.strip() for name in names], options).bag
+    bag = _roles([name.strip() for name in names], options.for_columns(names)).bag
     check_bag_count(file.read([names[bag]]).column(0).to_pandas())
 
 
@@ -108,7 +112,16 @@ def read_frame(frame: pd.DataFrame, options: ReadOptions) -> Bags:
 def read_numbered_rows(frame: pd.DataFrame, options: ReadOptions, notes: Sequence[str] = ()) -> Bags:
     """The index has the number by which a message names each row."""
     names = [str(name).strip() for name in frame.columns]
-    return _bags(frame.set_axis(range(len(names)), axis=1), names, _roles(names, options), options, notes)
+    options, more = _for_header(names, options)
+    return _bags(frame.set_axis(range(len(names)), axis=1), names, _roles(names, options), options, [*notes, *more])
+
+
+def _for_header(names: list[str], options: ReadOptions) -> tuple[ReadOptions, list[str]]:
+    """The options without those recalled for columns that this table lacks, and a note if that changes the bags."""
+    narrowed = options.for_columns(names)
+    if options.merge_by and not narrowed.merge_by:
+        return narrowed, [f"There is no column {options.merge_by!r} to merge by, so the bags are not merged."]
+    return narrowed, []
 
 
 def _roles(names: list[str], options: ReadOptions) -> Roles:
