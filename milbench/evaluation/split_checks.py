@@ -75,7 +75,7 @@ def _unevenness(folds: list[Split], count: int) -> str:
     if times[0]:
         faults.append("leave bags out")
     words = {0: "never", 1: "once", 2: "twice", 3: "three times"}
-    tally = [f"{times[n]:,} {words.get(n, f'{n} times')}" for n in sorted(times, reverse=True)]
+    tally = [f"{times[n]:,} {words.get(n, f'in {n} folds')}" for n in sorted(times, reverse=True)]
     text = f"the test sets {' and '.join(faults)}. Bags tested: {', '.join(tally)}"
     alike: dict[bytes, list[str]] = {}
     for split in folds:

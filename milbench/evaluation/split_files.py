@@ -11,6 +11,7 @@ import pandas as pd
 from milbench.bags import Bags
 from milbench.data.loading import Dataset
 from milbench.data.options import ReadOptions
+from milbench.data.readers.slide_files import slide_key
 from milbench.errors import InputError, some
 from milbench.evaluation.cell import Cell
 from milbench.evaluation.split_checks import check_split, warn_of_shared_patients, warn_of_uneven_tests
@@ -78,9 +79,9 @@ def _find_bags(names: Iterable[str], bags: Bags) -> dict[str, list[int]]:
         slides, first_rows = np.unique(bags.slides, return_index=True)
         owners = np.searchsorted(bags.offsets, first_rows, side="right") - 1
         by_id = {bags.slide_names[slide]: [int(bag)] for slide, bag in zip(slides, owners, strict=True)} | by_id
-    by_stem: dict[str, set[int]] = {}
+    by_key: dict[str, set[int]] = {}
     for name, (place,) in by_id.items():
-        by_stem.setdefault(_stem(name), set()).add(place)
+        by_key.setdefault(slide_key(name), set()).add(place)
     by_patient: dict[str, list[int]] = {}
     for place, patient in enumerate([] if bags.patients is None else bags.patients.tolist()):
         by_patient.setdefault(patient, []).append(place)
@@ -88,21 +89,15 @@ def _find_bags(names: Iterable[str], bags: Bags) -> dict[str, list[int]]:
     def find(name: str) -> list[int]:
         if name in by_id:
             return by_id[name]
-        # Any ending may follow a whole id. pandas writes the id 7 as 7.0 in a column that has gaps.
-        if (shorter := re.sub(r"\.([A-Za-z]\w{1,5}|0)$", "", name)) in by_id:
+        # A whole id may have an ending that `slide_key` does not know.
+        # pandas writes the id 7 as 7.0 in a column that has gaps.
+        if (shorter := re.sub(r"\.([a-z]{2,8}|0)$", "", name)) in by_id:
             return by_id[shorter]
-        if len(alike := sorted(by_stem.get(_stem(name), ()))) > 1:
+        if len(alike := sorted(by_key.get(slide_key(name), ()))) > 1:
             raise InputError(f"{name} could be any of the bags {some(bags.ids[alike])}. Give the whole id.")
         return alike or by_patient.get(name, [])
 
     return {name: find(name) for name in names}
-
-
-def _stem(name: str) -> str:
-    """Without a slide's folder and ending. Other dots stay: they are part of a TCGA barcode."""
-    endings = "svs|ndpi|mrxs|scn|bif|vms|vmu|czi|isyntax|dcm|qptiff|(ome\\.)?tiff?|png|jpe?g|h5|hdf5|pth?|np[yz]|csv"
-    found = re.fullmatch(rf"(?:.*[/\\])?(.+?)(\.({endings}))+", name, re.IGNORECASE)
-    return " ".join((found[1] if found else name).split())
 
 
 def _splits_of(rows: pd.DataFrame, places: dict[str, list[int]], bags: Bags) -> Iterator[Split]:

@@ -51,7 +51,9 @@ def read_rows(path: Path, dataset: str, options: ReadOptions) -> pd.DataFrame:
     id_names = [*_ID_NAMES]
     if options.bag_column:
         id_names.insert(0, (plain(options.bag_column),))
-    table = read_small_table(path, options, lambda head: _header(head, id_names))
+    table = read_small_table(path, options, lambda head: _header(head, id_names) or 0, _names_splits)
+    for note in table.attrs["notes"]:
+        log.info("%s: %s", path, note)
     found = list(table.columns)
     table = _rows_of_dataset(table, dataset)
     repeats, folds = _take(table, ("repeat", "repetition")), _take(table, *_FOLD_NAMES)
@@ -75,11 +77,16 @@ def read_rows(path: Path, dataset: str, options: ReadOptions) -> pd.DataFrame:
     return rows.assign(repeat=0 if repeats is None else _numbered(repeats).loc[rows.index].to_numpy())
 
 
-def _header(head: list[list[str]], id_names: list[tuple[str, ...]]) -> int:
+def _header(head: list[list[str]], id_names: list[tuple[str, ...]]) -> int | None:
     usual = {name for names in (*id_names, *_FOLD_NAMES) for name in names}
     if (row := header_row(head, usual)) is not None:
         return row
-    return header_row(head, {plain(cell) for cells in head for cell in cells[:50] if role_of(cell)}) or 0
+    return header_row(head, {plain(cell) for cells in head for cell in cells[:50] if role_of(cell)})
+
+
+def _names_splits(head: list[list[str]]) -> bool:
+    """Picks the sheet of a workbook."""
+    return any(role_of(cell) or plain(cell).startswith(("fold", "kfold")) for row in head for cell in row[:50])
 
 
 def _take(table: pd.DataFrame, *choices: Collection[str]) -> pd.Series | None:

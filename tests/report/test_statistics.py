@@ -49,7 +49,9 @@ def test_nemenyi_matches_scikit_posthocs():
 @pytest.mark.parametrize("datasets", [7, 20])
 def test_wilcoxon_holm_matches_scipy(datasets):
     scores, pairs = table(1, datasets, 4), list(combinations(range(4), 2))
-    raw = np.array([stats.wilcoxon(scores[:, a], scores[:, b]).pvalue for a, b in pairs])
+    method = stats.PermutationMethod() if datasets <= 13 else "approx"
+    gaps = [scores[:, a] - scores[:, b] for a, b in pairs]
+    raw = np.array([stats.wilcoxon(gap[gap != 0], method=method).pvalue for gap in gaps])
     assert [statistics.wilcoxon_holm(scores)[pair] for pair in pairs] == pytest.approx(statistics.holm(raw))
 
 
