@@ -10,23 +10,24 @@ from joblib import Parallel, delayed
 from sklearn.metrics import roc_auc_score
 
 import milbench
-from milbench.evaluation.fitting import plan_fit
+from milbench.evaluation.jobs import fold_of
 from milbench.folds import Protocol, make_splits
+from milbench.models.fitting import fit_folds
 
 
-def fold_figures(bags, fit):
-    auto = milbench.make_model("auto")._reseeded(fit.seed).fit(bags[fit.split.train], fit.labels)
-    test = bags[fit.split.test]
+def fold_figures(bags, split):
+    (auto,) = fit_folds(milbench.make_model("auto"), bags, [fold_of(split, 0, bags.labels, None)])
+    test = bags[split.test]
     scores = [auto.decision_function(test), *(m.decision_function(auto._scaled(test)) for m in auto.members_.values())]
     return [((scores[0] > 0) == test.labels).mean(), *(roc_auc_score(test.labels, values) for values in scores)]
 
 
-milbench.make_model("auto")._compile()
+milbench.make_model("auto").warm_up()
 print("dataset,auto,stats-forest,bag-forest,migraph,mind,network")
 for name in sys.argv[1:]:
     bags = milbench.load(name)
-    fits = [plan_fit(split, 0, bags) for split in make_splits(bags.labels, Protocol())]
-    accuracy, *aucs = np.mean(Parallel(-1)(delayed(fold_figures)(bags, fit) for fit in fits), axis=0)
+    splits = make_splits(bags.labels, Protocol())
+    accuracy, *aucs = np.mean(Parallel(-1)(delayed(fold_figures)(bags, split) for split in splits), axis=0)
     if len(aucs) != 6:
         sys.exit(f"auto leaves members out on {name}. Use `milbench run` there.")
     print(name, *aucs, sep=",", flush=True)

@@ -4,7 +4,6 @@ from pathlib import Path
 
 import numpy as np
 
-from milbench.evaluation.metrics import METRICS
 from milbench.evaluation.reference import read_reference
 from milbench.evaluation.studies import EARLIER_METHODS, EMBEDDED, LOSSES, NETWORKS, ROUTINGS
 from milbench.report.content import report_on_cells
@@ -15,6 +14,7 @@ from milbench.report.ranking import Method
 from milbench.report.selection import Filter
 from milbench.report.statistics import holm
 from milbench.report.tables import p_value, verdict
+from milbench.tasks import METRICS
 
 CELLS = read_reference()
 

@@ -14,8 +14,8 @@ from torch import nn
 import milbench
 from milbench.data.catalogue import catalogue
 from milbench.folds import Protocol, make_splits
+from milbench.models.parsing import parse_model
 from milbench.models.scaling import Scaler
-from milbench.models.specs import parse_model
 
 
 def layers(*widths):

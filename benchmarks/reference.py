@@ -9,50 +9,48 @@ from joblib import cpu_count
 from milbench.cli import console
 from milbench.data.catalogue import expand_suites
 from milbench.data.sources import Sources
+from milbench.evaluation.planning import plan_cells
 from milbench.evaluation.reference import read_reference, write_reference
-from milbench.evaluation.runner import Settings, open_problems, plan_cell, run_cells
+from milbench.evaluation.runner import run_cells
+from milbench.evaluation.settings import Settings
 from milbench.evaluation.store import Store
 from milbench.evaluation.studies import EXPERIMENTS, NETWORKS, TOPOLOGIES, models_by_dataset
-from milbench.models.specs import choose_models
+from milbench.models.parsing import choose_models
 
 LIMIT = 15 * 60  # seconds that a cell may take, on all the cores
 UNLIMITED = {"auto", *NETWORKS, *TOPOLOGIES}
 TOO_SLOW, NOT_RUN = "over 15 minutes", "not run"
 
 
-def plan():
+def planned_models():
     """Each dataset's models: those of the papers' tables, and every model on Pevny's datasets."""
     models = models_by_dataset(EXPERIMENTS)
     return models | {dataset: [*models[dataset], "all"] for dataset in expand_suites(["pevny2016"])}
 
 
-def train(choice, problem, store):
+def train(plan, store):
     """A cell with a time limit first gets a tenth of it, and is given up if its pace would overrun the whole."""
-    jobs = cpu_count()
-    if choice.name not in UNLIMITED:
-        [cell] = run_cells([(choice, problem)], Settings(timeout=LIMIT / 10), store, console.progress())
+    if plan.spec.name not in UNLIMITED:
+        trial = replace(plan, cell=replace(plan.cell, folds={}))
+        [cell] = run_cells([trial], Settings(timeout=LIMIT / 10), store, console.progress())
         seconds = [fold.seconds for fold in cell.folds.values()] or [LIMIT / 10]
-        needed = sum(seconds) / len(seconds) * cell.planned / jobs
+        needed = sum(seconds) / len(seconds) * cell.planned / cpu_count()
         if cell.status == "timed out" and needed > LIMIT:
             pace = f"{len(cell.folds)} fits finished in {LIMIT // 10} s; projected: {needed / 60:.0f} minutes."
             return replace(cell, failure=TOO_SLOW, error=pace)
-    return run_cells([(choice, problem)], Settings(), store, console.progress())[0]
+    return run_cells([plan], Settings(), store, console.progress())[0]
 
 
-def update(problem, models, shipped, store, arguments):
-    cells = {}
-    for choice in choose_models(models):
-        cell, _ = plan_cell(choice, problem, Settings())
-        cells[choice.name] = shipped.get((cell.model, cell.key)) or replace(cell, failure=NOT_RUN)
-    for choice in choose_models(name for name, cell in cells.items() if cell.status == NOT_RUN):
-        store.restore(cell := cells[choice.name])
+def update(plans, shipped, store, arguments):
+    cells = {p: shipped.get((p.cell.model, p.cell.key)) or replace(p.cell, failure=NOT_RUN) for p in plans}
+    for plan in [plan for plan, cell in cells.items() if cell.status == NOT_RUN]:
+        store.restore(cell := cells[plan])
         if not cell.finished and not arguments.no_training:
-            console.say(f"{choice.name} on {problem.name}")
-            cell = train(choice, problem, store)
+            console.say(str(plan))
+            cell = train(plan, store)
         if cell.status != NOT_RUN:
             failure = "" if cell.finished else cell.failure
-            versions = cell.versions | {"hardware": arguments.hardware}
-            cells[choice.name] = replace(cell, failure=failure, versions=versions)
+            cells[plan] = replace(cell, failure=failure, versions=cell.versions | {"hardware": arguments.hardware})
         write_reference(list(cells.values()))
 
 
@@ -63,18 +61,18 @@ def main():
     parser.add_argument("--results", type=Path, default=Path("milbench-results"), help="keeps finished folds")
     parser.add_argument("--no-training", action="store_true", help="only pack what the results folder holds")
     parser.add_argument("--retry", action="store_true", help="try the cells that were too slow again")
-    arguments, models = parser.parse_args(), plan()
+    arguments, models = parser.parse_args(), planned_models()
     console.show_log()
     if unknown := set(names := expand_suites(arguments.datasets) or list(models)) - set(models):
         parser.error(f"neither paper uses {', '.join(sorted(unknown))}")
     to_train = {NOT_RUN, TOO_SLOW} if arguments.retry else {NOT_RUN}
     shipped = {(cell.model, cell.key): cell for cell in read_reference() if cell.status not in to_train}
-    problems = open_problems(names, Settings(), Sources(None, None))
-    for problem in sorted(problems, key=lambda problem: problem.size):
-        if problem.dataset:
-            update(problem, models[problem.name], shipped, Store(arguments.results), arguments)
+    work = [plan_cells(choose_models(models[name]), [name], Settings(), Sources()) for name in names]
+    for plans in sorted(work, key=lambda plans: plans[0].dataset.bags.n_instances if plans[0].dataset else 0):
+        if plans[0].dataset:
+            update(plans, shipped, Store(arguments.results), arguments)
         else:
-            console.say(str(problem.error))
+            console.say(plans[0].cell.error)
 
 
 if __name__ == "__main__":

@@ -22,8 +22,8 @@ if TYPE_CHECKING:
     from milbench.errors import InputError
     from milbench.evaluation.api import evaluate
     from milbench.models.checking import check_model
+    from milbench.models.parsing import make_model
     from milbench.models.saving import load_model, save_model
-    from milbench.models.specs import make_model
     from milbench.models.user.pooling import PoolingNetwork
 
 # Imported on first use, so that `milbench --help` loads no numerical library.
@@ -35,7 +35,7 @@ _HOMES = {
     "evaluate": "evaluation.api",
     "load": "data.loading",
     "load_model": "models.saving",
-    "make_model": "models.specs",
+    "make_model": "models.parsing",
     "save_model": "models.saving",
 }
 

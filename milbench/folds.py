@@ -1,12 +1,16 @@
 """Cross-validation folds. They are shuffled by SHA-256, so no library's version can move them."""
 
 import hashlib
+import math
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from milbench.errors import InputError
+from milbench.tasks import Task, task_of
 
 MAX_FITS = 100_000
 NO_BAGS = np.empty(0, np.int64)
@@ -23,6 +27,8 @@ class Protocol:
             raise InputError(f"Use at least 2 folds and 1 repeat, and at most {MAX_FITS:,} fits a cell.")
 
     def __str__(self) -> str:
+        if self.folds == self.repeats == 1:
+            return f"one fixed test set, seed {self.seed}"
         return f"{self.repeats} x {self.folds} folds, seed {self.seed}"
 
 
@@ -39,42 +45,60 @@ def draw(*key: object) -> int:
     return int.from_bytes(hashlib.sha256("/".join(map(str, key)).encode()).digest()[:8], "big")
 
 
-def make_splits(labels: np.ndarray, protocol: Protocol, groups: np.ndarray | None = None) -> list[Split]:
-    """Stratified folds. With `groups`, a group's bags share a fold, and the classes are as even as that allows."""
+def make_splits(
+    y: np.ndarray,
+    protocol: Protocol,
+    groups: np.ndarray | None = None,
+    task: Task | None = None,
+    class_names: Sequence[str] | None = None,
+) -> list[Split]:
+    """Stratified folds. With `groups`, a group's bags share a fold, and the strata are as even as that allows."""
     protocol.check()
-    for label, name in enumerate(("negative", "positive")):
-        if (count := int((labels == label).sum())) < protocol.folds:
-            remedy = f"Use --folds {count} or fewer." if count > 1 else "Cross-validation needs at least 2."
-            raise InputError(f"There are {count} {name} bags, fewer than the {protocol.folds} folds. {remedy}")
-    splits = []
+    task = task or task_of(y)
+    count, kind = task.scarcest(y, np.arange(len(y)), class_names)
+    if count < protocol.folds:
+        remedy = f"Use --folds {count} or fewer." if count > 1 else "Cross-validation needs at least 2."
+        raise InputError(f"There are {f'{count} {kind}'.strip()} bags, fewer than the {protocol.folds} folds. {remedy}")
+    strata, splits = task.strata(y), []
     for repeat in range(protocol.repeats):
-        order = np.argsort(np.array([draw(protocol.seed, repeat, bag) for bag in range(len(labels))], np.uint64))
+        order = np.argsort(np.array([draw(protocol.seed, repeat, bag) for bag in range(len(y))], np.uint64))
         if groups is None:
-            fold_of = np.empty(len(labels), int)
-            # Dealt like cards, one class after the other, so that the folds' sizes are even too.
-            fold_of[order[np.argsort(labels[order], kind="stable")]] = np.arange(len(labels)) % protocol.folds
+            fold_of = np.empty(len(y), int)
+            # Dealt like cards, one stratum after the other, so that the folds' sizes are even too.
+            fold_of[order[np.argsort(strata[order], kind="stable")]] = np.arange(len(y)) % protocol.folds
         else:
-            fold_of = _deal_groups(labels, groups, order, protocol.folds)
+            fold_of = _deal_groups(strata, groups, order, protocol.folds)
         for fold in range(protocol.folds):
             splits.append(Split(repeat, fold, np.flatnonzero(fold_of != fold), np.flatnonzero(fold_of == fold)))
-            if len(set(labels[splits[-1].train])) < 2:
-                raise InputError("One group holds every bag of a class, so its fold has none to train on.")
+            if lack := task.lack(y, splits[-1].train):
+                raise InputError(f"A fit needs {lack}, but one fold holds them all, as one group or as too few bags.")
     return splits
 
 
-def _deal_groups(labels: np.ndarray, groups: np.ndarray, order: np.ndarray, folds: int) -> np.ndarray:
-    """Largest group first, each to the fold that has least of the classes that it brings."""
+def inner_splits(y: np.ndarray, groups: np.ndarray | None, seed: int, task: Task, folds: int = 3) -> list[Split]:
+    """Folds within the training bags; fewer of them where a class, or the groups, would not fill them."""
+    count, kind = task.scarcest(y, np.arange(len(y)) if groups is None else groups)
+    if count < 2:
+        raise InputError(f"Inner cross-validation needs {f'two {kind}'.strip()} training bags, or groups, at least.")
+    return make_splits(y, Protocol(min(folds, count), 1, seed), groups, task)
+
+
+def _deal_groups(strata: np.ndarray, groups: np.ndarray, order: np.ndarray, folds: int) -> np.ndarray:
+    """Largest group first, each to the fold that has least of the strata that it brings."""
     members: dict[str, list[int]] = {}
     for bag in order:
         members.setdefault(groups[bag], []).append(bag)
     if len(members) < folds:
         raise InputError(f"There are {len(members)} groups, fewer than the {folds} folds. Use fewer --folds.")
-    fold_of, held, totals = np.empty(len(labels), int), np.zeros((folds, 2), np.int64), np.bincount(labels)
+    # A bag counts by the inverse square of its stratum's size, in whole numbers so that no rounding decides a tie.
+    totals = Counter(strata.tolist())
+    worth = {stratum: (math.prod(totals.values()) // total) ** 2 for stratum, total in totals.items()}
+    fold_of, held = np.empty(len(strata), int), [Counter[int]() for _ in range(folds)]
     for bags in sorted(members.values(), key=len, reverse=True):
-        brought = np.bincount(labels[bags], minlength=2)
-        fold = np.lexsort((held.sum(axis=1), held @ (brought * totals[::-1] ** 2)))[0]
-        fold_of[bags] = fold
-        held[fold] += brought
+        brought = strata[bags].tolist()
+        loads = [(sum(counts[stratum] * worth[stratum] for stratum in brought), counts.total()) for counts in held]
+        fold_of[bags] = fold = loads.index(min(loads))
+        held[fold].update(brought)
     return fold_of
 
 

@@ -63,12 +63,12 @@ class Result(NamedTuple):
 
 
 @pytest.fixture
-def cli(capsys):
+def cli(capfd):
     """Run a command in this process. The first argument is split at spaces; the others are passed whole."""
 
     def run(command, *more):
-        capsys.readouterr()
-        return Result(invoke([*command.split(), *map(str, more)]), *capsys.readouterr())
+        capfd.readouterr()
+        return Result(invoke([*command.split(), *map(str, more)]), *capfd.readouterr())
 
     return run
 

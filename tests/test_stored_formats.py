@@ -10,6 +10,7 @@ import pytest
 
 import milbench
 from milbench.data.bagfile import read_bags
+from milbench.evaluation.figures import summarise
 from milbench.evaluation.store import read_folders
 
 FORMATS = Path(__file__).parent / "formats"
@@ -18,9 +19,16 @@ REUSED = json.loads((FORMATS / "reused-1.json").read_text())
 SCORES = EXPECTED["models"] | REUSED["models"]
 
 
+def holds(found, expected):
+    """Later releases may add keys."""
+    if isinstance(expected, dict):
+        return all(holds(found[key], value) for key, value in expected.items())
+    return found == expected
+
+
 def test_results():
     (cell,) = read_folders([FORMATS / "results-1"])
-    assert json.loads(json.dumps(cell.summary())).items() >= EXPECTED["result"].items()
+    assert holds(json.loads(json.dumps(summarise([cell])[0])), EXPECTED["result"])
 
 
 @pytest.mark.parametrize("kind", ["dense", "sparse"])
@@ -46,4 +54,5 @@ def test_results_are_reused_without_training(run, request, monkeypatch):
         request.getfixturevalue("mirror")
         data = run["dataset"]
     rows = milbench.evaluate(run["models"], data, folds=2, repeats=1, jobs=1, tune=run["tune"])
-    assert rows[list(run["rows"][0])].to_dict("records") == run["rows"]
+    for found, expected in zip(rows.to_dict("records"), run["rows"], strict=True):
+        assert holds(found, expected)

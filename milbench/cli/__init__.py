@@ -1,6 +1,7 @@
 """The command line. A command imports what it needs when it runs, so that `--help` is quick."""
 
 import os
+import signal
 import sys
 from typing import Annotated
 
@@ -47,7 +48,7 @@ def invoke(arguments: list[str]) -> int:
     except (KeyboardInterrupt, typer.Abort):
         code = 130
     except MemoryError:
-        say("Error: memory ran out. Use fewer --jobs, or keep large data as a folder with a file a bag.")
+        say("Error: memory ran out. Use fewer --jobs, or keep large data as a folder with one file per bag.")
         return 1
     except Exception as error:
         if not hasattr(error, "format_message"):  # typer's usage errors have no public base class
@@ -63,4 +64,6 @@ def main() -> None:
     # Read before numpy loads: idle BLAS threads would spin beside the workers.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    # A batch system's SIGTERM then stops the workers and removes scratch files, as Ctrl-C does.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     sys.exit(invoke(sys.argv[1:]))

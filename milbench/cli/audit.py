@@ -1,5 +1,3 @@
-from itertools import product
-
 import typer
 
 from milbench.cli import console
@@ -25,31 +23,33 @@ def audit(
 ) -> None:
     """Show what choosing on the test fold would have claimed."""
     from milbench.data.catalogue import expand_suites
-    from milbench.evaluation.audit import FIGURES, audit_pairs
-    from milbench.evaluation.runner import Settings, open_problems
+    from milbench.evaluation.audit import FIGURES, audit_cells
+    from milbench.evaluation.planning import plan_cells
+    from milbench.evaluation.settings import Settings
     from milbench.folds import Protocol
-    from milbench.models.specs import choose_models
+    from milbench.models.parsing import choose_models
     from milbench.report.layout import Table, number, paragraph, text_table
     from milbench.report.published import published_accuracy
 
-    settings, choices = Settings(Protocol(folds, repeats, seed), jobs, options=data.options), choose_models(models)
-    pairs = list(product(choices, open_problems(expand_suites(datasets), settings, data.sources)))
-    rows = audit_pairs(pairs, settings, console.progress())
-    for row, (_, problem) in zip(rows, pairs, strict=True):
-        row["published"] = published_accuracy(row["model"], problem.dataset.source if problem.dataset else "")
+    settings = Settings(protocol=Protocol(folds, repeats, seed), jobs=jobs, options=data.options)
+    specs = choose_models(models)
+    plans = plan_cells(specs, expand_suites(datasets), settings, data.sources)
+    plans = [plan for spec in specs for plan in plans if plan.spec is spec]
+    rows = audit_cells(plans, settings, console.progress())
+    for row, plan in zip(rows, plans, strict=True):
+        row["published"] = published_accuracy(row["model"], plan.cell.source)
     if json:
         console.print_json(rows)
     else:
         header = ["dataset", "honest", "threshold", "checkpoint", "scaling", "all", "published"]
-        for choice in choices:
+        for spec in specs:
             body = [
                 [row["dataset"], *(number(row[key]) for key in (*FIGURES, "published"))]
                 for row in rows
-                if row["model"] == choice.name
+                if row["model"] == spec.name
             ]
             print(
-                text_table(Table(f"Accuracy of {choice.name}, {settings.protocol}", header, body), console.width())
-                + "\n"
+                text_table(Table(f"Accuracy of {spec.name}, {settings.protocol}", header, body), console.width()) + "\n"
             )
         print(paragraph(_LEGEND, console.width()))
     if any(row["error"] for row in rows):

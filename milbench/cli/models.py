@@ -12,12 +12,12 @@ def models(
     json: Json = False,
 ) -> None:
     """List the models, or give one's paper, parameters and departures from the paper."""
-    from milbench.models.registry import registry
-    from milbench.models.specs import choose_models, groups, plugins
+    from milbench.models.parsing import choose_models
+    from milbench.models.registry import groups, plugins, registry
     from milbench.report.layout import Table, paragraph, text_table
 
-    choices = choose_models([name] if name else [*registry(), *plugins()])
-    rows, width = [_describe(choice) for choice in choices], console.width()
+    specs = choose_models([name] if name else [*registry(), *plugins()])
+    rows, width = [_describe(spec) for spec in specs], console.width()
     if json:
         console.print_json(rows)
     elif len(rows) > 1:
@@ -38,17 +38,17 @@ def models(
         print(text_table(Table("", ["parameter", "default", "allowed"], body, labels=3), width))
 
 
-def _describe(choice: Any) -> dict[str, Any]:
-    from milbench.models.parameters import rules
-    from milbench.models.specs import as_json, resolved_parameters
+def _describe(spec: Any) -> dict[str, Any]:
+    from milbench.models.parameters import as_json
+    from milbench.models.specs import resolved_parameters
 
     return {
-        "name": choice.name,
-        "summary": inspect.cleandoc(choice.own_class.__doc__ or "").partition("\n")[0],
-        "paper": choice.model.paper,
-        "departures": choice.model.departures,
-        "parameters": resolved_parameters(choice.model),
-        "allowed": {key: str(rule) for key, rule in rules(type(choice.model)).items()},
-        "grid": {key: as_json(values) for key, values in choice.grid().items()},
-        "presets": dict(choice.model.presets),
+        "name": spec.name,
+        "summary": inspect.cleandoc(spec.own_class.__doc__ or "").partition("\n")[0],
+        "paper": spec.model.paper,
+        "departures": spec.model.departures,
+        "parameters": resolved_parameters(spec.model),
+        "allowed": spec.allowed(),
+        "grid": {key: as_json(values) for key, values in spec.grid().items()},
+        "presets": dict(spec.model.presets),
     }

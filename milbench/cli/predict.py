@@ -1,6 +1,5 @@
-from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Option
 
@@ -14,70 +13,39 @@ def predict(
     file: Annotated[Path, Argument(metavar="FILE", help="A model from `milbench train`.")],
     dataset: Annotated[str, Argument(metavar="DATA", help="A path or a name. It needs no labels.")],
     instances: Annotated[bool, Option("--instances", help="Give each instance's weight or score instead.")] = False,
-    plot: Annotated[Path | None, Option(help="Draw the instances' weights: .svg, .pdf or .png.")] = None,
+    plot: Annotated[
+        Path | None, Option(help="Draw heatmaps: a .png, .svg or .pdf file, or a folder for one per slide.")
+    ] = None,
     output: Output = None,
 ) -> None:
     """Score new bags with a saved model, as CSV."""
-    from milbench.data.loading import open_dataset
+    import numpy as np
+
+    from milbench.evaluation.figures import check_scores
+    from milbench.evaluation.predicting import class_names, open_new_bags
     from milbench.models.saving import load_model
+    from milbench.report.predictions import bag_rows, instance_rows, metrics_line
+    from milbench.tasks import TASKS
     from milbench.text import to_csv
 
     console.check_text(output)
-    console.check_picture(plot)
-    console.check_outputs([output, plot], [file, dataset])
+    console.check_plot(plot)
+    console.check_outputs([output, plot], [file, dataset, *data.options.label_files, data.sources.cache])
     model = load_model(file)
-    classes, features = tuple(model.class_names_ or map(str, model.classes_)), tuple(model.feature_names_ or ())
-    known = {"known_classes": classes, "known_features": features}
-    options = replace(data.options, need_labels=False, allow_missing=model.impute is not None, **known)  # type: ignore[arg-type]
-    bags = open_dataset(dataset, options, data.sources).bags
-    for note in bags.notes:
-        console.say(note)
-    scores = model.decision_function(bags)
-    if bool(features) != bool(bags.feature_names):
-        console.say("Warning: the model or the data has no column names, so columns are matched by position.")
-    labels = [classes[int(score > 0)] for score in scores]
-    weights = model.instance_scores(bags) if instances or plot else None
-    rows = (
-        _instance_rows(bags, weights)
-        if instances
-        else [("bag", "score", "label"), *zip(bags.ids.tolist(), scores.tolist(), labels, strict=True)]
+    task, names = TASKS[model.task_], class_names(model)
+    score_instances = model.instance_scores if instances or plot else None
+    bags = open_new_bags(model, dataset, data.options, data.sources)
+    check_scores(scores := model.decision_function(bags), bags.ids)
+    if score_instances:
+        check_scores(values := score_instances(bags), np.repeat(bags.ids, bags.sizes))
+    console.deliver(
+        to_csv(instance_rows(bags, values) if instances else bag_rows(bags, task.answers(scores, names))), output
     )
-    console.deliver(to_csv(rows), output)
-    if plot and weights is not None:
-        from milbench.report.pictures import instance_picture, save_picture
+    if plot:
+        from milbench.report.heatmaps import save_heatmaps
 
-        save_picture(instance_picture(bags, scores, weights, labels), plot)
-        console.say(f"Wrote {plot}")
+        titles = [task.caption(score, names) for score in scores]
+        written = save_heatmaps(bags, values, titles, model.instance_quantity, plot)
+        console.say(f"Wrote {written[0]}" if written == [plot] else f"Wrote {len(written):,} heatmaps in {plot}")
     if bags.labels is not None:
-        (print if output else console.say)(_metrics_line(bags.labels, scores))
-
-
-def _instance_rows(bags: Any, weights: Any) -> list[Any]:
-    """Instances count from 1 within their bag, in the file's order."""
-    places = [
-        (name, place + 1) for name, size in zip(bags.ids.tolist(), bags.sizes, strict=True) for place in range(size)
-    ]
-    coords = (
-        [()] * len(places)
-        if bags.coords is None
-        else [["" if v != v else f"{v:.15g}" for v in xy] for xy in bags.coords.tolist()]
-    )
-    header = ("bag", "instance", "score", *("x", "y") * (bags.coords is not None))
-    return [
-        header,
-        *((*place, weight, *xy) for place, weight, xy in zip(places, weights.tolist(), coords, strict=True)),
-    ]
-
-
-def _metrics_line(labels: Any, scores: Any) -> str:
-    from milbench.evaluation.metrics import Sweep
-    from milbench.report.layout import number
-
-    figures = ", ".join(
-        f"{name} {number(values[0])}"
-        for name, values in Sweep([labels], [scores]).metrics().items()
-        if name != "eer-min"
-    )
-    return f"Against the labels of these {len(labels):,} bags: {figures}." + " One class has no AUC or EER." * (
-        len(set(labels)) < 2
-    )
+        (console.say if console.is_standard_output(output) else print)(metrics_line(task, bags.labels, scores))

@@ -51,7 +51,6 @@ def report(
     decimal: Decimal = None,
 ) -> None:
     """Print tables, rankings and significance tests."""
-    from milbench.evaluation.metrics import find_metric
     from milbench.evaluation.reference import read_reference
     from milbench.evaluation.store import read_folders
     from milbench.locations import results_folder
@@ -59,6 +58,7 @@ def report(
     from milbench.report.leaderboard import select_with_reference
     from milbench.report.ranking import Method
     from milbench.report.selection import Filter, select
+    from milbench.tasks import find_metric
 
     console.check_text(output)
     console.check_picture(diagram)
@@ -103,10 +103,10 @@ def report(
 
 
 def _on_scores(path: Path, metric: str, options: ReadOptions, method: Any, wanted: Any) -> Any:
-    from milbench.evaluation.metrics import Metric, find_metric
     from milbench.report.content import report_on_scores
     from milbench.report.score_file import read_scores
     from milbench.report.selection import wanted_names
+    from milbench.tasks import Metric, find_metric
 
     table, notes = read_scores(
         path, Metric("error", "Error", False) if metric.lower() == "error" else find_metric(metric), options

@@ -60,30 +60,30 @@ def _train(
     mirror: str | None,
 ) -> list[Any]:
     from milbench.data.sources import Sources
-    from milbench.evaluation.runner import Settings, fits_remaining, open_problems, run_cells
+    from milbench.evaluation.planning import plan_cells
+    from milbench.evaluation.runner import fits_remaining, run_cells
+    from milbench.evaluation.settings import Settings
     from milbench.evaluation.store import Store
     from milbench.evaluation.studies import models_by_dataset
     from milbench.locations import results_folder
-    from milbench.models.specs import choose_models
+    from milbench.models.parsing import choose_models
 
-    settings, store = Settings(protocol, jobs, timeout=timeout), Store(results_folder(results))
-    models = models_by_dataset(experiments)
-    problems = open_problems(list(models), settings, Sources(cache, mirror, progress=console.progress()))
-    for problem in problems:
-        if isinstance(problem.error, InputError):
-            raise problem.error
-    problems.sort(key=lambda problem: problem.size)
-    work = {problem.name: [(choice, problem) for choice in choose_models(models[problem.name])] for problem in problems}
-    remaining = {name: fits_remaining(pairs, settings, store) for name, pairs in work.items()}
-    total = sum(remaining.values())
-    console.say(f"{total:,} fits remain." + " Stop at any time: the same command resumes." * bool(total))
+    settings, store = Settings(protocol=protocol, jobs=jobs, timeout=timeout), Store(results_folder(results))
+    sources = Sources(cache, mirror, progress=console.progress())
+    work = [
+        plan_cells(choose_models(models), [dataset], settings, sources)
+        for dataset, models in models_by_dataset(experiments).items()
+    ]
+    work.sort(key=lambda plans: plans[0].dataset.bags.n_instances if plans[0].dataset else 0)
+    remaining = [fits_remaining(plans, store) for plans in work]
+    advice = " Stop at any time: the same command resumes." if any(remaining) else ""
+    console.say(f"{sum(remaining):,} fits remain.{advice}")
     cells = []
     # A dataset at a time, so that the largest one's need for memory does not limit the workers on all the others.
-    for name, pairs in work.items():
-        if remaining[name]:
-            console.say(f"{name}: {remaining[name]:,} of the {sum(remaining.values()):,} fits left")
-        cells += run_cells(pairs, settings, store, console.progress())
-        del remaining[name]
+    for place, plans in enumerate(work):
+        if remaining[place]:
+            console.say(f"{plans[0].cell.dataset}: {remaining[place]:,} of the {sum(remaining[place:]):,} fits left")
+        cells += run_cells(plans, settings, store, console.progress())
     return cells
 
 

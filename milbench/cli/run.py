@@ -1,7 +1,5 @@
-from collections import Counter
-from itertools import groupby, product
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 from typer import Option
@@ -41,82 +39,70 @@ def run(
     timeout: Timeout = None,
     device: Annotated[str, Option(help="Where networks train: cpu, cuda or mps.")] = "cpu",
     scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="A Dask scheduler: tcp://host:8786.")] = None,
-    splits: Annotated[Path | None, Option(help="Use the folds in this CSV file.")] = None,
+    splits: Annotated[
+        Path | None, Option(help="Use the folds in this file, or in this folder of CLAM's files.")
+    ] = None,
+    test: Annotated[
+        str | None, Option(metavar="DATA", help="Train on all of --dataset, and score this cohort.")
+    ] = None,
+    test_labels: Annotated[
+        list[str] | None, Option(metavar="FILE", help="A sheet of labels for --test. Repeatable.")
+    ] = None,
     save_splits: Annotated[Path | None, Option(help="Write the folds as CSV.")] = None,
     save_scores: Annotated[Path | None, Option(help="Write the out-of-fold scores as CSV.")] = None,
 ) -> None:
     """Cross-validate models on datasets, training only what is missing."""
     from milbench.data.catalogue import expand_suites
-    from milbench.evaluation.runner import Settings, open_problems, run_cells
+    from milbench.evaluation.figures import summarise
+    from milbench.evaluation.planning import plan_cells
+    from milbench.evaluation.runner import run_cells
+    from milbench.evaluation.settings import Settings
     from milbench.evaluation.store import Store
     from milbench.folds import Protocol
     from milbench.locations import results_folder
-    from milbench.models.specs import choose_models
+    from milbench.models.parsing import choose_models
+    from milbench.report.runs import run_text
 
-    console.check_text(save_splits, save_scores)
-    console.check_outputs([save_splits, save_scores], [*datasets, splits])
     settings = Settings(
-        Protocol(folds, repeats, seed), jobs, force, tune, timeout, device, scheduler, splits, data.options
+        protocol=Protocol(folds, repeats, seed),
+        jobs=jobs,
+        force=force,
+        tune=tune,
+        timeout=timeout,
+        device=device,
+        scheduler=scheduler,
+        splits=splits,
+        test=test,
+        test_labels=tuple(test_labels or ()),
+        options=data.options,
     )
-    choices = choose_models(models)
-    problems = open_problems(expand_suites(datasets), settings, data.sources)
-    pairs = [(choice, problem) for problem, choice in product(problems, choices)]
-    cells = run_cells(pairs, settings, Store(results_folder(results)), console.progress())
-    rows = [cell.summary(pooled) for cell in cells]
+    specs, store = choose_models(models), Store(results_folder(results))
+    inputs = [
+        *datasets,
+        splits,
+        test,
+        *settings.test_labels,
+        *data.options.label_files,
+        data.sources.cache,
+        store.folder,
+    ]
+    console.check_text(save_splits, save_scores)
+    console.check_outputs([save_splits, save_scores], inputs + [file for spec in specs for file in spec.code.files])
+    plans = plan_cells(specs, expand_suites(datasets), settings, data.sources)
+    cells = run_cells(plans, settings, store, console.progress())
+    rows = summarise(cells, pooled)
     if json:
         console.print_json(rows)
     else:
-        _print_tables(cells, rows, pairs, pooled)
-    if save_splits or save_scores:
-        from milbench.evaluation.split_files import scores_csv, splits_csv
+        print(run_text(plans, rows, pooled, console.width()))
+    if save_splits:
+        from milbench.evaluation.split_files import splits_csv
 
-        opened = [(problem.dataset, problem.splits) for problem in problems if problem.dataset]
-        if save_splits:
-            console.deliver(splits_csv(opened), save_splits)
-        if save_scores:
-            console.deliver(scores_csv(cells, {dataset.name: dataset for dataset, _ in opened}), save_scores)
+        opened = {plan.cell.dataset: (plan.dataset, plan.splits) for plan in plans if plan.dataset}
+        console.deliver(splits_csv(list(opened.values())), save_splits)
+    if save_scores:
+        from milbench.evaluation.exports import scores_csv
+
+        console.deliver(scores_csv(plans), save_scores)
     if not all(cell.finished for cell in cells):
         raise typer.Exit(1)
-
-
-def _usual_choices(chosen: list[dict[str, Any]]) -> str:
-    """An ensemble's mean weights, and the value that tuning picked most often."""
-    parts = []
-    for name in chosen[0]:
-        values = [fold[name] for fold in chosen if name in fold]
-        value, count = Counter(map(str, values)).most_common(1)[0]
-        weight = name.startswith("weight of ")
-        parts.append(f"{name} {sum(values) / len(values):.2f}" if weight else f"{name} {value} in {count} folds")
-    return "; ".join(parts)
-
-
-def _print_tables(cells: list[Any], rows: list[dict[str, Any]], pairs: list[Any], pooled: bool) -> None:
-    from milbench.report.content import result_notes
-    from milbench.report.layout import Table, number, paragraph, text_table
-
-    def figure(row: dict[str, Any], metric: str) -> str:
-        interval = row["intervals"][metric]
-        return number(row[metric]) + ("" if interval is None else f" ± {interval:.3f}")
-
-    width = console.width()
-    for dataset, group in groupby(zip(cells, rows, pairs, strict=True), lambda item: item[0].dataset):
-        members = list(group)
-        first, majority = members[0][0], members[0][1]["majority"]
-        title = f"{dataset}, {first.protocol}" + (
-            f". Always answering the larger class: {majority:.3f}" if majority else ""
-        )
-        body = [
-            [row["model"], *(figure(row, name) for name in ("accuracy", "eer", "auc")), f"{row['seconds']:.1f}"]
-            for _, row, _ in members
-        ]
-        print(text_table(Table(title, ["model", "accuracy", "EER", "AUC", "seconds"], body), width))
-        for cell, row, (choice, problem) in members:
-            if problem.dataset and (preset := choice.preset_among(*problem.dataset.presets)):
-                values = ", ".join(f"{name}={row['parameters'][name]}" for name in choice.model.presets[preset])
-                print(paragraph(f"{cell.model}, preset {preset}: {values}", width))
-            if row["chosen"]:
-                print(paragraph(f"{cell.model} chose: {_usual_choices(row['chosen'])}", width))
-        print()
-    how = "Metrics are pooled over each repeat." if pooled else "± is a 95% interval (Nadeau-Bengio)."
-    for note in [f"{how} Seconds are summed over the fits.", *result_notes(rows)]:
-        print(paragraph(note, width))

@@ -5,7 +5,6 @@ from typer import Option
 
 from milbench.cli import console
 from milbench.cli.options import DataAccess, Tune, reads_data
-from milbench.errors import InputError
 
 
 @reads_data
@@ -19,24 +18,24 @@ def train(
 ) -> None:
     """Train one model on all of a dataset's bags, and save it."""
     from milbench.data.loading import open_dataset
-    from milbench.evaluation.runner import announce, resolve_model
+    from milbench.evaluation.planning import announce, options_for
+    from milbench.evaluation.settings import Settings
+    from milbench.evaluation.training import train_on_all
+    from milbench.folds import Protocol
+    from milbench.models.parsing import parse_model
     from milbench.models.saving import check_savable, save_model
-    from milbench.models.specs import parse_model
-    from milbench.models.tuning import search
     from milbench.text import printable
 
-    console.check_outputs([output], [dataset])
-    choice = parse_model(model)
-    check_savable(choice.model)
-    opened = open_dataset(dataset, data.options, data.sources)
+    spec, settings = parse_model(model), Settings(protocol=Protocol(seed=seed), tune=tune, options=data.options)
+    check_savable(spec.model)
+    console.check_outputs([output], [dataset, *data.options.label_files, data.sources.cache, *spec.code.files])
+    opened = open_dataset(dataset, options_for([spec], settings), data.sources)
     announce(opened)
-    bags, estimator = opened.bags, resolve_model(choice, opened, data.options)._reseeded(seed)
-    chosen = search(estimator, choice.grid(), bags, bags.labels, bags.groups) if tune and choice.grid() else {}
-    estimator = estimator._with(**chosen)._fit_grouped(bags, bags.labels, bags.groups)
-    if not all(abs(score) < float("inf") for score in estimator.decision_function(bags[:20])):
-        raise InputError("Training diverged: the scores are NaN or infinite. Lower the rate or scale the features.")
-    save_model(estimator, output)
-    print(printable(f"Trained {choice.name} on the {len(bags):,} bags of {opened.name}, and saved it as {output}."))
-    for name, value in (chosen | estimator._choices()).items():
-        print(f"  {name}: {value}")
+    fitted, chosen = train_on_all(spec, opened, settings)
+    save_model(fitted, output)
+    print(
+        printable(f"Trained {spec.name} on the {len(opened.bags):,} bags of {opened.name}, and saved it as {output}.")
+    )
+    for name, value in chosen.items():
+        print(printable(f"  {name}: {value}"))
     print("`milbench run` estimates how well it does on new bags.")

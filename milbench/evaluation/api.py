@@ -1,7 +1,6 @@
 """`milbench.evaluate`."""
 
 from collections.abc import Mapping
-from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +10,14 @@ from milbench.data.catalogue import expand_suites
 from milbench.data.options import ReadOptions
 from milbench.data.sources import Sources
 from milbench.errors import InputError
-from milbench.evaluation.runner import Settings, open_problems, run_cells
+from milbench.evaluation.figures import summarise
+from milbench.evaluation.planning import plan_cells
+from milbench.evaluation.runner import run_cells
+from milbench.evaluation.settings import Settings
 from milbench.evaluation.store import Store
 from milbench.folds import Protocol
 from milbench.locations import results_folder
-from milbench.models.specs import choose_models
+from milbench.models.parsing import choose_models
 from milbench.progress import Progress
 
 
@@ -34,6 +36,7 @@ def evaluate(
     timeout: float | None = None,
     impute: str | None = None,
     splits: str | Path | None = None,
+    test: Any = None,
     device: str = "cpu",
     client: Any = None,
     cache: str | Path | None = None,
@@ -42,20 +45,28 @@ def evaluate(
     """Cross-validate each model on each dataset as `milbench run` does, and return its rows.
 
     `models` are names, groups or estimators; `datasets` are names, suites, paths, DataFrames or Bags. Each may be one,
-    a list, or a dict from the label that reports should show. `client` is a Dask client.
+    a list, or a dict from the label that reports should show. `test` is an external cohort, which is scored in
+    place of cross-validation. `client` is a Dask client.
     """
     if impute not in (None, "median"):
         raise InputError(f"impute is None or 'median', not {impute!r}.")
-    options, protocol = ReadOptions(allow_missing=bool(impute)), Protocol(int(folds), int(repeats), int(seed))
-    settings = Settings(protocol, jobs, force, tune, timeout, device, client, Path(splits) if splits else None, options)
-    choices = choose_models(_as_list(models))
-    items = [
-        member for item in _as_list(datasets) for member in (expand_suites([item]) if isinstance(item, str) else [item])
-    ]
-    problems = open_problems(items, settings, Sources(cache, mirror))
-    pairs = [(choice, problem) for problem, choice in product(problems, choices)]
-    cells = run_cells(pairs, settings, Store(results_folder(results)), Progress())
-    return pd.DataFrame([cell.summary(pooled) for cell in cells])
+    settings = Settings(
+        protocol=Protocol(int(folds), int(repeats), int(seed)),
+        jobs=jobs,
+        force=force,
+        tune=tune,
+        timeout=timeout,
+        device=device,
+        scheduler=client,
+        splits=Path(splits) if splits else None,
+        test=test,
+        options=ReadOptions(allow_missing=bool(impute)),
+    )
+    specs, items = choose_models(_as_list(models)), list[Any]()
+    for item in _as_list(datasets):
+        items += expand_suites([item]) if isinstance(item, str) else [item]
+    plans = plan_cells(specs, items, settings, Sources(cache, mirror))
+    return pd.DataFrame(summarise(run_cells(plans, settings, Store(results_folder(results)), Progress()), pooled))
 
 
 def _as_list(items: Any) -> list[Any]:

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from milbench.evaluation.metrics import METRICS, Sweep, defined_mean, half_interval
-from milbench.folds import Protocol
+from milbench.folds import NO_BAGS, Protocol, Split
+from milbench.tasks import TASKS, Task
 
 
 @dataclass
@@ -20,7 +20,20 @@ class FoldResult:
     test: np.ndarray
     scores: np.ndarray
     seconds: float
-    chosen: dict[str, Any] = field(default_factory=dict)  # what tuning picked
+    chosen: dict[str, Any] = field(default_factory=dict)  # what tuning, or the fit itself, picked
+    aside: np.ndarray = field(default_factory=NO_BAGS.copy)  # the bags that were neither trained on nor tested
+    curves: dict[str, list[float]] = field(default_factory=dict)  # losses by epoch
+
+    @classmethod
+    def of(cls, split: Split, bags: int, scores: np.ndarray, seconds: float, chosen: dict[str, Any]) -> "FoldResult":
+        aside = np.ones(bags, bool)
+        aside[split.train] = aside[split.test] = False
+        return cls(
+            split.repeat, split.fold, len(split.train), split.test, scores, seconds, chosen, np.flatnonzero(aside)
+        )
+
+    def train(self, bags: int) -> np.ndarray:
+        return np.delete(np.arange(bags), np.concatenate([self.test, self.aside]))
 
 
 @dataclass
@@ -28,12 +41,17 @@ class Cell:
     model: str
     dataset: str
     protocol: Protocol
-    # Everything that the scores depend on: method, revision, source, parameters, grid, device, data, splits, seed.
+    # Everything that the scores depend on: method, revision, source, the parameters that differ from the defaults,
+    # grid, device, data, coordinates, splits and seed.
     identity: dict[str, Any]
     source: str
     family: str
     labels: np.ndarray
     planned: int
+    task: Task = TASKS["binary"]
+    parameters: dict[str, Any] = field(default_factory=dict)  # all of them, defaults included
+    groups: np.ndarray | None = None  # a number per bag
+    class_names: list[str] | None = None
     folds: dict[tuple[int, int], FoldResult] = field(default_factory=dict)
     failure: str = ""  # "failed" or "timed out"
     error: str = ""
@@ -43,6 +61,16 @@ class Cell:
     @property
     def key(self) -> str:
         return hashlib.sha256(json.dumps(self.identity, sort_keys=True).encode()).hexdigest()
+
+    def same_work(self, other: "Cell") -> bool:
+        """Whether the keys agree, or would if both were made today: the first format keyed on every parameter."""
+        shared = (self.identity.keys() & other.identity.keys()) - {"parameters"}
+        return all(self.identity[name] == other.identity[name] for name in shared) and not self.differences(other)
+
+    def differences(self, other: "Cell") -> set[str]:
+        """The parameters that the two cells set differently."""
+        keyed = self.identity["parameters"].keys() | other.identity["parameters"].keys()
+        return {name for name in keyed if not _same(self.parameters.get(name, ...), other.parameters.get(name, ...))}
 
     @property
     def finished(self) -> bool:
@@ -55,46 +83,47 @@ class Cell:
     def ordered(self) -> list[FoldResult]:
         return [self.folds[place] for place in sorted(self.folds)]
 
-    def _repeats(self) -> list[tuple[np.ndarray, np.ndarray]]:
-        """Each repeat's test bags and their scores."""
+    def parts(self, pooled: bool = False) -> list[tuple[np.ndarray, np.ndarray]]:
+        """The test bags and their scores, for each fold or, if pooled, each repeat."""
+        if not pooled:
+            return [(fold.test, fold.scores) for fold in self.ordered()]
         repeats = [list(folds) for _, folds in groupby(self.ordered(), lambda fold: fold.repeat)]
         return [
             (np.concatenate([f.test for f in folds]), np.concatenate([f.scores for f in folds])) for folds in repeats
         ]
 
-    def sweep(self, pooled: bool = False) -> Sweep:
-        """A row a fold or, if pooled, a repeat."""
-        parts = self._repeats() if pooled else [(fold.test, fold.scores) for fold in self.ordered()]
-        return Sweep([self.labels[test] for test, _ in parts], [scores for _, scores in parts])
+    def measure(self, pooled: bool = False) -> dict[str, np.ndarray]:
+        """Each metric's value for each of the `parts`."""
+        tests, scores = zip(*self.parts(pooled), strict=True)
+        return self.task.measure([self.labels[test] for test in tests], scores)
 
     def signed_ranks(self) -> np.ndarray:
-        """The scores as (repeats, bags) ranks that keep each repeat's order, ties and signs, and so every metric."""
-        ranks = np.zeros((self.protocol.repeats, len(self.labels)), int)
-        for row, (test, scores) in zip(ranks, self._repeats(), strict=False):
+        """The scores as (repeats, bags) ranks that keep each repeat's order, ties and signs."""
+        parts = self.parts(pooled=True)
+        ranks = np.zeros((self.protocol.repeats, len(self.labels), *parts[0][1].shape[1:]), int)
+        for row, (test, scores) in zip(ranks, parts, strict=False):
             values, places = np.unique(np.append(scores, 0), return_inverse=True)
-            row[test] = places[:-1] - np.searchsorted(values, 0)
+            row[test] = places[:-1].reshape(scores.shape) - np.searchsorted(values, 0)
         return ranks
 
     def test_to_train(self) -> float:
-        return sum(len(fold.test) for fold in self.folds.values()) / sum(
-            fold.train_size for fold in self.folds.values()
-        )
+        folds = self.folds.values()
+        return sum(len(fold.test) for fold in folds) / sum(fold.train_size for fold in folds)
 
-    def summary(self, pooled: bool = False) -> dict[str, Any]:
-        """The row of `run --json`. An unfinished cell has no figures: a part of the folds is a different protocol."""
-        values = self.sweep(pooled).metrics() if self.finished else {}
-        row: dict[str, Any] = {"model": self.model, "dataset": self.dataset}
-        row |= {name: defined_mean(values[name]) if values else None for name in METRICS}
-        ratio = self.test_to_train() if values and not pooled else None
-        share = float(self.labels.mean()) if len(self.labels) else None
-        return row | {
-            "intervals": {name: half_interval(values[name], ratio) if ratio else None for name in METRICS},
-            "majority": None if share is None else max(share, 1 - share),
-            "folds": len(self.folds),
-            "one_class_folds": int(np.isnan(values["auc"]).sum()) if values else 0,
-            "seconds": sum(fold.seconds for fold in self.folds.values()),
-            "status": self.status,
-            "error": None if self.finished else self.error or None,
-            "parameters": self.identity.get("parameters", {}),
-            "chosen": [fold.chosen for fold in self.ordered() if fold.chosen],
-        }
+    def has_fixed_test_set(self) -> bool:
+        first, *others = self.folds.values()
+        return all(np.array_equal(fold.test, first.test) for fold in others)
+
+    def is_cross_validation(self) -> bool:
+        """Whether each repeat tests every bag that it uses exactly once."""
+        for _, members in groupby(self.ordered(), lambda fold: fold.repeat):
+            folds = list(members)
+            tested = np.bincount(np.concatenate([fold.test for fold in folds]))
+            if tested.max() > 1 or tested.sum() < max(fold.train_size + len(fold.test) for fold in folds):
+                return False
+        return True
+
+
+def _same(first: Any, second: Any) -> bool:
+    """To a user's class, 1 and 1.0 may mean different things."""
+    return repr(first) == repr(second)

@@ -1,4 +1,4 @@
-"""Tasks on Dask distributed. Workers need milbench installed, and nothing else.
+"""Jobs on Dask distributed. Workers need milbench installed, and nothing else.
 
 Data and a user's code travel as worker plugins: the scheduler hands each to every worker once, late joiners included,
 so losing a worker loses no data.
@@ -18,9 +18,9 @@ from distributed import Client, WorkerPlugin, get_worker
 from milbench.bags import Bags
 from milbench.data.loading import Dataset
 from milbench.errors import WorkError, check_limit
-from milbench.evaluation.fitting import Outcome, Task, perform
-from milbench.evaluation.workers import Workers, unnamed
-from milbench.models.base import data_bytes
+from milbench.evaluation.jobs import Answer, Job, perform, unnamed
+from milbench.evaluation.workers import Workers
+from milbench.models.footprint import data_bytes
 
 CONNECT_SECONDS = 6
 MAX_DATASET_BYTES = 4 * 10**9
@@ -51,12 +51,14 @@ class _Code(WorkerPlugin):
                 del sys.modules[name]
 
 
-def _perform(task: Task, plugin: str) -> Outcome:
+def _perform(job: Job, plugin: str) -> Answer:
     data: Any = get_worker().plugins[plugin]
-    return perform(task, data.bags)
+    return perform(job, data.bags)
 
 
 class ClusterWorkers(Workers):
+    in_background = True
+
     def __init__(self, scheduler: Any, sources: dict[str, bytes]) -> None:
         self.owns_client, self.prefix = isinstance(scheduler, str), f"milbench-{uuid.uuid4().hex}"
         try:
@@ -68,7 +70,7 @@ class ClusterWorkers(Workers):
                 f"No Dask scheduler answers at {scheduler}. Check the address, and that it is running."
             ) from error
         self.plugins: list[str] = []
-        self.remote: dict[Future[Outcome], Any] = {}
+        self.remote: dict[Future[Answer], Any] = {}
         if not self.client.nthreads():
             logging.getLogger(__name__).warning("The scheduler has no workers yet; waiting for one.")
         # One name for every run's code: registering it takes down what a killed run left behind.
@@ -88,25 +90,27 @@ class ClusterWorkers(Workers):
                 "The Dask scheduler stopped answering. Finished folds are stored: run again to resume."
             ) from error
 
-    def submit(self, task: Task, dataset: Dataset) -> Future[Outcome]:
-        if (name := f"{self.prefix}-{dataset.digest}") not in self.plugins:
+    def submit(self, job: Job, dataset: Dataset) -> Future[Answer]:
+        if (name := f"{self.prefix}-{id(dataset)}") not in self.plugins:
             check_limit(
                 int(data_bytes(dataset.bags)), MAX_DATASET_BYTES, "bytes for a cluster", "Run it on one machine."
             )
             self._register(name, _Data(unnamed(dataset.bags)))
-        future: Future[Outcome] = Future()
+        future: Future[Answer] = Future()
 
         def relay(remote: Any) -> None:
             try:
                 future.set_result(remote.result())
+            except WorkError as error:
+                future.set_exception(error)
             except BaseException as error:
                 future.set_exception(RuntimeError(str(error)))
 
-        self.remote[future] = self.client.submit(_perform, task, name, pure=False)
+        self.remote[future] = self.client.submit(_perform, job, name, pure=False)
         self.remote[future].add_done_callback(relay)
         return future
 
-    def release(self, future: Future[Outcome]) -> None:
+    def release(self, future: Future[Answer]) -> None:
         remote = self.remote.pop(future)
         if not future.done():
             remote.cancel()

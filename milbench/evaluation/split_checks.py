@@ -10,6 +10,7 @@ import numpy as np
 from milbench.bags import Bags
 from milbench.errors import InputError, some
 from milbench.folds import Split
+from milbench.tasks import task_of
 
 log = logging.getLogger(__name__)
 
@@ -26,12 +27,8 @@ def check_split(split: Split, left_out: np.ndarray, bags: Bags, where: str) -> N
         raise InputError(f"{where} has no test bags in this dataset. {remedy} the bags to score as test.")
     if not len(split.train):
         raise InputError(f"{where} has no training bags in this dataset. Mark some as train.")
-    _check_training_labels(bags.labels[split.train], where)
-
-
-def _check_training_labels(labels: np.ndarray, where: str) -> None:
-    if len(np.unique(labels)) < 2:
-        raise InputError(f"{where} needs training bags with at least two distinct labels.")
+    if lack := task_of(bags.labels, bags.task).lack(bags.labels, split.train):
+        raise InputError(f"{where} needs {lack}.")
 
 
 def warn_of_shared_patients(path: Path, splits: list[Split], names: list[str], bags: Bags) -> None:

@@ -13,7 +13,6 @@ from milbench.data.loading import Dataset
 from milbench.data.options import ReadOptions
 from milbench.data.readers.slide_files import slide_key
 from milbench.errors import InputError, some
-from milbench.evaluation.cell import Cell
 from milbench.evaluation.split_checks import check_split, warn_of_shared_patients, warn_of_uneven_tests
 from milbench.evaluation.split_roles import BY_FOLD, TEST, TRAIN, UNUSED, VALIDATION
 from milbench.evaluation.split_tables import EVERY_FOLD, read_rows
@@ -151,21 +150,3 @@ def splits_csv(datasets: Sequence[tuple[Dataset, list[Split]]]) -> str:
         for name in dataset.bags.ids[members].tolist()
     ]
     return to_csv([("dataset", "repeat", "fold", "bag", "role"), *rows])
-
-
-def scores_csv(cells: Sequence[Cell], datasets: dict[str, Dataset]) -> str:
-    rows = [
-        (
-            cell.model,
-            cell.dataset,
-            fold.repeat,
-            fold.fold,
-            str(datasets[cell.dataset].bags.ids[bag]),
-            cell.labels[bag],
-            score,
-        )
-        for cell in cells
-        for fold in cell.ordered()
-        for bag, score in zip(fold.test, fold.scores.tolist(), strict=True)
-    ]
-    return to_csv([("model", "dataset", "repeat", "fold", "bag", "label", "score"), *rows])

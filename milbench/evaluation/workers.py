@@ -1,41 +1,49 @@
-"""Where tasks run: in this process, or in worker processes that share each dataset by memory map."""
+"""Where jobs run: in this process, or in worker processes that share each dataset by memory map."""
 
 import multiprocessing
 import os
+import shutil
 import signal
 import sys
 import tempfile
 import threading
 import time
+import warnings
 from concurrent.futures import BrokenExecutor, Future
-from functools import lru_cache
+from contextlib import suppress
+from importlib import import_module
 from pathlib import Path
 from typing import Any, Self
 
 import psutil
-from joblib.externals.loky import ProcessPoolExecutor, process_executor
+from loky import ProcessPoolExecutor
 
-from milbench.bags import Bags, anonymous
 from milbench.data.bagfile import read_bags, write_bags
 from milbench.data.loading import Dataset
-from milbench.evaluation.fitting import Outcome, Task, perform
+from milbench.errors import WorkError
+from milbench.evaluation.jobs import Answer, Job, perform, unnamed
 
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
 
 class Workers:
-    """Runs each task here and now. Subclasses run it elsewhere; a future that raises means a lost worker."""
+    """Runs each job here and now; subclasses run it elsewhere. Any error but a WorkError means a lost worker."""
+
+    in_background = False
 
     def capacity(self) -> int:
         return 1
 
-    def submit(self, task: Task, dataset: Dataset) -> Future[Outcome]:
-        future: Future[Outcome] = Future()
-        future.set_result(perform(task, unnamed(dataset.bags)))
+    def submit(self, job: Job, dataset: Dataset) -> Future[Answer]:
+        future: Future[Answer] = Future()
+        try:
+            future.set_result(perform(job, dataset.bags))
+        except WorkError as error:
+            future.set_exception(error)
         return future
 
-    def release(self, future: Future[Outcome]) -> None:
-        """The task is over, or is no longer wanted."""
+    def release(self, future: Future[Answer]) -> None:
+        """The job is over, or is no longer wanted."""
 
     def __enter__(self) -> Self:
         return self
@@ -44,54 +52,56 @@ class Workers:
         pass
 
 
-def unnamed(bags: Bags) -> Bags:
-    """What any worker gets, so that a model sees the same wherever it runs."""
-    bags = anonymous(bags)
-    bags.feature_names = bags.class_names = None
-    return bags
-
-
 class LocalWorkers(Workers):
-    """An executor a worker, so that one can die, or be killed at a time limit, without harming the others."""
+    """One executor per worker, so that one can die, or be killed at a time limit, without harming the others."""
 
-    def __init__(self, jobs: int, only_built_in: bool) -> None:
-        self.jobs, self.scratch = jobs, tempfile.TemporaryDirectory(prefix="milbench-")
+    in_background = True
+
+    def __init__(self, count: int, only_built_in: bool, needs_torch: bool) -> None:
+        self.count, self.scratch = count, tempfile.TemporaryDirectory(prefix="milbench-", ignore_cleanup_errors=True)
+        self.first_import = "torch" if needs_torch else "milbench"
         self.idle: list[Any] = []
-        self.busy: dict[Future[Outcome], Any] = {}
+        self.busy: dict[Future[Answer], Any] = {}
+        self.files: dict[int, Path] = {}
+        # loky replaces a worker that has grown by 300 MB between two jobs, which loses nothing.
+        warnings.filterwarnings("ignore", "A worker stopped while some jobs were given")
         # A fork spares each worker seconds of imports. It is safe only where no thread can be holding a lock, which
         # cannot be known of torch or of a user's libraries.
         if only_built_in and sys.platform == "linux" and threading.active_count() == 1 and "torch" not in sys.modules:
-            for _ in range(jobs):  # one by one, so that the earlier executors' threads are at rest
-                self._start(1, multiprocessing.get_context("fork"))
+            greetings = [self._start(multiprocessing.get_context("fork")) for _ in range(count)]
+            for greeting in greetings:
+                greeting.exception()
 
-    def _start(self, count: int, context: Any = None) -> None:
-        """Waits for the workers, so that their imports count against no time limit."""
-        setup = {"initializer": _serve, "initargs": (os.getpid(), sys.path), "env": _ONE_THREAD, "context": context}
-        started = [ProcessPoolExecutor(1, **setup) for _ in range(count)]
-        self.idle += started
-        for greeting in [executor.submit(int) for executor in started]:
-            greeting.exception()
+    def _start(self, context: Any = None) -> Future[None]:
+        arguments = os.getpid(), sys.path, self.scratch.name
+        executor = ProcessPoolExecutor(1, initializer=_serve, initargs=arguments, env=_ONE_THREAD, context=context)
+        self.idle.append(executor)
+        if context:
+            executor.submit(int).exception()  # its threads are then at rest, for the next fork
+        return executor.submit(_import, self.first_import)
 
     def capacity(self) -> int:
-        self._start(self.jobs - len(self.idle) - len(self.busy))
-        return self.jobs
+        """Waits for new workers, so that their imports count against no time limit."""
+        for greeting in [self._start() for _ in range(self.count - len(self.idle) - len(self.busy))]:
+            greeting.exception()
+        return self.count
 
-    def submit(self, task: Task, dataset: Dataset) -> Future[Outcome]:
-        file = dataset.file or Path(self.scratch.name) / f"{dataset.digest}.bags"
-        if not file.exists():
+    def submit(self, job: Job, dataset: Dataset) -> Future[Answer]:
+        if (file := dataset.file or self.files.get(id(dataset))) is None:
+            file = self.files[id(dataset)] = Path(self.scratch.name) / f"{len(self.files)}.bags"
             write_bags(file, unnamed(dataset.bags))
         executor = self.idle.pop()
         try:
-            future = executor.submit(_perform, task, file)
+            future = executor.submit(_perform, job, file.absolute())
         except BrokenExecutor as error:  # it died while idle
             future = Future()
             future.set_exception(error)
         self.busy[future] = executor
         return future
 
-    def release(self, future: Future[Outcome]) -> None:
+    def release(self, future: Future[Answer]) -> None:
         executor = self.busy.pop(future)
-        if future.done() and not future.exception():
+        if future.done() and isinstance(future.exception(), WorkError | None):
             self.idle.append(executor)
         else:
             executor.shutdown(kill_workers=True)
@@ -102,23 +112,29 @@ class LocalWorkers(Workers):
         self.scratch.cleanup()
 
 
-def _serve(parent: int, import_path: list[str]) -> None:
-    def exit_with_parent() -> None:
-        while os.getppid() == parent or (os.name == "nt" and psutil.pid_exists(parent)):
+def wait_for_end(process: psutil.Process) -> None:
+    """`os.getppid` would not do: on Windows it keeps naming a parent that has died."""
+    with suppress(psutil.NoSuchProcess):
+        while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
             time.sleep(0.5)
+
+
+def _serve(parent: int, import_path: list[str], scratch: str) -> None:
+    def exit_with_parent(process: psutil.Process) -> None:
+        wait_for_end(process)
+        shutil.rmtree(scratch, ignore_errors=True)  # a parent that was killed could not
         os._exit(1)
 
-    # loky restarts a worker that has grown by 300 MB, which importing torch or mapping a dataset is enough to do.
-    process_executor._MAX_MEMORY_LEAK_SIZE = sys.maxsize
     sys.path[:] = import_path
+    os.dup2(2, 1)  # standard output is for the coordinator's results, whatever a model's C library prints
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the coordinator's to handle
-    threading.Thread(target=exit_with_parent, daemon=True).start()
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)  # a fork inherits the coordinator's handler
+    threading.Thread(target=exit_with_parent, args=(psutil.Process(parent),), daemon=True).start()
 
 
-@lru_cache(maxsize=2)
-def _mapped(file: Path) -> Bags:
-    return unnamed(read_bags(file, verify=False))
+def _import(module: str) -> None:
+    import_module(module)
 
 
-def _perform(task: Task, file: Path) -> Outcome:
-    return perform(task, _mapped(file))
+def _perform(job: Job, file: Path) -> Answer:
+    return perform(job, read_bags(file, verify=False))

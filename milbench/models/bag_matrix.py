@@ -6,6 +6,7 @@ import numpy as np
 
 from milbench.bags import Bags
 from milbench.folds import Split
+from milbench.models.base import Examples
 from milbench.models.distances import PairwiseModel
 from milbench.models.solvers import Linear
 
@@ -23,23 +24,25 @@ class BagMatrixModel(PairwiseModel):
     def _keep(self, bags: Bags) -> None:
         self.bags_ = bags
 
-    def _finish(self, bags: Bags, y: np.ndarray, weight: np.ndarray, matrix: np.ndarray) -> None:
-        kept, self.line_ = self._solve(matrix, y, weight)
-        self._keep(bags[kept])
+    def _finish(self, train: Examples, matrix: np.ndarray) -> None:
+        kept, self.line_ = self._solve(matrix, train.y, train.weight)
+        self._keep(train.bags[kept])
 
-    def _fit(self, bags: Bags, y: np.ndarray, weight: np.ndarray) -> None:
-        self._finish(bags, y, weight, self._training_matrix(bags))
+    def _fit(self, train: Examples) -> None:
+        self._finish(train, self._training_matrix(train.bags))
 
-    def _inner_scores(self, bags: Bags, y: np.ndarray, splits: list[Split], memo: dict[str, Any]) -> np.ndarray:
+    def inner_scores(self, bags: Bags, y: np.ndarray, splits: list[Split], memo: dict[str, Any]) -> np.ndarray:
         if memo.get("parameters") != (parameters := self.get_params() | {"C": None}):
-            scaled, binary, weight = self._prepare(bags, y)
-            memo.update(parameters=parameters, work=(scaled, binary, weight, self._training_matrix(scaled)))
-        (_, binary, weight, matrix), scores = memo["work"], np.empty(len(y))
-        for _, _, train, test, _ in splits:
-            kept, line = self._solve(matrix[np.ix_(train, train)], binary[train], weight[train])
-            scores[test] = line(matrix[np.ix_(test, train[kept])])
+            train = self._prepare(bags, y)
+            memo.update(parameters=parameters, task=self.task_, work=(train, self._training_matrix(train.bags)))
+        self.task_, (train, matrix) = memo["task"], memo["work"]
+        scores = np.empty((len(y), *self._task.score_shape(train.y)))
+        for split in splits:
+            inside = split.train
+            kept, line = self._solve(matrix[np.ix_(inside, inside)], train.y[inside], train.weight[inside])
+            scores[split.test] = line(matrix[np.ix_(split.test, inside[kept])])
         return scores
 
-    def _fit_after_inner(self, bags: Bags, y: np.ndarray, memo: dict[str, Any]) -> Self:
+    def fit_after_inner(self, memo: dict[str, Any]) -> Self:
         self._finish(*memo["work"])
         return self

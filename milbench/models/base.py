@@ -1,33 +1,36 @@
 """What every model shares: parameters, input checks, scaling and the scikit-learn interface."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, ClassVar, Literal, Self, dataclass_transform
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, ClassVar, Literal, NamedTuple, Self, cast
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin, clone
-from sklearn.utils.class_weight import compute_sample_weight
+from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from milbench.bags import Bags, anonymous, as_bags, as_matrix, is_sparse, is_streamed, mapped, stored_values
-from milbench.errors import InputError, WorkError, some
-from milbench.folds import Split
-from milbench.memory import available_memory
-from milbench.models.parameters import Seed, rules
+from milbench.bags import Bags, anonymous, as_bags, as_matrix, mapped
+from milbench.errors import InputError, some
+from milbench.models.contract import Fold, NotOffered, configured
+from milbench.models.footprint import check_memory, data_bytes
+from milbench.models.parameters import Declared, Rule, Seed
 from milbench.models.scaling import Scaler
+from milbench.tasks import TASKS, Task, task_of
 
 
-@dataclass_transform(kw_only_default=True, eq_default=False)
-class _Declared:
-    """Annotated class attributes become constructor parameters, which the constructor only stores."""
+class Examples(NamedTuple):
+    """What a method learns from: scaled bags, and targets in their task's own form."""
 
-    def __init_subclass__(cls, **options: Any) -> None:
-        super().__init_subclass__(**options)
-        dataclass(cls, kw_only=True, eq=False, repr=False)
+    bags: Bags
+    y: np.ndarray
+    weight: np.ndarray
+    groups: np.ndarray | None = None
+    validation: "Examples | None" = None
+
+    def as_fold(self) -> Fold:
+        return Fold(np.arange(len(self.y)), self.y, self.groups)
 
 
-class Model(_Declared, ClassifierMixin, BaseEstimator):
-    """A subclass implements `_fit` and `_score` on scaled bags. Its fitted state is arrays, so that it can be saved."""
+class Model(Declared, ClassifierMixin, BaseEstimator):
+    """A subclass implements `_fit` and `_score` on scaled bags, and names its fitted state in `saved`."""
 
     scale: Literal["auto", "standard", "none"] = "auto"
     impute: Literal["median"] | None = None
@@ -38,108 +41,112 @@ class Model(_Declared, ClassifierMixin, BaseEstimator):
     departures: ClassVar[str] = ""
     grid: ClassVar[Mapping[str, Sequence[Any]]] = {}
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
-    # Raised whenever the same parameters would give other scores, so that stored results go stale.
+    # Raised whenever the same parameters would give other scores, or a default changes, so that results go stale.
     revision: ClassVar[int] = 1
+    # The fitted attributes that a saved file holds, without their final underscore. Each name is part of the format.
+    saved: ClassVar[tuple[str, ...]] = ()
+    uses_torch: ClassVar[bool] = False  # its threads can be limited only once it is imported
+    instance_quantity: ClassVar[str] = "instance score"
 
-    def fit(self, bags: Any, y: Any) -> Self:
-        """Learn from `bags` (Bags, or a list of 2-D arrays) and their two classes. The greater class is positive."""
-        self._fit(*self._prepare(bags, y))
+    _device = cast(
+        str | None, None
+    )  # set by `use_device`, for the models that have it; it is no parameter, and no copy inherits it
+
+    def fit(self, bags: Any, y: Any, groups: Any = None, validation: Any = None) -> Self:
+        """Learn from `bags` (Bags, or a list of 2-D arrays) and their targets. Of two classes, the greater is positive.
+
+        Bags that share a value in `groups` stay together in any inner folds. `validation` is a pair (bags, y) on which
+        an epoch or a parameter may be chosen; it is never trained on.
+        """
+        for _ in self._stages(self._prepare(bags, y, groups, validation), 1):
+            pass
         return self
 
     def decision_function(self, bags: Any) -> np.ndarray:
-        """One score a bag; above 0 means positive."""
+        """One score per bag; above 0 means positive."""
         return np.asarray(self._score(self._scaled(bags)), dtype=np.float64)
 
     def predict(self, bags: Any) -> np.ndarray:
-        positive = self.decision_function(bags) > 0
-        return self.classes_[positive.astype(int)]
+        scores = self.decision_function(bags)
+        if len(bad := np.flatnonzero(~np.isfinite(scores.reshape(len(scores), -1)).all(axis=1))):
+            ids = getattr(bags, "ids", None)
+            raise InputError(f"The score of bag {some(bad if ids is None else ids[bad])} is NaN or infinite.")
+        answers = self._task.predict(scores)
+        return answers if self.classes_ is None else self.classes_[answers]
 
-    def instance_scores(self, bags: Any) -> np.ndarray:
-        """Each instance's weight or score, bag after bag, for the models that have one."""
-        return np.asarray(self._score_instances(self._scaled(bags)), dtype=np.float64)
+    @property
+    def instance_scores(self) -> Callable[[Any], np.ndarray]:
+        """A function from bags to each instance's weight or score, bag after bag, for the models that have one."""
+        if not hasattr(self, "_score_instances"):
+            raise NotOffered("This model scores whole bags only. dpminn, attention and misvm score instances too.")
+        return lambda bags: np.asarray(self._score_instances(self._scaled(bags)), dtype=np.float64)
 
-    def _fit(self, bags: Bags, y: np.ndarray, weight: np.ndarray) -> None:
+    def estimate_memory(self, bags: Bags) -> float:
+        return 5 * data_bytes(bags)
+
+    def estimate_cost(self, bags: Bags) -> float:
+        return 100.0 * bags.n_instances * bags.n_features
+
+    def canonical(self) -> Self:
+        """Of several settings that are one function, the one under which results are trained and stored."""
+        return self
+
+    def _fit(self, train: Examples) -> None:
         raise NotImplementedError
+
+    def _stages(self, train: Examples, checkpoints: int) -> Iterator[Self]:
+        """Train, yielding the model at most so many times. Only a method that learns in steps has more than one."""
+        self._fit(train)
+        yield self
 
     def _score(self, bags: Bags) -> np.ndarray:
         raise NotImplementedError
 
-    def _score_instances(self, bags: Bags) -> np.ndarray:
-        raise InputError("This model scores whole bags only. dpminn, attention and misvm score instances too.")
+    @property
+    def _task(self) -> Task:
+        return TASKS[self.task_]
 
-    def _canonical(self) -> Self:
-        """Of several settings that are one function, the one under which results are trained and stored."""
-        return self
+    def _own_class(self) -> type:
+        """The class that the user would name."""
+        return type(self)
 
-    def _memory(self, bags: Bags) -> float:
-        """Bytes that a fit needs, roughly."""
-        return 5 * data_bytes(bags)
+    def _defaults(self) -> dict[str, Any]:
+        return self.declared_defaults()
 
-    def _cost(self, bags: Bags) -> float:
-        """Multiplications in a fit, roughly: long cells are started first."""
-        return 100.0 * bags.n_instances * bags.n_features
+    def _parameter_rules(self) -> dict[str, Rule]:
+        return self._rules
 
-    def _fit_grouped(self, bags: Bags, y: np.ndarray, groups: np.ndarray | None) -> Self:
-        """`fit`, for a model with inner folds of its own, which must keep each group together."""
-        return self.fit(bags, y)
-
-    def _inner_scores(self, bags: Bags, y: np.ndarray, splits: list[Split], memo: dict[str, Any]) -> np.ndarray:
-        """Out-of-fold scores within the training bags. `memo` may keep work for later calls on the same bags."""
-        scores = np.empty(len(y))
-        for split in splits:
-            scores[split.test] = self._with().fit(bags[split.train], y[split.train]).decision_function(bags[split.test])
-        return scores
-
-    def _fit_after_inner(self, bags: Bags, y: np.ndarray, memo: dict[str, Any]) -> Self:
-        """`fit`, after this same object's `_inner_scores`."""
-        return self.fit(bags, y)
-
-    def _choices(self) -> dict[str, Any]:
-        """What the fit decided that is worth storing and showing."""
-        return {}
-
-    def _compile(self) -> None:
-        """Have any kernels compiled now, so that the workers find them in the cache."""
-
-    def _warm_up(self, **shortest: Any) -> None:
-        """Fit and score two tiny bags, which calls every kernel that the model uses."""
-        bags = [np.ones((1, 1)), np.zeros((1, 1))]
-        self._with(**shortest).fit(bags, [1, 0]).decision_function(bags)
-
-    def _reseeded(self, seed: int) -> Self:
-        """For one fit. The model's own `random_state` is added, so that it still tells two models apart."""
-        return self._with(random_state=(seed + (self.random_state or 0)) % 2**32)
-
-    def _with(self, **parameters: Any) -> Self:
-        return clone(self).set_params(**parameters)
-
-    def _search_grid(self) -> Mapping[str, Sequence[Any]]:
-        return self.grid
+    def _takes_parameter(self, name: str) -> bool:
+        return name in self.get_params(deep=False)
 
     def _check_parameters(self) -> None:
-        for name, rule in rules(type(self)).items():
+        for name, rule in self._parameter_rules().items():
             rule.check(getattr(self, name))
 
-    def _check_memory(self, bags: Bags) -> None:
-        if (needed := self._memory(bags)) > (free := available_memory()):
-            raise WorkError(
-                f"A fit would need about {needed / 1e9:,.1f} GB, and {free / 1e9:,.1f} GB is free. "
-                "dpminn fits: it works on one bag at a time."
-            )
+    def _fit_tiny(self, **shortest: Any) -> None:
+        """Fit and score two tiny bags, which calls every kernel that the model uses."""
+        bags = [np.ones((1, 1)), np.zeros((1, 1))]
+        configured(self, **shortest).fit(bags, [1, 0]).decision_function(bags)
 
-    def _prepare(self, bags: Any, y: Any) -> tuple[Bags, np.ndarray, np.ndarray]:
+    def _prepare(self, bags: Any, y: Any, groups: Any = None, validation: Any = None) -> Examples:
         self._check_parameters()
-        bags, y = as_bags(bags), np.asarray(y)
-        if y.shape != (len(bags),):
-            raise InputError(f"There are {len(bags)} bags, but the labels have shape {y.shape}. Give one label a bag.")
-        self.classes_, binary = np.unique(y, return_inverse=True)
-        if len(self.classes_) != 2 or (y != y).any():
-            raise InputError(f"Training needs two classes, but the labels are {self.classes_[:5].tolist()}.")
-        self._check_memory(bags)
+        bags = as_bags(bags)
+        y = _one_per_bag(y, bags, "label")
+        self.task_ = task_of(y, bags.task).name
+        y, self.classes_ = self._task.encode(y)
+        check_memory(self, bags)
         self.n_features_in_, self.feature_names_ = bags.n_features, bags.feature_names
-        self.class_names_ = bags.class_names if self.classes_.tolist() == [0, 1] else None
+        numbered = self.classes_ is not None and self.classes_.tolist() == list(range(len(bags.class_names or ())))
+        self.class_names_ = bags.class_names if numbered else None
         self.scaler_ = Scaler.fit(bags, self.scale, self.impute)
-        return self.scaler_.transform(anonymous(bags)), binary, compute_sample_weight(self.class_weight, binary)
+        if groups is not None:
+            groups = np.unique(_one_per_bag(groups, bags, "group"), return_inverse=True)[1]
+        if validation is not None:
+            held, held_y = (validation, validation.labels) if isinstance(validation, Bags) else validation
+            held = self._scaled(held)
+            held_y = self._task.encode(_one_per_bag(held_y, held, "validation label"), self.classes_)[0]
+            validation = Examples(held, held_y, self._task.weights(held_y, self.class_weight))
+        return Examples(self._scaled(bags), y, self._task.weights(y, self.class_weight), groups, validation)
 
     def _scaled(self, bags: Any) -> Bags:
         check_is_fitted(self)
@@ -148,11 +155,18 @@ class Model(_Declared, ClassifierMixin, BaseEstimator):
             bags = match_columns(bags, self.feature_names_)
         if bags.n_features != self.n_features_in_:
             raise InputError(f"The model was trained on {self.n_features_in_} features; these have {bags.n_features}.")
-        return self.scaler_.transform(anonymous(bags))
+        scaled = self.scaler_.transform(anonymous(bags))
+        scaled.task = self.task_
+        return scaled
 
-    def _seed(self) -> int:
-        """A seed in the range that every library takes."""
-        return int(np.random.default_rng(self.random_state).integers(2**31))
+
+def _one_per_bag(values: Any, bags: Bags, what: str) -> np.ndarray:
+    values = np.asarray(values)
+    if values.shape != (len(bags),):
+        raise InputError(
+            f"There are {len(bags)} bags, but the {what}s have shape {values.shape}. Give one {what} per bag."
+        )
+    return values
 
 
 def match_columns(bags: Bags, names: list[str]) -> Bags:
@@ -172,16 +186,3 @@ def match_columns(bags: Bags, names: list[str]) -> Bags:
     matched = mapped(bags, lambda matrix: as_matrix(matrix[:, order]))
     matched.feature_names = names
     return matched
-
-
-def data_bytes(bags: Bags) -> float:
-    return 3.0 * stored_values(bags.instances).nbytes if is_sparse(bags) else dense_bytes(bags)
-
-
-def dense_bytes(bags: Bags) -> float:
-    return 4.0 * bags.n_instances * bags.n_features
-
-
-def resident_bytes(bags: Bags) -> float:
-    """The data that a model which takes a bag at a time holds in memory."""
-    return 4.0 * float(bags.sizes.max()) * bags.n_features if is_streamed(bags) else data_bytes(bags)

@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.model_selection import cross_val_score
 
-from milbench.models.specs import choose_models
+from milbench.models.parsing import choose_models
 
 
 def _easy_bags(count: int, rng: np.random.Generator, features: int) -> tuple[list[np.ndarray], np.ndarray]:
@@ -26,8 +26,8 @@ def check_model(model: Any, features: int = 6) -> None:
     """
     rng = np.random.default_rng(0)
     (train, y), (test, _) = _easy_bags(30, rng, features), _easy_bags(12, rng, features)
-    for choice in choose_models([model]):
-        fitted = clone(choice.model).fit(train, y)
+    for spec in choose_models([model]):
+        fitted = clone(spec.model).fit(train, y)
         scores = fitted.decision_function(test)
         lone = [bag[:1] for bag in train]
 
@@ -38,7 +38,7 @@ def check_model(model: Any, features: int = 6) -> None:
             "its scores must be finite": np.isfinite(scores).all(),
             "a score above 0 must mean positive, on easy training bags": fitted.score(train, y) > 0.5,
             "the same seed must give the same scores": np.array_equal(
-                clone(choice.model).fit(train, y).decision_function(test), scores
+                clone(spec.model).fit(train, y).decision_function(test), scores
             ),
             "a bag's score must not depend on the order of its instances": same(
                 fitted.decision_function([rng.permutation(bag) for bag in test])
@@ -47,11 +47,11 @@ def check_model(model: Any, features: int = 6) -> None:
                 np.concatenate([fitted.decision_function([bag]) for bag in test])
             ),
             "bags of one instance must work": np.isfinite(
-                [fitted.decision_function(lone), clone(choice.model).fit(lone, y).decision_function(train)]
+                [fitted.decision_function(lone), clone(spec.model).fit(lone, y).decision_function(train)]
             ).all(),
             "cross_val_score must work": np.isfinite(
-                cross_val_score(choice.model, train, y, cv=2, scoring="roc_auc", error_score="raise")
+                cross_val_score(spec.model, train, y, cv=2, scoring="roc_auc", error_score="raise")
             ).all(),
         }
         if broken := [clause for clause, holds in clauses.items() if not holds]:
-            raise AssertionError(f"{choice.name} breaks the contract: {'; '.join(broken)}.")
+            raise AssertionError(f"{spec.name} breaks the contract: {'; '.join(broken)}.")

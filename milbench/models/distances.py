@@ -8,7 +8,8 @@ from scipy import sparse
 from sklearn.utils.extmath import row_norms
 
 from milbench.bags import Bags, Matrix, dense, stored_values
-from milbench.models.base import Model, dense_bytes
+from milbench.models.base import Model
+from milbench.models.footprint import dense_bytes
 from milbench.models.parameters import Positive
 
 # Instances on each side of a block, which then stays in the processor's cache. A larger bag is a block of its own.
@@ -112,10 +113,10 @@ def scale_gamma(instances: Matrix) -> float:
 class PairwiseModel(Model):
     """A model that compares every pair of instances."""
 
-    def _memory(self, bags: Bags) -> float:
+    def estimate_memory(self, bags: Bags) -> float:
         return 7 * dense_bytes(bags) + 24.0 * len(bags) ** 2 + 16.0 * max(BLOCK, int(bags.sizes.max())) ** 2
 
-    def _cost(self, bags: Bags) -> float:
+    def estimate_cost(self, bags: Bags) -> float:
         return float(bags.n_instances) ** 2 * (min(bags.n_features, DENSE_FEATURES) + 100)
 
 

@@ -1,14 +1,29 @@
 """A model's parameters: their annotations say what is allowed, for typed text and Python values alike."""
 
 import dataclasses
+import inspect
 import math
+import uuid
 from contextlib import suppress
-from functools import cache
 from numbers import Integral, Real
 from types import NoneType, UnionType
-from typing import Annotated, Any, Literal, NamedTuple, Union, get_args, get_origin, get_type_hints
+from typing import (
+    Annotated,
+    Any,
+    ClassVar,
+    Literal,
+    NamedTuple,
+    Union,
+    dataclass_transform,
+    get_args,
+    get_origin,
+    get_type_hints,
+)
 
-from milbench.errors import InputError, unknown_name
+import joblib
+import numpy as np
+
+from milbench.errors import InputError
 
 
 class Between(NamedTuple):
@@ -33,7 +48,8 @@ class Rule:
     def __str__(self) -> str:
         kind = "a whole number" if self.number is int else "a number"
         low, high = (f"{bound:,}" if self.number is int else f"{bound:g}" for bound in self.bounds)
-        return " or ".join([f"{kind} from {low} to {high}"] * bool(self.number) + [show(c) for c in self.choices])
+        numbers = [f"{kind} from {low} to {high}"] if self.number else []
+        return " or ".join([*numbers, *map(show, self.choices)])
 
     def check(self, value: Any) -> Any:
         numeric = isinstance(value, Integral if self.number is int else Real) and not isinstance(value, bool)
@@ -58,32 +74,57 @@ def show(value: Any) -> str:
     return "none" if value is None else str(value)
 
 
-def rules(model: Any) -> dict[str, Rule]:
-    """The rule of each parameter of a model class whose annotation states one."""
-    return _rules(model)
+@dataclass_transform(kw_only_default=True, eq_default=False)
+class Declared:
+    """Annotated class attributes become constructor parameters, which the constructor only stores."""
+
+    _rules: ClassVar[dict[str, Rule]] = {}  # of each parameter whose annotation states one
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        dataclasses.dataclass(cls, kw_only=True, eq=False, repr=False)
+        # Read now: on a worker, the module in which a postponed annotation has its meaning may not exist.
+        own = inspect.get_annotations(cls)
+        rules = {name: rule for base in cls.__mro__[:0:-1] for name, rule in vars(base).get("_rules", {}).items()}
+        rules = {name: rule for name, rule in rules.items() if name not in own}
+        for name in own.keys() & {field.name for field in dataclasses.fields(cls)}:  # type: ignore[arg-type]
+            with suppress(NameError):  # a type that is imported only for type checkers
+                rules |= _rule(name, _evaluated(own[name], cls))
+        cls._rules = rules
+
+    @classmethod
+    def declared_defaults(cls) -> dict[str, Any]:
+        fields = dataclasses.fields(cls)  # type: ignore[arg-type]
+        return {field.name: field.default for field in fields if field.default is not dataclasses.MISSING}
 
 
-@cache
-def _rules(model: type) -> dict[str, Rule]:
-    hints, found = get_type_hints(model, include_extras=True), {}
-    for field in dataclasses.fields(model):
-        hint, rule = hints[field.name], Rule(field.name, [])
-        for option in get_args(hint) if get_origin(hint) in (Union, UnionType) else [hint]:
-            if get_origin(option) is Literal:
-                rule.choices += get_args(option)
-            elif option is NoneType:
-                rule.choices.append(None)
-            elif get_origin(option) is Annotated and isinstance(get_args(option)[1], Between):
-                rule.number, rule.bounds = get_args(option)
-            else:
-                break
+def _evaluated(hint: Any, owner: type) -> Any:
+    holder = type("Holder", (), {"__annotations__": {"hint": hint}, "__module__": owner.__module__})
+    return get_type_hints(holder, include_extras=True)["hint"]
+
+
+def _rule(name: str, hint: Any) -> dict[str, Rule]:
+    rule = Rule(name, [])
+    for option in get_args(hint) if get_origin(hint) in (Union, UnionType) else [hint]:
+        if get_origin(option) is Literal:
+            rule.choices += get_args(option)
+        elif option is NoneType:
+            rule.choices.append(None)
+        elif get_origin(option) is Annotated and isinstance(get_args(option)[1], Between):
+            rule.number, rule.bounds = get_args(option)
         else:
-            found[field.name] = rule
-    return found
+            return {}
+    return {name: rule}
 
 
-def find_rule(model: type, name: str) -> Rule:
-    by_lower_case = {known.lower(): rule for known, rule in rules(model).items()}
-    if name.lower() not in by_lower_case:
-        raise unknown_name("parameter", name, rules(model), "`milbench models NAME` lists a model's parameters.")
-    return by_lower_case[name.lower()]
+def as_json(value: Any) -> Any:
+    """A parameter as a JSON value; one that has no such form is stood for by its hash."""
+    value = value.item() if isinstance(value, np.generic) else value
+    if value is None or isinstance(value, str | int) or (isinstance(value, float) and math.isfinite(value)):
+        return value
+    if isinstance(value, list | tuple):
+        return [as_json(item) for item in value]
+    try:
+        return f"<{type(value).__name__} {joblib.hash(value)}>"
+    except Exception:  # such as a lambda: it then matches nothing stored
+        return f"<{type(value).__name__} {uuid.uuid4().hex}>"

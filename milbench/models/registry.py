@@ -4,12 +4,16 @@ import pkgutil
 from collections.abc import Callable
 from functools import cache
 from importlib import import_module
+from importlib.metadata import entry_points
 from typing import Any, NamedTuple, TypeVar
 
+from milbench.errors import InputError
 from milbench.models import methods
 from milbench.models.base import Model
 
 ModelType = TypeVar("ModelType", bound=type[Model])
+# In the literature these two differ only in case.
+_SVM_SPELLINGS = {"misvm": "misvm", "mi-SVM": "misvm", "miSVM": "misvm", "MI-SVM": "misvm-bag", "MISVM": "misvm-bag"}
 
 
 class Entry(NamedTuple):
@@ -39,3 +43,27 @@ def registry() -> dict[str, Entry]:
 def name_of(model: type) -> str:
     """A class's shortest name, which is the one that fixes no parameter."""
     return min((name for name, entry in registry().items() if entry.model is model), key=len)
+
+
+def is_built_in(model: Any) -> bool:
+    return type(model) in {entry.model for entry in registry().values()}
+
+
+@cache
+def plugins() -> dict[str, Any]:
+    return {point.name: point for point in entry_points(group="milbench.models") if point.name not in registry()}
+
+
+def groups() -> dict[str, list[str]]:
+    found: dict[str, list[str]] = {}
+    for name, entry in registry().items():
+        for group in entry.groups:
+            found.setdefault(group, []).append(name)
+    found["all"] += plugins()
+    return found
+
+
+def canonical_name(name: str) -> str:
+    if name.lower().replace("-", "") == "misvm" and name not in _SVM_SPELLINGS:
+        raise InputError(f"{name} could be either of two methods. Use misvm for mi-SVM, or misvm-bag for MI-SVM.")
+    return _SVM_SPELLINGS.get(name) or (name.lower() if name.lower() in registry() else name)

@@ -14,12 +14,20 @@ from milbench.bags import Bags
 from milbench.errors import InputError, describe
 from milbench.files import replacing
 from milbench.models.base import Model
-from milbench.models.registry import name_of, registry
+from milbench.models.registry import is_built_in, name_of, registry
 from milbench.models.scaling import Scaler
 from milbench.models.solvers import Linear
-from milbench.models.specs import is_built_in
 
-FORMAT, VERSION = "milbench-model", 1
+FORMAT, VERSION = "milbench-model", 2
+# What every fitted model has, by its name in a file and its attribute. Each method's `saved` names the rest.
+_COMMON = {
+    "task": "task_",
+    "classes": "classes_",
+    "class_names": "class_names_",
+    "features": "n_features_in_",
+    "feature_names": "feature_names_",
+    "scaler": "scaler_",
+}
 
 
 def _csr(data: Any, indices: Any, indptr: Any, shape: Any) -> Any:
@@ -28,36 +36,44 @@ def _csr(data: Any, indices: Any, indptr: Any, shape: Any) -> Any:
     return matrix
 
 
-def _model(name: str, parameters: dict[str, Any], state: dict[str, Any]) -> Model:
-    model = registry()[name].model(**parameters)
+def _fitted(method: str, parameters: dict[str, Any], state: dict[str, Any], **common: Any) -> Model:
+    model = registry()[method].model(**parameters)
     model._check_parameters()
-    model.__dict__.update(_fitted(state))
+    for name, attribute in _COMMON.items():
+        setattr(model, attribute, common[name])
+    for name in model.saved:
+        setattr(model, f"{name}_", state[name])
     return model
 
 
-def _fitted(attributes: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in attributes.items() if name.endswith("_") and not name.startswith("_")}
+def _from_version_1(name: str, parameters: dict[str, Any], state: dict[str, Any]) -> Model:
+    """It listed every attribute under its own name, and knew two classes only."""
+    state = state | {"task_": "binary"}
+    common = {field: state[attribute] for field, attribute in _COMMON.items()}
+    return _fitted(
+        name, parameters, {attribute.removesuffix("_"): value for attribute, value in state.items()}, **common
+    )
 
 
-# All that a file can cause to be built.
-_BUILDERS: dict[str, Any] = {
-    "dict": dict,
-    "csr": _csr,
-    "bags": Bags,
-    "linear": Linear,
-    "scaler": Scaler,
-    "model": _model,
+# The records that are stored field by field.
+_RECORDS: dict[str, tuple[type, tuple[str, ...]]] = {
+    "bags": (Bags, ("instances", "offsets")),
+    "linear": (Linear, ("coefficients", "intercept")),
+    "scaler": (Scaler, ("medians", "means", "deviations")),
 }
+# All that a file can cause to be built.
+_BUILDERS: dict[str, Any] = {"dict": dict, "csr": _csr, "fitted": _fitted, "model": _from_version_1}
+_BUILDERS |= {kind: record for kind, (record, _) in _RECORDS.items()}
 
 
 def _parts(value: Any) -> tuple[str, dict[str, Any]]:
     if isinstance(value, Model):
-        state = _fitted(value.__dict__)
-        return "model", {"name": name_of(type(value)), "parameters": value.get_params(), "state": state}
-    if isinstance(value, Bags):
-        return "bags", {"instances": value.instances, "offsets": value.offsets}
-    if isinstance(value, Linear | Scaler):
-        return type(value).__name__.lower(), vars(value)
+        described = {"method": name_of(type(value)), "parameters": value.get_params()}
+        common = {name: getattr(value, attribute) for name, attribute in _COMMON.items()}
+        return "fitted", described | common | {"state": {name: getattr(value, f"{name}_") for name in value.saved}}
+    for kind, (record, fields) in _RECORDS.items():
+        if isinstance(value, record):
+            return kind, {name: getattr(value, name) for name in fields}
     if sparse.issparse(value):
         return "csr", {name: getattr(value, name) for name in ("data", "indices", "indptr", "shape")}
     return "dict", value
@@ -96,6 +112,7 @@ def save_model(model: Any, path: str | Path) -> None:
     check_is_fitted(model)
     arrays: dict[str, Any] = {}
     header = {"format": FORMAT, "version": VERSION, "milbench": __version__, "model": _encode(model, arrays)}
+    header["origin"] = _encode(getattr(model, "origin_", {}), arrays)
     with replacing(Path(path)) as scratch, scratch.open("wb") as file:
         np.savez(file, header=np.frombuffer(json.dumps(header).encode(), np.uint8), **arrays)
 
@@ -108,10 +125,13 @@ def load_model(path: str | Path) -> Model:
                 raise ValueError("it is compressed")
         with np.load(path, allow_pickle=False) as arrays:
             header = json.loads(arrays["header"].tobytes())
-            if header["format"] != FORMAT or header["model"]["kind"] != "model":
+            if header["format"] != FORMAT:
                 raise ValueError("it holds something else")
             if header["version"] <= VERSION:
-                return _decode(header["model"], arrays)
+                if not isinstance(model := _decode(header["model"], arrays), Model):
+                    raise ValueError("it holds something else")
+                model.origin_ = _decode(header.get("origin"), arrays) or {}
+                return model
     except OSError as error:
         raise InputError(f"{path}: {error.strerror or error}.") from error
     except Exception as error:

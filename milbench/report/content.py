@@ -9,10 +9,11 @@ import numpy as np
 
 from milbench.errors import some
 from milbench.evaluation.cell import Cell
-from milbench.evaluation.metrics import METRICS, Metric
+from milbench.evaluation.figures import summarise
 from milbench.report import statistics
 from milbench.report.published import published_figures
 from milbench.report.ranking import Method, Ranking, Scores, rank
+from milbench.tasks import METRICS, Metric
 
 
 @dataclass
@@ -28,7 +29,7 @@ class Report:
     own: list[str] | None = None  # in a leaderboard, the models that the user added
 
     def label(self, model: str) -> str:
-        return model + " (yours)" * (model in (self.own or ()))
+        return f"{model} (yours)" if model in (self.own or ()) else model
 
 
 def report_on_scores(scores: Scores, method: Method, notes: list[str]) -> Report:
@@ -51,7 +52,7 @@ def report_on_cells(
     own: list[str] | None = None,
 ) -> Report:
     """With no metric named, it shows accuracy and EER, and ranks by the first."""
-    results = [cell.summary(pooled) for cell in cells]
+    results = summarise(cells, pooled)
     families = {cell.dataset: cell.family for cell in cells}
     datasets, models = list(families), list(dict.fromkeys(cell.model for cell in cells))
     tables = []
@@ -63,10 +64,14 @@ def report_on_cells(
     ranking, more = rank(tables[0], method, own or ())
     how = "pooled over each repeat" if pooled else "computed for each fold and averaged"
     protocol = f"Cross-validation over bags, {cells[0].protocol}; metrics {how}."
+    if cells[0].planned == 1:
+        protocol = f"Training once, and scoring {cells[0].protocol}."
     notes = [*notes, *result_notes(results), *twin_notes(cells), *_mixture_notes(cells), *more]
     report = Report(tables, results, ranking, notes, protocol, cells, own=own)
     if len(datasets) == 1 and not pooled:
-        report.comparisons = _compare([cell for cell in cells if cell.finished], tables[0].metric, own)
+        report.comparisons = _compare(
+            [cell for cell in cells if cell.finished and cell.is_cross_validation()], tables[0].metric, own
+        )
     if published:
         report.published = [
             {"model": row["model"], "dataset": row["dataset"], "ours": row[figure["metric"]], **figure}
@@ -80,6 +85,20 @@ def report_on_cells(
             else "Neither paper has a figure for these models on these datasets."
         )
     return report
+
+
+def interval_note(results: list[dict[str, Any]], pooled: bool) -> str:
+    methods = {row["interval_method"] for row in results if row["status"] == "finished"}
+    sentences = ["Metrics are pooled over each repeat."] if pooled else []
+    if "nadeau-bengio" in methods:
+        sentences.append("± is a 95% interval (Nadeau-Bengio).")
+    if "bootstrap" in methods:
+        sentences.append(
+            "Brackets hold a 95% interval, from resampling the test set's patients (or bags, without any)."
+        )
+    if None in methods and not pooled:
+        sentences.append("There is no interval where the test sets overlap or leave bags out.")
+    return " ".join(sentences)
 
 
 def result_notes(results: list[dict[str, Any]]) -> list[str]:
@@ -105,25 +124,25 @@ def twin_notes(cells: list[Cell]) -> list[str]:
         if (shared := prints[first].keys() & prints[second].keys())
         and all(prints[first][dataset] == prints[second][dataset] for dataset in shared)
     ]
-    return [f"Twins, which score the bags alike and so count as one function twice: {'; '.join(twins)}."] * bool(twins)
+    if not twins:
+        return []
+    return [f"Twins, which score the bags alike and so count as one function twice: {'; '.join(twins)}."]
 
 
 def _mixture_notes(cells: list[Cell]) -> list[str]:
     """Settings chosen for each dataset, by a preset or under one label, are an advantage that the reader should see."""
-    first: dict[str, dict[str, Any]] = {}
+    first: dict[str, Cell] = {}
     varied: dict[str, set[str]] = {}
     for cell in filter(lambda cell: cell.finished, cells):
-        these = cell.identity["parameters"]
-        those = first.setdefault(cell.model, these)
-        if differing := {name for name in these | those if these.get(name) != those.get(name)}:
+        if differing := cell.differences(first.setdefault(cell.model, cell)):
             varied.setdefault(cell.model, set()).update(differing)
     names = some(sorted(set().union(*varied.values())))
-    return [f"The settings of {some(varied, 10)} differ between datasets: {names}."] * bool(varied)
+    return [f"The settings of {some(varied, 10)} differ between datasets: {names}."] if varied else []
 
 
 def _compare(cells: list[Cell], metric: Metric, own: list[str] | None) -> list[dict[str, Any]]:
     """Every pair or, where the user's models join the reference, those models against each other one."""
-    values, rows = {cell.model: cell.sweep().metrics()[metric.name] for cell in cells}, []
+    values, rows = {cell.model: cell.measure()[metric.name] for cell in cells}, []
     for first, second in combinations(sorted(cells, key=lambda cell: cell.model not in (own or ())), 2):
         if own and first.model not in own:
             break

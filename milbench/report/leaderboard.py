@@ -77,7 +77,7 @@ def _beside_shipped(own: list[Cell], shipped: dict[tuple[str, str], Cell]) -> It
             yield replace(cell, model=name)
         elif cell.identity["revision"] < twin.identity["revision"]:
             continue
-        elif cell.identity["parameters"] != twin.identity["parameters"]:
+        elif cell.differences(twin):
             yield namesake
         elif cell.finished:
             yield replace(cell, model=name)

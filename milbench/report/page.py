@@ -9,12 +9,13 @@ import numpy as np
 
 from milbench.data.catalogue import catalogue
 from milbench.evaluation.cell import Cell
-from milbench.evaluation.metrics import Metric
 from milbench.report.content import Report
 from milbench.report.layout import Table, number
 from milbench.report.markup import marked_rows
 from milbench.report.pictures import picture_bytes, rank_diagram
 from milbench.report.tables import further_tables, score_tables, sentences
+from milbench.tasks import Metric
+from milbench.tasks.roc import Sweep
 from milbench.text import printable
 
 # The small plots are written as SVG directly: matplotlib would take half a minute over the whole catalogue.
@@ -58,11 +59,16 @@ def _stroke(index: int) -> str:
     return f'stroke="{_COLOURS[index % len(_COLOURS)]}" stroke-dasharray="{dashes}" fill="none" stroke-width="1.6"'
 
 
+def _sweep(cell: Cell) -> Sweep:
+    tests, scores = zip(*cell.parts(pooled=True), strict=True)
+    return Sweep([cell.labels[test] for test in tests], scores)
+
+
 def _roc_plot(cells: list[Cell], models: list[str]) -> str:
     """Each repeat's pooled curve, averaged at fixed false positive rates."""
     grid, curves = np.linspace(0, 1, 101), []
     for cell in cells:
-        rates = np.mean([np.interp(grid, *curve) for curve in zip(*cell.sweep(pooled=True).roc(), strict=True)], axis=0)
+        rates = np.mean([np.interp(grid, *curve) for curve in zip(*_sweep(cell).roc(), strict=True)], axis=0)
         points = " ".join(f"{200 * x:.0f},{200 - 200 * y:.1f}" for x, y in zip(grid, np.nan_to_num(rates), strict=True))
         stroke = _stroke(models.index(cell.model))
         curves.append(f'<polyline points="0,200 {points}" {stroke}><title>{_text(cell.model)}</title></polyline>')
@@ -78,7 +84,7 @@ def _roc_plot(cells: list[Cell], models: list[str]) -> str:
 def _spread_plot(cells: list[Cell], models: list[str], metric: Metric) -> str:
     rows = []
     for cell in cells:
-        values, stroke = cell.sweep().metrics()[metric.name], _stroke(models.index(cell.model))
+        values, stroke = cell.measure()[metric.name], _stroke(models.index(cell.model))
         if not len(values := values[~np.isnan(values)]):
             continue
         low, first, median, third, high = np.quantile(values, [0, 0.25, 0.5, 0.75, 1]) * 240

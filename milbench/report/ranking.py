@@ -10,8 +10,8 @@ import numpy as np
 from scipy import stats
 
 from milbench.errors import InputError, some, unknown_name
-from milbench.evaluation.metrics import Metric
 from milbench.report import statistics
+from milbench.tasks import Metric
 
 TEST_TITLES = {"nemenyi": "Nemenyi", "bonferroni-dunn": "Bonferroni-Dunn", "wilcoxon-holm": "Wilcoxon-Holm"}
 MAX_MODELS = 300

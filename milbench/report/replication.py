@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 
 from milbench.evaluation.cell import Cell
-from milbench.evaluation.metrics import METRICS
+from milbench.evaluation.figures import summarise
 from milbench.evaluation.studies import Experiment
 from milbench.report.content import twin_notes
 from milbench.report.layout import Table, number
 from milbench.report.published import table_figures
 from milbench.report.ranking import Method, Ranking, Scores, rank
 from milbench.report.tables import verdict
+from milbench.tasks import METRICS
 
 GAP = "gap"
 MOST_DATASETS_ACROSS = 5  # more of them run down the page
@@ -47,7 +48,7 @@ def replicate(experiment: Experiment, cells: list[Cell]) -> Replication:
         place = models[column], datasets[row]
         published.values[row, column] = figures.get(place, np.nan)
         if (cell := found.get(place)) and cell.finished:
-            ours.values[row, column] = cell.summary()[metric.name]
+            ours.values[row, column] = summarise([cell])[0][metric.name]
         else:
             result.gaps[place] = cell.status if cell else "the data could not be had"
     if experiment.figure:

@@ -7,10 +7,10 @@ import numpy as np
 from milbench.data.catalogue import catalogue
 from milbench.data.options import ReadOptions
 from milbench.errors import InputError, check_limit, some
-from milbench.evaluation.metrics import Metric
 from milbench.report.ranking import Scores
 from milbench.tables.columns import SUMMARY_NAMES, plain
 from milbench.tables.delimited import is_number, read_small_table, reading, to_numbers
+from milbench.tasks import Metric
 
 MAX_DATASETS = 10_000
 _SUMMARIES = {*SUMMARY_NAMES, "rank", "meanrank", "averagerank", "avgrank"}

@@ -43,7 +43,7 @@ def _stands_for(kind: str, name: str, known: Sequence[str]) -> list[str]:
     if kind == "dataset":
         members = suites().get(name.lower(), [name.lower(), Path(name).name])
     else:
-        from milbench.models.specs import canonical_name, groups
+        from milbench.models.registry import canonical_name, groups
 
         members = groups().get(name.lower(), [canonical_name(name.removeprefix("./"))])
     return [member for member in members if member in known]
@@ -58,12 +58,12 @@ def select(cells: list[Cell], wanted: Filter) -> tuple[list[Cell], list[str]]:
     cells = [cell for cell in cells if cell.model in models and cell.dataset in datasets]
     members = expand_suites(name for name in wanted.datasets if name.lower() in suites().keys() - {"all"})
     absent = [name for name in members if name not in {cell.dataset for cell in cells}]
-    notes = [f"There are no results on {some(absent)}."] * bool(absent)
+    notes = [f"There are no results on {some(absent)}."] if absent else []
     cells = _one_revision(_one_version_of_data(_one_protocol(cells, wanted, notes), notes), notes)
     merged: dict[tuple[str, str, str], Cell] = {}
     for cell in sorted(cells, key=lambda cell: cell.updated):
         place = cell.dataset, cell.source, cell.model
-        if (earlier := merged.get(place)) and earlier.key == cell.key:  # one cell, shared out over several folders
+        if (earlier := merged.get(place)) and earlier.same_work(cell):  # one cell, shared out over several folders
             cell = replace(cell, folds=earlier.folds | cell.folds)
         elif earlier:
             notes.append(f"{cell.model} on {cell.dataset} was also run with other settings; the latest is shown.")
@@ -95,11 +95,12 @@ def _listed(protocols: list[Protocol]) -> str:
 
 
 def _one_version_of_data(cells: list[Cell], notes: list[str]) -> list[Cell]:
-    def version(cell: Cell) -> tuple[str, str]:
-        return cell.identity["data"], cell.identity["splits"]
+    def same_version(cell: Cell, other: Cell) -> bool:
+        fields = {"data", "splits", "coordinates"} & cell.identity.keys() & other.identity.keys()
+        return all(cell.identity[name] == other.identity[name] for name in fields)
 
-    latest = {(cell.dataset, cell.source): version(cell) for cell in sorted(cells, key=lambda cell: cell.updated)}
-    current = [version(cell) == latest[cell.dataset, cell.source] for cell in cells]
+    latest = {(cell.dataset, cell.source): cell for cell in sorted(cells, key=lambda cell: cell.updated)}
+    current = [same_version(cell, latest[cell.dataset, cell.source]) for cell in cells]
     if outdated := sorted({cell.dataset for cell, kept in zip(cells, current, strict=True) if not kept}):
         notes.append(f"Results on earlier data or other folds of {some(outdated)} are not shown.")
     return list(compress(cells, current))
@@ -126,7 +127,8 @@ def _distinct_names(cells: list[Cell], notes: list[str]) -> list[Cell]:
         if (key := (cell.dataset, cell.identity["data"], cell.identity["splits"])) not in names:
             namesakes = sum(other[0] == cell.dataset for other in names)
             names[key] = f"{cell.dataset}#{namesakes + 1}" if namesakes else cell.dataset
-            notes += [f"{names[key]} is {cell.source}."] * bool(namesakes)
+            if namesakes:
+                notes.append(f"{names[key]} is {cell.source}.")
         if (place := (names[key], cell.model)) not in distinct or cell.finished:
             distinct[place] = replace(cell, dataset=names[key])
     return list(distinct.values())

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import stats
 
-from milbench.evaluation.metrics import corrected_error
+from milbench.evaluation.intervals import corrected_error
 
 # Means of the same fold values, summed in another order, differ beyond this; they are ties.
 DECIMALS = 12

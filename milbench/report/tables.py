@@ -5,11 +5,11 @@ from itertools import compress
 
 import numpy as np
 
-from milbench.evaluation.metrics import METRICS
 from milbench.report.content import Report
 from milbench.report.layout import Table, number
 from milbench.report.published import CITATIONS
 from milbench.report.ranking import TEST_TITLES, Ranking, Scores
+from milbench.tasks import METRICS
 
 
 def p_value(value: float) -> str:
@@ -88,7 +88,7 @@ def further_tables(report: Report) -> list[Table]:
 def _pair_table(ranking: Ranking) -> Table:
     models, records = list(ranking.mean_ranks), {}
     for pair in ranking.pairs:
-        star, counts = "*" * bool(pair["significant"]), [str(pair[key]) for key in ("wins", "ties", "losses")]
+        star, counts = "*" if pair["significant"] else "", [str(pair[key]) for key in ("wins", "ties", "losses")]
         records[pair["model"], pair["against"]] = "/".join(counts) + star
         records[pair["against"], pair["model"]] = "/".join(counts[::-1]) + star
     rows = [

@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 from milbench import Bags, load, make_model
-from milbench.evaluation.fitting import plan_fit
+from milbench.evaluation.jobs import fold_of
 from milbench.folds import Protocol, make_splits
+from milbench.models.fitting import reseeded
 from tests.samples import sparse_bags, table_text
 
 FLAGS = "--folds 3 --repeats 1 --jobs 1 --json"
@@ -25,7 +26,7 @@ def test_the_shortcuts_match_plain_refits(cli, table):
     scaled = Bags((bags.instances - bags.instances.mean(axis=0)) / bags.instances.std(axis=0), bags.offsets)
 
     def accuracy(split, data, **parameters):
-        model = make_model("embedded:lr=0.02", **parameters)._reseeded(plan_fit(split, 0, bags).seed)
+        model = reseeded(make_model("embedded:lr=0.02", **parameters), fold_of(split, 0, bags.labels, None).seed)
         return model.fit(data[split.train], bags.labels[split.train]).score(data[split.test], bags.labels[split.test])
 
     splits = make_splits(bags.labels, Protocol(3, 1))

@@ -6,9 +6,10 @@ from pathlib import Path
 import pytest
 
 from milbench.data.catalogue import suites
+from milbench.evaluation.figures import summarise
 from milbench.evaluation.reference import read_reference
 from milbench.evaluation.store import Store
-from milbench.models.specs import groups
+from milbench.models.registry import groups
 
 JSON = "report --reference --format json"
 
@@ -20,7 +21,9 @@ def store_copy():
 
     def store(original, dataset, identity=None, **changes):
         cell = shipped[original, dataset]
-        Store(Path("results")).save(replace(cell, identity=cell.identity | (identity or {}), versions={}, **changes))
+        identity = cell.identity | (identity or {})
+        changes |= {"identity": identity, "parameters": cell.parameters | identity["parameters"], "versions": {}}
+        Store(Path("results")).save(replace(cell, **changes))
         return cell
 
     return store
@@ -150,7 +153,7 @@ def test_a_finished_cell_replaces_the_shipped_one_but_a_partial_or_outdated_one_
     flipped = {place: replace(fold, scores=-fold.scores) for place, fold in cell.folds.items()}
     store_copy("miles", "fox", folds=flipped)
     (row,) = cli(f"{JSON} -m miles -d fox").json()["results"]
-    assert row["auc"] == pytest.approx(1 - cell.summary()["auc"])
+    assert row["auc"] == pytest.approx(1 - summarise([cell])[0]["auc"])
 
 
 def test_wrong_calls_are_refused(cli, table):

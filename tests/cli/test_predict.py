@@ -28,7 +28,8 @@ def test_labels_come_in_the_users_names_with_metrics_where_known(cli, frame):
     assert list(rows) == ["bag", "score", "label"] and rows["label"].tolist() == ["normal", "tumour"] * 5
     assert "accuracy 1.000" in result.err
     assert "accuracy 1.000" in predicted(cli, frame.query("label == 'normal'")).err
-    predicted(cli, frame.assign(label=frame["label"].map({"normal": 0, "tumour": 1}))).refused("--positive")
+    unknown = predicted(cli, frame.assign(label=frame["label"].map({"normal": 0, "tumour": 1})))
+    assert unknown.out == result.out and "--positive" in unknown.err and "accuracy" not in unknown.err
 
 
 def test_columns_are_matched_by_name(cli, frame):

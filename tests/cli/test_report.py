@@ -78,9 +78,9 @@ def test_unfinished_damaged_and_newer_files(cli, stored):
         second.write_text(damage)
         result = cli("report --format json")
         assert len(result.json()["results"]) == 5 and second.name in result.err
-    third.write_text(json.dumps(record | {"version": 2}))
-    cli("report").refused(third.name, "version 2")
-    cli(f"{RUN} -m simplemil").refused(third.name, "version 2")
+    third.write_text(json.dumps(record | {"version": 99}))
+    cli("report").refused(third.name, "version 99")
+    cli(f"{RUN} -m simplemil").refused(third.name, "version 99")
 
 
 def test_twins_are_named(cli, table):

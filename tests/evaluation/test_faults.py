@@ -15,7 +15,9 @@ import psutil
 import pytest
 
 from milbench import evaluate
-from milbench.evaluation.store import read_folders
+from milbench.evaluation.store import Store, read_folders
+from milbench.evaluation.workers import wait_for_end
+from milbench.files import writing
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="sends POSIX signals")
 
@@ -97,22 +99,44 @@ def started(*arguments, **options):
             process.kill()
 
 
-@pytest.mark.parametrize("stop", ["ctrl-c", "kill -9"])
+@pytest.mark.parametrize("stop", ["ctrl-c", "sigterm", "kill -9"])
 def test_a_stopped_run_resumes_to_the_same_numbers(cli, stop):
     Path("hang").touch()
-    with started("milbench", *RUN.split(), "--jobs", "2", stderr=subprocess.PIPE) as process:
+    Path("scratch").mkdir()
+    environment = os.environ | {"TMPDIR": str(Path("scratch").resolve())}
+    with started("milbench", *RUN.split(), "--jobs", "2", stderr=subprocess.PIPE, env=environment) as process:
         wait_for(lambda: len(scores()) >= 4)
-        if stop == "ctrl-c":
-            os.killpg(process.pid, signal.SIGINT)
+        assert list(Path("scratch").rglob("*.bags"))
+        if stop != "kill -9":
+            os.killpg(process.pid, signal.SIGINT if stop == "ctrl-c" else signal.SIGTERM)
             message = process.communicate(timeout=60)[1]
             assert process.returncode == 130 and "resumes" in message and "Traceback" not in message
     assert_no_worker_is_left()
+    assert not list(Path("scratch").rglob("*.bags"))
     Path("hang").unlink()
     Path("fits").unlink()
     kept = len(scores())
     assert cli(f"{RUN} --jobs 1").json()[0]["folds"] == 12
     assert len(Path("fits").read_text().split()) == 12 - kept
     assert scores() == unbroken(cli)
+
+
+def test_ctrl_c_under_force_keeps_the_stored_folds(cli):
+    before = unbroken(cli)
+    Path("fits").unlink()
+    Path("hang").touch()
+    with started("milbench", *RUN.split(), "--jobs", "1", "--force", "--results", "unbroken") as process:
+        wait_for(lambda: Path("fits").exists() and len(Path("fits").read_text().split()) > 5)
+        os.killpg(process.pid, signal.SIGINT)
+        assert process.wait(60) == 130
+    assert scores("unbroken") == before and len(before) == 12
+
+
+def test_the_watchdog_sees_a_process_end_without_asking_for_its_own_parent(monkeypatch):
+    monkeypatch.delattr(os, "getppid")
+    with subprocess.Popen([sys.executable, "-c", "import time; time.sleep(1)"]) as process:
+        wait_for_end(psutil.Process(process.pid))
+        assert process.poll() == 0
 
 
 def test_jobs_and_a_shared_folder_change_no_number(cli):
@@ -160,17 +184,23 @@ def test_a_cell_that_dies_or_hangs_keeps_its_folds(cli, trouble, flags, status, 
 
 
 def test_a_full_disk(cli, monkeypatch):
-    writes, real = [], Path.write_text
+    appended, real = [], Store.append
 
-    def filling(path, text, **options):
-        writes.append(real(path, text if len(writes) < 3 else text[:20], **options))
-        if len(writes) > 3:
-            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+    def filling(store, cell, folds):
+        real(store, cell, folds)
+        appended.append(journal := store.path(cell).with_suffix(".folds"))
+        if len(appended) > 2:
+            os.truncate(journal, journal.stat().st_size - 20)
+            with writing(journal):
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
-    monkeypatch.setattr(Path, "write_text", filling)
-    cli(f"{RUN} --jobs 2").refused("No space left", "results", code=1)
+    with monkeypatch.context() as patch:
+        patch.setattr(Store, "append", filling)
+        cli(f"{RUN} --jobs 2").refused("No space left", "results", code=1)
     assert len(scores()) == 3 and not list(Path("results").rglob("*.part"))
     assert_no_worker_is_left()
+    assert cli(f"{RUN} --jobs 1").code == 0 and scores() == unbroken(cli)
+    assert not list(Path("results").rglob("*.folds"))
 
 
 def test_a_read_only_results_folder(cli, monkeypatch):

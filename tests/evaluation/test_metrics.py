@@ -5,7 +5,8 @@ from hypothesis import strategies as st
 from scipy import stats
 from sklearn import metrics
 
-from milbench.evaluation.metrics import Sweep, half_interval
+from milbench.evaluation.intervals import half_interval
+from milbench.tasks.roc import Sweep
 
 # Few distinct scores, so that ties are common; each fold has both classes.
 FOLD = st.lists(st.tuples(st.integers(0, 1), st.integers(-3, 3)), min_size=2, max_size=15).filter(

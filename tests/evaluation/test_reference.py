@@ -10,12 +10,14 @@ from hypothesis import strategies as st
 from milbench import evaluate
 from milbench.data.catalogue import catalogue, expand_suites
 from milbench.evaluation.cell import Cell, FoldResult
+from milbench.evaluation.figures import summarise
 from milbench.evaluation.reference import FOLDER, read_reference, write_reference
 from milbench.evaluation.store import read_folders
 from milbench.evaluation.studies import EXPERIMENTS, NETWORKS, TOPOLOGIES, models_by_dataset
 from milbench.folds import Protocol, make_splits, splits_digest
+from milbench.models.parsing import parse_model
 from milbench.models.registry import registry
-from milbench.models.specs import parse_model, resolved_parameters
+from milbench.models.specs import changed_parameters
 
 REMEDY = "The reference results are stale. Raise the model's revision if need be, and run benchmarks/reference.py."
 
@@ -28,7 +30,7 @@ def shipped():
 @given(st.lists(st.sampled_from([-3.5, -1e-300, -0.0, 0.0, 1e-300, 0.1, 0.1 + 1e-15, 7e200]), min_size=24, max_size=24))
 def test_ranks_keep_every_metric(tmp_path, values):
     labels, protocol, scores = np.arange(12) % 2, Protocol(3, 2), np.reshape(values, (2, 12))
-    cell = Cell("m", "d", protocol, {"seed": 0}, "d", "d", labels, 6, versions={"hardware": "a chip"})
+    cell = Cell("m", "d", protocol, {"data": "", "splits": ""}, "d", "d", labels, 6, versions={"hardware": "a chip"})
     for repeat, fold, train, test, _ in make_splits(labels, protocol):
         cell.folds[repeat, fold] = FoldResult(repeat, fold, len(train), test, scores[repeat, test], 0.25, {"C": fold})
     partial = replace(cell, model="slow", folds={(0, 0): cell.folds[0, 0]}, failure="over 15 minutes")
@@ -36,7 +38,10 @@ def test_ranks_keep_every_metric(tmp_path, values):
     gap, found = read_reference(tmp_path)
     assert (gap.status, gap.folds) == ("over 15 minutes", {})
     assert (found.key, found.versions) == (cell.key, cell.versions)
-    assert found.summary() == cell.summary() and found.summary(pooled=True) == cell.summary(pooled=True)
+    assert (
+        summarise([found])[0] == summarise([cell])[0]
+        and summarise([found], pooled=True)[0] == summarise([cell], pooled=True)[0]
+    )
 
 
 def test_the_files_are_small_and_say_where_they_were_made(shipped):
@@ -57,9 +62,9 @@ def test_every_experiment_and_model_has_a_figure_or_a_reason(shipped):
 
 def test_parameters_revisions_and_folds_are_todays(shipped):
     for (name, dataset), cell in shipped.items():
-        model = parse_model(name).for_dataset(dataset, catalogue()[dataset].family)._canonical()
+        model = parse_model(name).for_dataset(dataset, catalogue()[dataset].family).canonical()
         recorded = cell.identity["revision"], cell.identity["parameters"]
-        assert recorded == (model.revision, resolved_parameters(model)), f"{name} on {dataset}: {REMEDY}"
+        assert recorded == (model.revision, changed_parameters(model)), f"{name} on {dataset}: {REMEDY}"
     for cell in {cell.dataset: cell for cell in shipped.values()}.values():
         assert cell.identity["splits"] == splits_digest(make_splits(cell.labels, Protocol()), None), REMEDY
 

@@ -2,7 +2,6 @@
 
 import json
 from pathlib import Path
-from typing import ClassVar
 
 import numpy as np
 import pytest
@@ -12,44 +11,26 @@ from milbench import Bags, InputError, evaluate
 from milbench.evaluation.store import read_folders
 from milbench.models.methods.embedded import EmbeddedNetwork
 from milbench.models.methods.instance_space import SimpleMIL
+from tests.evaluation.spies import Broken
 from tests.samples import witness_bags
 
 QUICK = {"folds": 3, "repeats": 1, "jobs": 1}
-SEEN = []
-
-
-class Spy:
-    grid: ClassVar = {"sign": [-1, 1]}
-
-    def __init__(self, sign=1):
-        self.sign = sign
-
-    def fit(self, bags, y):
-        SEEN.append(("fit", bags))
-
-    def decision_function(self, bags):
-        SEEN.append(("score", bags))
-        return [self.sign * (bag[:, -1].max() - 0.5) for bag in bags]
 
 
 def spy_on(**options):
     """Bags sorted by class, in groups of three, whose first feature is their own number."""
-    SEEN.clear()
     labels = np.arange(36) >= 18
     bags = Bags.from_arrays(
         [[[number, label]] for number, label in enumerate(labels)], labels, groups=np.arange(36) // 3
     )
-    Path("spy.py").write_text("from tests.evaluation.test_runner import Spy\n")
+    Path("spy.py").write_text("from tests.evaluation.spies import Spy\n")
     rows = evaluate("spy.py:Spy:scale=none", bags, **QUICK, **options)
-    return rows, [(kind, bags.instances[:, 0].astype(int).tolist()) for kind, bags in SEEN]
+    return rows, list(map(json.loads, Path("seen").read_text().splitlines()))
 
 
 def test_a_model_finds_no_label_and_no_test_bag():
     _, calls = spy_on()
     assert [kind for kind, _ in calls] == ["fit", "score"] * 3
-    for _, bags in SEEN:
-        assert bags.labels is bags.ids is bags.groups is bags.instance_labels is None
-        assert bags._matrix.shape[0] == len(bags)
     for (_, train), (_, test) in zip(calls[::2], calls[1::2], strict=True):
         assert sorted(train + test) == list(range(36))
         assert [number >= 18 for number in test] != sorted(number >= 18 for number in test)
@@ -69,7 +50,7 @@ def test_autos_inner_folds_get_the_groups(monkeypatch):
     from milbench.models.methods import auto
 
     given, real = [], auto.inner_splits
-    monkeypatch.setattr(auto, "inner_splits", lambda y, groups, seed: given.append(groups) or real(y, groups, seed))
+    monkeypatch.setattr(auto, "inner_splits", lambda y, groups, *more: given.append(groups) or real(y, groups, *more))
     bags = witness_bags(24)
     bags.groups = (np.arange(24) // 2).astype(str)
     evaluate("auto", bags, folds=2, repeats=1, jobs=1)
@@ -116,17 +97,10 @@ def test_only_missing_folds_are_trained(fits):
     assert len(fits) == 4 and record["versions"]["numpy"] == np.__version__
 
 
-class Broken(Spy):
-    def decision_function(self, bags):
-        return np.full(len(bags), {1: np.nan, 2: 0.0}[self.sign])
-
-
 def test_a_failed_cell_does_not_stop_the_sweep(caplog):
     rows = evaluate([Broken(1), Broken(3), Broken(2), "simplemil"], ["fox", witness_bags(12)], **QUICK)
     assert rows["status"].tolist() == ["failed"] * 6 + ["finished"] * 2
-    assert (
-        "could not get" in rows["error"][0] and "NaN" in rows["error"][4] and "test_runner.py, line" in rows["error"][5]
-    )
+    assert "could not get" in rows["error"][0] and "NaN" in rows["error"][4] and "spies.py, line" in rows["error"][5]
     assert "the scores are constant in 3 folds" in caplog.text and rows["accuracy"][:6].isna().all()
 
 
@@ -159,9 +133,9 @@ def test_musk1_agrees_with_independent_implementations(mirror, model, accuracy):
 
 @pytest.mark.parametrize("force", [False, True])
 def test_two_names_for_one_function_are_trained_once(monkeypatch, force):
-    fits, fit = [], EmbeddedNetwork._fit
-    monkeypatch.setattr(EmbeddedNetwork, "_compile", lambda self: None)
-    monkeypatch.setattr(EmbeddedNetwork, "_fit", lambda self, *data: (fits.append(self.pooling), fit(self, *data)))
+    fits, fit = [], EmbeddedNetwork.fit
+    monkeypatch.setattr(EmbeddedNetwork, "warm_up", lambda self: None)
+    monkeypatch.setattr(EmbeddedNetwork, "fit", lambda self, *data: (fits.append(self.pooling), fit(self, *data)))
     names = [f"embedded-1-{name}:steps=20" for name in ("mean-before", "mean-after", "max-before", "max-after")]
     evaluate(names, witness_bags(12), force=force, **QUICK)
     assert sorted(fits) == ["max"] * 6 + ["mean"] * 3

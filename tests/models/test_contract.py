@@ -117,7 +117,7 @@ def test_wrong_input_is_named():
     bags, model = witness_bags(6), make_model("simplemil")
     with pytest.raises(InputError, match="two classes"):
         model.fit(bags, np.ones(6))
-    with pytest.raises(InputError, match="one label a bag"):
+    with pytest.raises(InputError, match="one label per bag"):
         model.fit(bags, np.ones(7))
     with pytest.raises(InputError, match="trained on 5 features"):
         model.fit(bags, bags.labels).predict([np.ones((2, 4))])

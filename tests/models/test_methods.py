@@ -13,6 +13,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 from milbench import Bags, load, make_model
+from milbench.folds import inner_splits
 from milbench.models import distances
 from milbench.models.methods import auto
 from milbench.models.methods.instance_space import _density_loss
@@ -21,7 +22,7 @@ from milbench.models.networks.architecture import Architecture, bag_order
 from milbench.models.scaling import Scaler
 from milbench.models.segments import bag_statistics
 from milbench.models.solvers import fit_standardised_logistic
-from milbench.models.tuning import inner_splits
+from milbench.tasks import TASKS
 from tests.samples import quick, sparse_bags, witness_bags
 
 
@@ -243,14 +244,14 @@ def test_bag_forest_sees_a_share_that_bag_statistics_cannot():
 @pytest.mark.parametrize("name", ["mikernel:gamma=0.1", "migraph:gamma=0.1", "mind"])
 def test_sharing_one_matrix_equals_refitting(name):
     bags, model = witness_bags(shift=2), make_model(name, scale="none")
-    splits, memo = inner_splits(bags.labels, None, 0), {}
-    shared = model._inner_scores(bags, bags.labels, splits, memo)
+    splits, memo = inner_splits(bags.labels, None, 0, TASKS["binary"]), {}
+    shared = model.inner_scores(bags, bags.labels, splits, memo)
     for split in splits:
         np.testing.assert_allclose(
             shared[split.test], fitted(name, bags[split.train]).decision_function(bags[split.test]), atol=0.01
         )
     expected = fitted(name, bags).decision_function(bags)
-    np.testing.assert_array_equal(model._fit_after_inner(bags, bags.labels, memo).decision_function(bags), expected)
+    np.testing.assert_array_equal(model.fit_after_inner(memo).decision_function(bags), expected)
 
 
 def test_auto_weights_shrink_toward_equal_when_bags_are_few():
@@ -267,7 +268,7 @@ def test_auto_leaves_out_quadratic_members_and_says_so(monkeypatch):
     with pytest.warns(UserWarning, match="leaves out migraph, mind"):
         model = make_model(quick("auto")).fit(bags, bags.labels)
     assert list(model.members_) == ["stats-forest", "bag-forest", "dpminn"]
-    assert model._choices()["left out"] == ["migraph", "mind"]
+    assert model.fitted_choices()["left out"] == ["migraph", "mind"]
 
 
 def test_scaling_uses_training_statistics_and_ignores_constants():

@@ -39,7 +39,7 @@ def test_a_newer_format_is_refused():
 
 def test_trees_that_point_outside_themselves_are_refused():
     def corrupt(header, arrays, state):
-        arrays[state["nodes_"]["array"]][0, 3] = 1e6
+        arrays[state["nodes"]["array"]][0, 3] = 1e6
 
     with pytest.raises(InputError, match="trees are damaged"):
         load_model(rewritten(corrupt)).predict(witness_bags(2))

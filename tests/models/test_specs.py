@@ -1,7 +1,7 @@
 import pytest
 
 from milbench import InputError, make_model
-from milbench.models.specs import choose_models, parse_model
+from milbench.models.parsing import choose_models, parse_model
 
 
 def test_parameters_are_typed():

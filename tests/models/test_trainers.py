@@ -42,7 +42,7 @@ DATA = {
 
 def start(spec, bags, **parameters):
     model = make_model(spec, **parameters)
-    training = model._training(*model._prepare(bags, bags.labels))
+    training = model._training(model._prepare(bags, bags.labels))
     # Away from zero, where the biases and the p-norm's order start and a wrong sign could hide.
     rng = np.random.default_rng(1)
     for values in training.weights.values():

@@ -8,7 +8,7 @@ import pytest
 
 import milbench
 from milbench.evaluation.store import read_folders
-from milbench.models import specs
+from milbench.models import registry
 from tests.samples import witness_bags
 
 PAGE = (Path(__file__).parents[2] / "docs/own-model.md").read_text(encoding="utf-8")
@@ -125,7 +125,7 @@ def test_an_objects_attributes_are_in_its_key():
 
     for C in (1.0, 1.0, 1e-3):
         milbench.evaluate(MaxLogistic(C), witness_bags(12), folds=2, repeats=1, jobs=1)
-    assert sorted(cell.identity["parameters"]["C"] for cell in read_folders([Path("results")])) == [1e-3, 1.0]
+    assert sorted(cell.parameters["C"] for cell in read_folders([Path("results")])) == [1e-3, 1.0]
 
 
 def test_scaling_is_ours_unless_switched_off():
@@ -142,8 +142,8 @@ def test_an_entry_point(cli, table, tmp_path, monkeypatch, request):
     Path("mine-1.dist-info/METADATA").write_text("Name: mine\nVersion: 1\n")
     Path("mine-1.dist-info/entry_points.txt").write_text("[milbench.models]\nmaxlog = mine:MaxLogistic\n")
     monkeypatch.syspath_prepend(tmp_path)
-    specs.plugins.cache_clear()
-    request.addfinalizer(specs.plugins.cache_clear)
+    registry.plugins.cache_clear()
+    request.addfinalizer(registry.plugins.cache_clear)
     assert "maxlog" in cli("models").out
     assert cli(f"run -m maxlog:C=2 {QUICK} --jobs 2").json()[0]["parameters"]["C"] == 2
 

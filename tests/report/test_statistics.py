@@ -6,10 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from milbench.evaluation.metrics import METRICS
 from milbench.report import statistics
 from milbench.report.ranking import Method, Scores, rank
 from milbench.report.tables import verdict
+from milbench.tasks import METRICS
 
 
 def table(seed, datasets=12, models=5):

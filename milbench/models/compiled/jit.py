@@ -9,10 +9,14 @@ from typing import Any
 import numba
 from numba.core import event
 
+from milbench.models.networks import architecture
+
 _njit: Any = numba.njit  # its stubs know only some of the options
 # Without numba's runtime (`_nrt`) an array costs no reference counting; in return, kernels allocate nothing.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "nogil": True, "_nrt": False, "no_cfunc_wrapper": True}
-_SOURCES = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
+# numba freezes global constants into the code, so the file that holds the networks' constants counts too.
+SOURCE_FILES = [*sorted(Path(__file__).parent.glob("*.py")), Path(architecture.__file__)]
+_SOURCES = hashlib.sha256(b"".join(path.read_bytes() for path in SOURCE_FILES))
 
 
 def kernel(function: Callable[..., Any]) -> Any:

@@ -1,21 +1,23 @@
 """An ensemble for when nothing is known about the data."""
 
 import warnings
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy.special import softmax
 from scipy.stats import rankdata
 
 from milbench.bags import Bags, is_sparse, is_streamed
-from milbench.models.base import Model, dense_bytes
+from milbench.folds import inner_splits
+from milbench.models.base import Examples, Model
+from milbench.models.fitting import cross_fit, library_seed
+from milbench.models.footprint import dense_bytes
 from milbench.models.methods.bag_space import MIGraph
 from milbench.models.methods.embedded import EmbeddedNetwork
 from milbench.models.methods.embedded_space import MInD
 from milbench.models.methods.forests import BagForest, StatsForest
 from milbench.models.methods.pooling_networks import DPMINN
 from milbench.models.registry import register
-from milbench.models.tuning import inner_splits
 
 # Past these, a member costs more than all the others together.
 PAIRWISE_INSTANCES, PAIRWISE_BAGS, FOREST_BYTES, WIDE_FEATURES = 15_000, 4_000, 1e9, 1_000
@@ -28,6 +30,7 @@ class Auto(Model):
 
     paper: ClassVar = "milbench's own combination of published methods"
     departures: ClassVar = "Members that would be slow on large data are left out, with a warning."
+    saved: ClassVar = ("members", "weights", "spreads", "left_out")
 
     def _members(self, bags: Bags) -> dict[str, Model | None]:
         """They depend on the data's size alone. None marks one that is left out."""
@@ -46,43 +49,38 @@ class Auto(Model):
         steps = min(max(2_500, 10 * len(bags)), 25_000)
         return members | {"dpminn": DPMINN(steps=steps, decay_steps=steps // 40, lr=1e-3, weight_decay=1e-3, **shared)}
 
-    def _fit_grouped(self, bags: Bags, y: np.ndarray, groups: np.ndarray | None) -> Self:
-        self._fit(*self._prepare(bags, y), groups)
-        return self
-
-    def _fit(self, bags: Bags, y: np.ndarray, weight: np.ndarray, groups: np.ndarray | None = None) -> None:
-        planned, splits = self._members(bags), inner_splits(y, groups, self._seed())
+    def _fit(self, train: Examples) -> None:
+        planned, splits = self._members(train.bags), inner_splits(train.y, train.groups, library_seed(self), self._task)
         self.left_out_ = [name for name, member in planned.items() if member is None]
         if self.left_out_:
             warnings.warn(f"auto leaves out {', '.join(self.left_out_)}: too slow on data of this size.", stacklevel=2)
         self.members_, inner = {}, []
         for name, member in planned.items():
             if member is not None:
-                memo: dict[str, Any] = {}
-                inner.append(member._inner_scores(bags, y, splits, memo))
-                self.members_[name] = member._fit_after_inner(bags, y, memo)
+                scores, self.members_[name] = cross_fit(member, train.bags, train.as_fold(), splits)
+                inner.append(scores)
         # Scores are put on one scale but not centred: each member's own threshold is better than one estimated here.
         self.spreads_ = np.array([scores.std() or np.inf for scores in inner])
-        self.weights_ = member_weights(np.array(inner), y)
+        self.weights_ = member_weights(np.array(inner), train.y)
 
     def _score(self, bags: Bags) -> np.ndarray:
         return self.weights_ / self.spreads_ @ [member.decision_function(bags) for member in self.members_.values()]
 
-    def _choices(self) -> dict[str, Any]:
+    def fitted_choices(self) -> dict[str, Any]:
         weights = {
             f"weight of {name}": round(float(w), 3) for name, w in zip(self.members_, self.weights_, strict=True)
         }
         return weights | ({"left out": self.left_out_} if self.left_out_ else {})
 
-    def _memory(self, bags: Bags) -> float:
-        return 1.5 * max(member._memory(bags) for member in self._members(bags).values() if member)
+    def estimate_memory(self, bags: Bags) -> float:
+        return 1.5 * max(member.estimate_memory(bags) for member in self._members(bags).values() if member)
 
-    def _cost(self, bags: Bags) -> float:
-        return 3 * sum(member._cost(bags) for member in self._members(bags).values() if member)
+    def estimate_cost(self, bags: Bags) -> float:
+        return 3 * sum(member.estimate_cost(bags) for member in self._members(bags).values() if member)
 
-    def _compile(self) -> None:
+    def warm_up(self) -> None:
         for member in (BagForest(), DPMINN(), EmbeddedNetwork()):
-            member._compile()
+            member.warm_up()
 
 
 def member_weights(inner_scores: np.ndarray, y: np.ndarray) -> np.ndarray:

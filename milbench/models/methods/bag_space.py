@@ -6,6 +6,7 @@ import numpy as np
 
 from milbench.bags import Bags
 from milbench.models.bag_matrix import BagMatrixModel
+from milbench.models.base import Examples
 from milbench.models.distances import PairwiseModel, RBFModel, Squared, min_min, over_pairs, rbf, scale_gamma
 from milbench.models.parameters import Count, Positive
 from milbench.models.registry import register
@@ -21,6 +22,7 @@ class MIKernel(RBFModel, BagMatrixModel):
     paper: ClassVar = "Gartner, Flach, Kowalczyk and Smola 2002: Multi-instance kernels"
     departures: ClassVar = "The kernel is normalised in its feature space; its power is absorbed into the width."
     grid: ClassVar = {"width": (0.25, 1.0, 4.0), "C": (1.0, 10.0, 100.0)}
+    saved: ClassVar = ("gamma", "bags", "weights", "line")
 
     def _instance_weights(self, squared: np.ndarray) -> np.ndarray:
         return np.ones(len(squared))
@@ -88,13 +90,15 @@ class CitationKNN(PairwiseModel):
         "Bags tied with the last neighbour all vote. The score is the vote's margin; a tie is negative."
     )
     grid: ClassVar = {"references": (2, 5), "citers": (4, 7)}
+    saved: ClassVar = ("bags", "votes", "resolution", "reach")
 
     def _distances(self, bags: Bags) -> np.ndarray:
         # Rounded, so that ties, which are common in discrete data, stay ties.
         squared = min_min(bags, self.bags_, np.float64)
         return np.where(squared < self.resolution_, 0, squared).astype(np.float32)
 
-    def _fit(self, bags: Bags, y: np.ndarray, weight: np.ndarray) -> None:
+    def _fit(self, train: Examples) -> None:
+        bags, y, weight = train.bags, train.y, train.weight
         self.bags_, self.votes_ = bags, weight * (2 * y - 1)
         self.resolution_ = 1e-10 / scale_gamma(bags.instances)
         distances = self._distances(bags)

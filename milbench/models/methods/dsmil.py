@@ -25,6 +25,7 @@ class DSMIL(NeuralModel):
         "and the model after the last is scored. The score is the mean of the two streams' logits."
     )
     grid: ClassVar = {"lr": (0.0002, 0.001)}
+    uses_torch: ClassVar[bool] = True
     compiled: ClassVar[bool] = False  # torch scores it; its trainer is compiled apart from the other networks'
 
     def _schedule(self, bags: int) -> Schedule:
@@ -45,11 +46,11 @@ class DSMIL(NeuralModel):
 
         return DualStreamTrainer(training)
 
-    def _compile(self) -> None:
-        self._warm_up(epochs=1)
+    def warm_up(self) -> None:
+        self._fit_tiny(epochs=1)
 
-    def _cost(self, bags: Bags) -> float:
+    def estimate_cost(self, bags: Bags) -> float:
         return 20.0 * self.epochs * len(bags) * bags.n_features * (bags.n_features + 128)
 
-    def _memory(self, bags: Bags) -> float:
-        return super()._memory(bags) + 32.0 * bags.n_features**2
+    def estimate_memory(self, bags: Bags) -> float:
+        return super().estimate_memory(bags) + 32.0 * bags.n_features**2

@@ -4,6 +4,7 @@ from itertools import product
 from typing import Annotated, ClassVar, Literal, Self
 
 from milbench.errors import InputError
+from milbench.models.contract import configured
 from milbench.models.networks.architecture import Architecture, Schedule
 from milbench.models.networks.base import NeuralModel
 from milbench.models.parameters import Between, Penalty, Positive, Steps
@@ -34,8 +35,8 @@ class EmbeddedNetwork(NeuralModel):
         if self.position == "after" and self.pooling not in ("max", "mean"):
             raise InputError(f"pooling={self.pooling} works only with position=before.")
 
-    def _canonical(self) -> Self:
-        return self._with(position="before") if self.pooling == "mean" else self
+    def canonical(self) -> Self:
+        return configured(self, position="before") if self.pooling == "mean" else self
 
     def _architecture(self, features: int) -> Architecture:
         pooling = "best-instance" if (self.pooling, self.position) == ("max", "after") else self.pooling

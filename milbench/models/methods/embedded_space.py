@@ -8,8 +8,10 @@ from scipy.special import softmax
 from milbench.bags import Bags, dense
 from milbench.models import distances
 from milbench.models.bag_matrix import BagMatrixModel
-from milbench.models.base import Model, dense_bytes, resident_bytes
+from milbench.models.base import Examples, Model
 from milbench.models.distances import RBFModel, min_min, rbf, singletons
+from milbench.models.fitting import library_seed
+from milbench.models.footprint import dense_bytes, resident_bytes
 from milbench.models.parameters import Count, Positive
 from milbench.models.registry import register
 from milbench.models.solvers import Linear, fit_linear_svm, fit_standardised_logistic
@@ -26,18 +28,20 @@ class MILES(RBFModel):
         "The L1-penalised SVM has the squared hinge loss (liblinear), not the linear program's hinge."
     )
     grid: ClassVar = {"width": (0.25, 1.0, 4.0), "C": (0.3, 1.0, 10.0)}
+    saved: ClassVar = ("gamma", "prototypes", "line")
 
     def _embed(self, bags: Bags) -> np.ndarray:
         return rbf(min_min(bags, singletons(self.prototypes_)), self.gamma_)
 
-    def _fit(self, bags: Bags, y: np.ndarray, weight: np.ndarray) -> None:
+    def _fit(self, train: Examples) -> None:
+        bags, y, weight = train.bags, train.y, train.weight
         self.prototypes_ = bags.instances
         self._choose_gamma(self.prototypes_)
         embedded = self._embed(bags)
         # Centred, because liblinear penalises the intercept and converges slowly on all-positive columns.
         means = embedded.mean(axis=0)
         embedded -= means
-        line = fit_linear_svm(embedded, y, weight, self.C, "l1", self._seed())
+        line = fit_linear_svm(embedded, y, weight, self.C, "l1", library_seed(self))
         chosen = np.union1d(np.flatnonzero(line.coefficients), [0])
         self.prototypes_ = self.prototypes_[chosen]
         self.line_ = Linear(line.coefficients[chosen], line.intercept - float(means @ line.coefficients))
@@ -45,8 +49,8 @@ class MILES(RBFModel):
     def _score(self, bags: Bags) -> np.ndarray:
         return self.line_(self._embed(bags))
 
-    def _memory(self, bags: Bags) -> float:
-        return super()._memory(bags) + 48.0 * len(bags) * bags.n_instances
+    def estimate_memory(self, bags: Bags) -> float:
+        return super().estimate_memory(bags) + 48.0 * len(bags) * bags.n_instances
 
 
 @register("mind")
@@ -61,6 +65,7 @@ class MInD(BagMatrixModel):
         "Instance distances are squared. The regression is L2-penalised, on z-scored dissimilarities."
     )
     grid: ClassVar = {"C": (0.01, 0.1, 1.0, 10.0)}
+    saved: ClassVar = ("bags", "resolution", "line")
 
     def _embed(self, bags: Bags) -> np.ndarray:
         measures = {
@@ -93,12 +98,14 @@ class CovCoef(Model):
     paper: ClassVar = "Cheplygina and Tax 2015: Characterizing multiple instance datasets"
     departures: ClassVar = "The regression is L2-penalised, on z-scored covariances."
     grid: ClassVar = {"C": (0.0001, 0.01, 1.0)}
+    saved: ClassVar = ("columns", "line")
 
     def _embed(self, bag: np.ndarray, upper: np.ndarray) -> np.ndarray:
         centred = bag[:, self.columns_] - bag.mean(axis=0, dtype=np.float64)[self.columns_]
         return (centred.T @ centred)[upper] / len(bag)
 
-    def _fit(self, bags: Bags, y: np.ndarray, weight: np.ndarray) -> None:
+    def _fit(self, train: Examples) -> None:
+        bags, y, weight = train.bags, train.y, train.weight
         self.columns_ = np.union1d(np.flatnonzero(sum(np.ptp(bag, axis=0) for bag in bags)), [0])
         upper = ~np.tri(len(self.columns_), k=-1, dtype=bool)
         embedded = np.empty((len(bags), upper.sum()), np.float32)
@@ -110,10 +117,10 @@ class CovCoef(Model):
         upper = ~np.tri(len(self.columns_), k=-1, dtype=bool)
         return np.array([self.line_(self._embed(bag, upper)) for bag in bags])
 
-    def _memory(self, bags: Bags) -> float:
+    def estimate_memory(self, bags: Bags) -> float:
         return 5 * resident_bytes(bags) + (4.0 * len(bags) + 40) * bags.n_features**2
 
-    def _cost(self, bags: Bags) -> float:
+    def estimate_cost(self, bags: Bags) -> float:
         return (bags.n_instances + 300.0 * len(bags)) * bags.n_features**2
 
 
@@ -138,14 +145,15 @@ class CodebookModel(Model):
         codes = np.sign(codes) * np.sqrt(np.abs(codes))
         return codes / (np.linalg.norm(codes, axis=1, keepdims=True) + 1e-12)
 
-    def _fit(self, bags: Bags, y: np.ndarray, weight: np.ndarray) -> None:
+    def _fit(self, train: Examples) -> None:
+        bags, y, weight = train.bags, train.y, train.weight
         self._cluster(dense(bags.instances).astype(np.float64), min(self.centres, bags.n_instances))
-        self.line_ = fit_linear_svm(self._embed(bags), y, weight, self.C, "l2", self._seed())
+        self.line_ = fit_linear_svm(self._embed(bags), y, weight, self.C, "l2", library_seed(self))
 
     def _score(self, bags: Bags) -> np.ndarray:
         return self.line_(self._embed(bags))
 
-    def _memory(self, bags: Bags) -> float:
+    def estimate_memory(self, bags: Bags) -> float:
         return 10 * dense_bytes(bags) + 64.0 * self.centres * (len(bags) * bags.n_features + bags.n_instances)
 
 
@@ -153,10 +161,12 @@ class CodebookModel(Model):
 class MIVLAD(CodebookModel):
     """miVLAD: sums each instance's offset from its nearest k-means centre."""
 
+    saved: ClassVar = ("means", "line")
+
     def _cluster(self, instances: np.ndarray, centres: int) -> None:
         from sklearn.cluster import KMeans
 
-        self.means_ = KMeans(centres, n_init=1, random_state=self._seed()).fit(instances).cluster_centers_
+        self.means_ = KMeans(centres, n_init=1, random_state=library_seed(self)).fit(instances).cluster_centers_
 
     def _encode(self, bag: np.ndarray) -> np.ndarray:
         nearest = (np.square(self.means_).sum(axis=1) - 2 * bag @ self.means_.T).argmin(axis=1)
@@ -168,12 +178,14 @@ class MIVLAD(CodebookModel):
 class MIFV(CodebookModel):
     """miFV: the Fisher vector of a Gaussian mixture with diagonal covariances."""
 
+    saved: ClassVar = ("priors", "means", "deviations", "line")
+
     def _cluster(self, instances: np.ndarray, centres: int) -> None:
         from sklearn.mixture import GaussianMixture
 
         # The floor, relative to the data, keeps a feature that is constant in one cluster from ruling the code.
         floor = 1e-2 * instances.var(axis=0).mean() + 1e-12
-        mixture = GaussianMixture(centres, covariance_type="diag", reg_covar=floor, random_state=self._seed())
+        mixture = GaussianMixture(centres, covariance_type="diag", reg_covar=floor, random_state=library_seed(self))
         mixture.fit(instances)
         self.priors_, self.means_, self.deviations_ = mixture.weights_, mixture.means_, np.sqrt(mixture.covariances_)
 

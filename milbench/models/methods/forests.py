@@ -5,8 +5,9 @@ from typing import Annotated, ClassVar, Literal
 import numpy as np
 
 from milbench.bags import Bags
-from milbench.models.base import Model, dense_bytes, resident_bytes
+from milbench.models.base import Examples, Model
 from milbench.models.distances import singletons
+from milbench.models.footprint import dense_bytes, resident_bytes
 from milbench.models.parameters import Between, Count
 from milbench.models.registry import register
 from milbench.models.segments import bag_statistics
@@ -18,11 +19,13 @@ class Forest(Model):
     rules: Annotated[int, Between(1, 32)] = 32  # random rules tried for each feature
 
     grid: ClassVar = {"features": ("sqrt", 0.3)}
+    saved: ClassVar = ("nodes", "roots")
 
     def _describe(self, bags: Bags) -> Bags:
         return bags
 
-    def _fit(self, bags: Bags, y: np.ndarray, weight: np.ndarray) -> None:
+    def _fit(self, train: Examples) -> None:
+        bags, y, weight = train.bags, train.y, train.weight
         from milbench.models.compiled.trees import grow_forest
 
         bags, rng = self._describe(bags), np.random.default_rng(self.random_state)
@@ -34,8 +37,8 @@ class Forest(Model):
 
         return forest_votes(self._describe(bags), self.nodes_, self.roots_) - 0.5
 
-    def _compile(self) -> None:
-        self._warm_up(trees=1)
+    def warm_up(self) -> None:
+        self._fit_tiny(trees=1)
 
 
 @register("bag-forest")
@@ -45,7 +48,7 @@ class BagForest(Forest):
     paper: ClassVar = "Komarek and Somol 2018: Multiple instance learning with bag-level randomized trees"
     departures: ClassVar = "A feature's (threshold, share) rules are drawn as independent pairs, and judged by Gini."
 
-    def _memory(self, bags: Bags) -> float:
+    def estimate_memory(self, bags: Bags) -> float:
         return 6 * dense_bytes(bags)
 
 
@@ -64,5 +67,5 @@ class StatsForest(Forest):
         # On bags of one instance, with one rule a feature, the bag forest is the extra-trees algorithm.
         return singletons(bag_statistics(bags))
 
-    def _memory(self, bags: Bags) -> float:
+    def estimate_memory(self, bags: Bags) -> float:
         return 5 * resident_bytes(bags) + 64.0 * len(bags) * bags.n_features

@@ -7,8 +7,9 @@ from scipy import optimize, sparse
 from scipy.special import expit, logit
 
 from milbench.bags import Bags, Matrix, dense
-from milbench.models.base import Model, dense_bytes
+from milbench.models.base import Examples, Model
 from milbench.models.distances import scale_gamma
+from milbench.models.footprint import dense_bytes
 from milbench.models.parameters import Between, Count, Positive
 from milbench.models.registry import register
 from milbench.models.segments import bag_argmax, bag_max, bag_sum
@@ -25,8 +26,10 @@ class SimpleMIL(Model):
     paper: ClassVar = "Cheplygina, Tax and Loog 2015: Multiple instance learning with bag dissimilarities (a baseline)"
     departures: ClassVar = "The regression has an L2 penalty."
     grid: ClassVar = {"C": (0.01, 1.0, 100.0), "combine": ("mean", "max")}
+    saved: ClassVar = ("line",)
 
-    def _fit(self, bags: Bags, y: np.ndarray, weight: np.ndarray) -> None:
+    def _fit(self, train: Examples) -> None:
+        bags, y, weight = train.bags, train.y, train.weight
         self.line_ = fit_logistic(bags.instances, np.repeat(y, bags.sizes), np.repeat(weight, bags.sizes), self.C)
 
     def _score_instances(self, bags: Bags) -> np.ndarray:
@@ -50,8 +53,10 @@ class EMDD(Model):
         "An M step is 30 iterations of L-BFGS, and the threshold is a probability of 0.5."
     )
     grid: ClassVar = {"max_iter": (1, 3, 10)}
+    saved: ClassVar = ("target", "scales")
 
-    def _fit(self, bags: Bags, y: np.ndarray, weight: np.ndarray) -> None:
+    def _fit(self, train: Examples) -> None:
+        bags, y, weight = train.bags, train.y, train.weight
         instances, rng = bags.instances.astype(np.float64), np.random.default_rng(self.random_state)
         # In these units, scales of 1 put a typical pair of instances at a distance of 1.
         unit = np.sqrt(scale_gamma(instances) / 2)
@@ -120,8 +125,10 @@ class MILBoost(Model):
         "a stump's step is at most 2."
     )
     grid: ClassVar = {"rounds": (10, 30, 100)}
+    saved: ClassVar = ("intercept", "features", "cuts", "steps")
 
-    def _fit(self, bags: Bags, y: np.ndarray, weight: np.ndarray) -> None:
+    def _fit(self, train: Examples) -> None:
+        bags, y, weight = train.bags, train.y, train.weight
         instances = dense(bags.instances)
         cuts, members = _bin(instances, self.bins)
         self.intercept_ = float(logit(1 - (1 - np.average(y, weights=weight)) ** (1 / bags.sizes.mean())))
@@ -151,7 +158,7 @@ class MILBoost(Model):
     def _score(self, bags: Bags) -> np.ndarray:
         return np.log(_evidence(self._score_instances(bags), bags) / np.log(2))
 
-    def _memory(self, bags: Bags) -> float:
+    def estimate_memory(self, bags: Bags) -> float:
         return 12 * dense_bytes(bags)
 
 

@@ -16,6 +16,8 @@ _SHARED_TRAINING = "Trained like dpminn (Adam, its presets, no dropout), so that
 class WeightedPooling(MINetLayers):
     """A network whose bag vector is a weighted sum of its instances."""
 
+    instance_quantity: ClassVar = "attention weight"
+
     def _score_instances(self, bags: Bags) -> np.ndarray:
         return self._scorer(bags).instance_weights()
 

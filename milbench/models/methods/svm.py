@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from milbench.bags import Bags, Matrix, dense
+from milbench.models.base import Examples
 from milbench.models.distances import BLOCK, RBFModel, Squared, rbf
 from milbench.models.parameters import Count, Positive
 from milbench.models.registry import register
@@ -23,12 +24,14 @@ class InstanceSVM(RBFModel):
     paper: ClassVar = "Andrews, Tsochantaridis and Hofmann 2003: Support vector machines for multiple-instance learning"
     departures: ClassVar = "One kernel and C for every dataset, unless tuned. The alternation stops at max_iter."
     grid: ClassVar = {"width": (0.25, 1.0, 4.0), "C": (1.0, 10.0, 100.0)}
+    saved: ClassVar = ("gamma", "support", "line")
 
     def _alternate(self, kernel: np.ndarray, bags: Bags, y: np.ndarray, weight: np.ndarray) -> np.ndarray:
         """Set `line_`, and return the instances that its coefficients belong to."""
         raise NotImplementedError
 
-    def _fit(self, bags: Bags, y: np.ndarray, weight: np.ndarray) -> None:
+    def _fit(self, train: Examples) -> None:
+        bags, y, weight = train.bags, train.y, train.weight
         instances = bags.instances
         self._choose_gamma(instances)
         self.support_ = instances[self._alternate(self._kernel(instances, instances), bags, y, weight)]
@@ -46,13 +49,13 @@ class InstanceSVM(RBFModel):
     def _score(self, bags: Bags) -> np.ndarray:
         return bag_max(self._score_instances(bags), bags)
 
-    def _memory(self, bags: Bags) -> float:
+    def estimate_memory(self, bags: Bags) -> float:
         # A sparse product briefly holds the kernel twice more.
         copies = 3 if bags.n_features > 1000 or self.kernel == "linear" else 1
-        return super()._memory(bags) + 8.0 * copies * bags.n_instances**2
+        return super().estimate_memory(bags) + 8.0 * copies * bags.n_instances**2
 
-    def _cost(self, bags: Bags) -> float:
-        return 10 * super()._cost(bags)
+    def estimate_cost(self, bags: Bags) -> float:
+        return 10 * super().estimate_cost(bags)
 
 
 @register("misvm")
@@ -106,8 +109,8 @@ class WitnessSVM(InstanceSVM):
             mixture = identity[witnesses]
         return support
 
-    def _memory(self, bags: Bags) -> float:
-        return super()._memory(bags) + 8.0 * bags.n_instances**2
+    def estimate_memory(self, bags: Bags) -> float:
+        return super().estimate_memory(bags) + 8.0 * bags.n_instances**2
 
 
 def _training_scores(kernel: np.ndarray, support: np.ndarray, line: Linear) -> np.ndarray:

@@ -1,20 +1,25 @@
 """What the networks share: how a fit starts, pauses at checkpoints and scores."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 
-from milbench.bags import Bags
+from milbench.bags import Bags, is_streamed
 from milbench.errors import InputError
-from milbench.models.base import Model, resident_bytes
+from milbench.models.base import Examples, Model
+from milbench.models.contract import Fold
+from milbench.models.footprint import dense_bytes, resident_bytes
 from milbench.models.networks.architecture import Architecture, Schedule, Training, Weights, bag_order
 from milbench.models.parameters import Penalty, Positive, Steps
+
+STACK_BYTES = 2e9  # of scaled training data on a device at once
 
 
 class NeuralModel(Model):
     compiled: ClassVar[bool] = True
     stackable: ClassVar[bool] = True
+    saved: ClassVar = ("weights",)
 
     def _architecture(self, features: int) -> Architecture:
         raise NotImplementedError
@@ -30,19 +35,54 @@ class NeuralModel(Model):
     def _initial_weights(self, features: int, rng: np.random.Generator) -> Weights:
         return self._architecture(features).initial_weights(rng)
 
-    def _training(self, bags: Bags, y: np.ndarray, weight: np.ndarray) -> Training:
+    def _training(self, train: Examples) -> Training:
+        bags = train.bags
         rng, schedule = np.random.default_rng(self.random_state), self._schedule(len(bags))
         if not len(columns := self._columns()):
             raise InputError("Every feature is constant in the training bags, so there is nothing to learn from.")
         order = bag_order(len(bags), 0 if schedule.full_batch else schedule.steps, rng)
-        return Training(schedule, self._initial_weights(len(columns), rng), bags, columns, y, weight, order)
+        return Training(schedule, self._initial_weights(len(columns), rng), bags, columns, train.y, train.weight, order)
 
-    def _stages(self, training: Training, checkpoints: int = 1, device: str | None = None) -> Iterator[Self]:
-        """Train, yielding the model at evenly spaced steps, the last step among them."""
-        trainer = self._torch_trainer(training, device) if device else self._cpu_trainer(training)
+    def _stages(self, train: Examples, checkpoints: int) -> Iterator[Self]:
+        """At evenly spaced steps, the last step among them."""
+        training = self._training(train)
+        trainer = self._torch_trainer(training, self._device) if self._device else self._cpu_trainer(training)
         for step in np.unique(np.linspace(0, training.schedule.steps, checkpoints + 1)[1:].round().clip(1)):
             self.weights_ = trainer.train_until(int(step))
             yield self
+
+    def fit_with_checkpoints(
+        self, bags: Any, y: Any, groups: Any = None, validation: Any = None, checkpoints: int = 100
+    ) -> Iterator[Self]:
+        return self._stages(self._prepare(bags, y, groups, validation), checkpoints)
+
+    def use_device(self, device: str) -> None:
+        self._device = device
+
+    def folds_together(self, bags: Bags) -> int:
+        """One small network leaves a GPU idle. On the CPU, the compiled trainers are faster one by one."""
+        if not (self._device and self.stackable) or is_streamed(bags):
+            return 1
+        needed = dense_bytes(bags)
+        if self._schedule(len(bags)).full_batch:
+            needed += 4.0 * len(bags) * bags.sizes.max() * (bags.n_features + 100)
+        return int(STACK_BYTES / needed)
+
+    def fit_together(self, models: Sequence[Self], bags: Bags, folds: Sequence[Fold]) -> None:
+        from milbench.models.networks.stacked_trainer import train_stacked
+
+        stacks: dict[Any, list[tuple[Self, Training]]] = {}
+        for model, fold in zip(models, folds, strict=True):
+            training = model._training(model._prepare(*fold.arguments(bags)))
+            # Only networks of one shape and schedule can be stacked.
+            shape = len(training.columns), training.schedule, repr(model.get_params() | {"random_state": None})
+            stacks.setdefault(shape, []).append((model, training))
+        for (features, *_), members in stacks.items():
+            module, trainings = members[0][0]._module(features), [training for _, training in members]
+            for (model, _), weights in zip(
+                members, train_stacked(module, trainings, self._device or "cpu"), strict=True
+            ):
+                model.weights_ = weights
 
     def _cpu_trainer(self, training: Training) -> Any:
         if not self.compiled:
@@ -55,9 +95,6 @@ class NeuralModel(Model):
         from milbench.models.networks.torch_trainer import TorchTrainer
 
         return TorchTrainer(self._module(len(training.columns)), training, device)
-
-    def _fit(self, bags: Bags, y: np.ndarray, weight: np.ndarray) -> None:
-        next(self._stages(self._training(bags, y, weight)))
 
     def _columns(self) -> np.ndarray:
         return self.scaler_.used_columns(self.n_features_in_)
@@ -75,10 +112,10 @@ class NeuralModel(Model):
     def _score(self, bags: Bags) -> np.ndarray:
         return self._scorer(bags).scores()
 
-    def _memory(self, bags: Bags) -> float:
+    def estimate_memory(self, bags: Bags) -> float:
         return 5 * resident_bytes(bags) + 5e3 * float(bags.sizes.max()) + 1e4 * bags.n_features
 
-    def _cost(self, bags: Bags) -> float:
+    def estimate_cost(self, bags: Bags) -> float:
         schedule = self._schedule(len(bags))
         if not self.compiled:
             return 5e7 * schedule.steps
@@ -86,9 +123,9 @@ class NeuralModel(Model):
             return 5.0 * schedule.steps * bags.n_instances * (bags.n_features + 50)
         return 500.0 * schedule.steps * (bags.sizes.mean() + 10) * (bags.n_features + 160)
 
-    def _compile(self) -> None:
+    def warm_up(self) -> None:
         if self.compiled:
-            self._warm_up(steps=1)
+            self._fit_tiny(steps=1)
 
 
 def _table_5(lr: float, weight_decay: float, steps: int = 10_000, decay_steps: int = 250) -> dict[str, Any]:

@@ -1,1 +1,21 @@
 """Finding, fingerprinting and adapting users' code."""
+
+from typing import Any
+
+from milbench.models.base import Model
+from milbench.models.user.estimators import UserEstimator
+
+
+def as_model(estimator: Any) -> Model:
+    """One of ours as it is; anything else, class or object, wrapped."""
+    if isinstance(estimator, type):
+        return estimator() if issubclass(estimator, Model) else UserEstimator(template=estimator, arguments={})
+    if isinstance(estimator, Model):
+        return estimator
+    if not hasattr(estimator, "get_params"):
+        return UserEstimator(template=estimator, arguments={})
+    arguments = estimator.get_params(deep=False)
+    seed = arguments.pop("random_state", None)
+    return UserEstimator(
+        template=type(estimator), arguments=arguments, random_state=seed if isinstance(seed, int) else 0
+    )

@@ -3,10 +3,13 @@
 import ast
 import hashlib
 import io
+import os
 import site
 import sys
 import sysconfig
+import traceback
 from collections.abc import Iterator
+from contextlib import chdir, contextmanager, redirect_stdout
 from dataclasses import dataclass, field
 from importlib import import_module
 from importlib.machinery import PathFinder
@@ -23,9 +26,23 @@ _FILE_MODULE = "_milbench_file_"
 _LIBRARIES = [
     Path(folder).resolve()
     for folder in (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
-] + [Path(__file__).resolve().parents[1]]
+] + [Path(__file__).resolve().parents[2]]
 # For each imported module: its spec, which a reload replaces, and its source when it was first seen.
 _FIRST_SEEN: dict[str, tuple[Any, bytes]] = {}
+
+
+@contextmanager
+def contained() -> Iterator[None]:
+    """For a user's code in this process: no change of folder lasts, and all that it prints goes to standard error."""
+    sys.stdout.flush()
+    results = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with chdir(os.getcwd()), redirect_stdout(sys.stderr):
+            yield
+    finally:
+        os.dup2(results, 1)
+        os.close(results)
 
 
 def import_class(location: str, name: str) -> type:
@@ -37,11 +54,12 @@ def import_class(location: str, name: str) -> type:
     if folder not in sys.path:
         sys.path.append(folder)  # last, so that a neighbouring file cannot replace a library
     try:
-        module = _run_file(path.resolve()) if location.endswith(".py") else import_module(location)
+        with contained():
+            module = _run_file(path.resolve()) if location.endswith(".py") else import_module(location)
     except InputError:
         raise
     except (Exception, SystemExit) as error:
-        raise InputError(f"Importing {location} failed. {describe(error)}") from error
+        raise InputError(f"Importing {location} failed. {located(error)}") from error
     if not isinstance(found := getattr(module, name, None), type):
         classes = [key for key, value in vars(module).items() if isinstance(value, type) and hasattr(value, "fit")]
         raise InputError(
@@ -70,6 +88,7 @@ class UserCode:
     """The user's modules that a model is made of."""
 
     sources: dict[str, bytes] = field(default_factory=dict)  # by path relative to the import root
+    files: list[Path] = field(default_factory=list)
     complete: bool = True  # False when some source cannot be found, or is not what is running
 
     def digest(self) -> str:
@@ -107,7 +126,9 @@ def find_user_code(model: Any, own_class: type) -> UserCode:
         if path is None or (_is_library(path) and not in_own_package):
             continue
         source, is_package = path.read_bytes(), path.stem == "__init__"
-        code.sources[name.replace(".", "/") + "/__init__" * is_package + path.suffix] = source
+        stem = f"{name}.__init__" if is_package else name
+        code.sources[stem.replace(".", "/") + path.suffix] = source
+        code.files.append(path)
         code.complete &= _is_running(name, source)
         if path.suffix == ".py":
             pending |= set(_imports(source, name if is_package else name.rpartition(".")[0])) - seen
@@ -123,7 +144,13 @@ def _is_running(name: str, source: bytes) -> bool:
     return _FIRST_SEEN[name][1] == source
 
 
-def is_users_file(name: str) -> bool:
+def located(error: BaseException) -> str:
+    """The error on one line, with the last line of the user's own code that it passed through."""
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if _is_users_file(frame.filename)]
+    return f"{describe(error)} ({frames[-1].filename}, line {frames[-1].lineno})" if frames else describe(error)
+
+
+def _is_users_file(name: str) -> bool:
     return name.endswith(".py") and Path(name).is_absolute() and not _is_library(Path(name).resolve())
 
 
@@ -150,7 +177,7 @@ def _imports(source: bytes, package: str) -> Iterator[str]:
     for node in ast.walk(ast.parse(source)):
         names = [alias.name for alias in node.names] if isinstance(node, ast.Import | ast.ImportFrom) else []
         if isinstance(node, ast.ImportFrom):
-            if node.level > len(package.split(".")) * bool(package):
+            if node.level > (len(package.split(".")) if package else 0):
                 continue
             base = resolve_name("." * node.level + (node.module or ""), package)
             names = [f"{base}.{name}" for name in names]

@@ -1,11 +1,16 @@
 """A base class for trying a new pooling function."""
 
-from typing import Any, ClassVar
+from collections.abc import Iterator
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from milbench.bags import Bags
+from milbench.models.base import Examples
+from milbench.models.fitting import library_seed
 from milbench.models.networks.architecture import Architecture, Weights
 from milbench.models.networks.base import MINetLayers
+from milbench.models.randomness import OwnRandomness, drawing_from
 
 
 class PoolingNetwork(MINetLayers):
@@ -15,6 +20,7 @@ class PoolingNetwork(MINetLayers):
     """
 
     compiled: ClassVar[bool] = False
+    uses_torch: ClassVar[bool] = True
     stackable: ClassVar[bool] = False
 
     def make_pooling(self, units: int) -> Any:
@@ -30,10 +36,18 @@ class PoolingNetwork(MINetLayers):
         return BagNetwork(self._architecture(features), Unpadded(self.make_pooling(self.widths[-1])))
 
     def _initial_weights(self, features: int, rng: np.random.Generator) -> Weights:
-        import torch
-
         from milbench.models.networks.torch_trainer import weights_of
 
-        # The pooling draws its weights, and any dropout, from torch's global generator.
-        torch.manual_seed(self._seed())
         return weights_of(self._module(features)) | super()._initial_weights(features, rng)
+
+    def _randomness(self) -> OwnRandomness:
+        import torch  # noqa: F401 (the pooling draws its weights, and any dropout, from torch's global generator)
+
+        return OwnRandomness(library_seed(self))
+
+    def _stages(self, train: Examples, checkpoints: int) -> Iterator[Self]:
+        return drawing_from(self._randomness(), super()._stages(train, checkpoints))
+
+    def _score(self, bags: Bags) -> np.ndarray:
+        with self._randomness():
+            return super()._score(bags)

@@ -1,42 +1,12 @@
-"""Metrics from out-of-fold scores.
+"""The metrics of two classes, from out-of-fold scores.
 
 A report needs a ROC curve for each of 50,000 folds, which scikit-learn would take half a minute over. So all the folds
 of a cell are swept at once here, and the tests hold the result to scikit-learn's.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
-from scipy.special import stdtrit
-
-from milbench.errors import unknown_name
-
-
-class Metric(NamedTuple):
-    name: str
-    title: str
-    higher_is_better: bool
-
-
-METRICS = {
-    metric.name: metric
-    for metric in (
-        Metric("accuracy", "Accuracy", True),
-        Metric("balanced-accuracy", "Balanced accuracy", True),
-        Metric("sensitivity", "Sensitivity", True),
-        Metric("specificity", "Specificity", True),
-        Metric("auc", "AUC", True),
-        Metric("eer", "EER", False),
-        Metric("eer-min", "EER-min (optimistic: its threshold is chosen on the test fold)", False),
-    )
-}
-
-
-def find_metric(name: str) -> Metric:
-    if (key := name.lower().replace("_", "-")) not in METRICS:
-        raise unknown_name("metric", name, METRICS)
-    return METRICS[key]
 
 
 class Sweep:
@@ -84,21 +54,3 @@ class Sweep:
             "eer": fpr[rows, after] * (1 - part) + fpr[rows, after - 1] * part,
             "eer-min": (fpr + 1 - tpr).min(axis=1) / 2,
         }
-
-
-def defined_mean(values: np.ndarray) -> float | None:
-    defined = values[~np.isnan(values)]
-    return float(defined.mean()) if len(defined) else None
-
-
-def corrected_error(values: np.ndarray, test_to_train: float) -> float:
-    """The standard error of a mean over folds that share training bags (Nadeau and Bengio 2003)."""
-    return float(np.sqrt((1 / len(values) + test_to_train) * values.var(ddof=1)))
-
-
-def half_interval(values: np.ndarray, test_to_train: float) -> float | None:
-    """Half the width of the corrected 95% interval."""
-    defined = values[~np.isnan(values)]
-    return (
-        float(stdtrit(len(defined) - 1, 0.975)) * corrected_error(defined, test_to_train) if len(defined) > 1 else None
-    )

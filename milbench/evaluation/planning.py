@@ -1,0 +1,190 @@
+"""From the models and datasets that were asked for to the cells that they make, before anything is trained."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from milbench.bags import coordinates_hash
+from milbench.data.loading import Dataset, check_name, open_dataset
+from milbench.data.options import ReadOptions
+from milbench.data.sources import Sources
+from milbench.errors import InputError, WorkError
+from milbench.evaluation.cell import Cell
+from milbench.evaluation.settings import Settings
+from milbench.folds import Protocol, Split, make_splits, splits_digest
+from milbench.models.contract import UsesDevice, offers
+from milbench.models.parameters import as_json
+from milbench.models.specs import Spec, changed_parameters, resolved_parameters
+from milbench.tasks import task_of
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(eq=False)
+class Plan:
+    """A cell, with what it takes to train it. Without a dataset, the cell has failed already and says why."""
+
+    cell: Cell
+    spec: Spec
+    model: Any = None
+    dataset: Dataset | None = None
+    splits: list[Split] = field(default_factory=list)
+    grid: dict[str, list[Any]] = field(default_factory=dict)
+    device: str | None = None
+
+    def __str__(self) -> str:
+        return f"{self.cell.model} on {self.cell.dataset}"
+
+    @property
+    def data(self) -> Dataset:
+        assert self.dataset is not None
+        return self.dataset
+
+
+def plan_cells(specs: Sequence[Spec], items: Sequence[Any], settings: Settings, sources: Sources) -> list[Plan]:
+    """Dataset by dataset. An item is anything that `load` takes, or a (name, that) pair.
+
+    A dataset that cannot be had, or split, stops no other.
+    """
+    plans, refusals, options = [], [], options_for(specs, settings)
+    for name, dataset in _open_datasets(items, options, sources):
+        if isinstance(dataset, WorkError):
+            plans += [_failed(spec, name, dataset, settings) for spec in specs]
+            continue
+        dataset, protocol, splits = _given_splits(dataset, options, settings, sources)
+        bags = dataset.bags
+        try:
+            task = task_of(bags.labels, bags.task)
+            splits = splits or make_splits(bags.labels, protocol, bags.groups, task, bags.class_names)
+        except InputError as error:
+            refusals.append(InputError(f"{name}: {error}"))
+            plans += [_failed(spec, name, refusals[-1], settings) for spec in specs]
+            continue
+        plans += plan_dataset(specs, dataset, protocol, splits, settings)
+    if refusals and len(plans) == len(refusals) * len(specs):
+        raise refusals[0]
+    return plans
+
+
+def options_for(specs: Sequence[Spec], settings: Settings) -> ReadOptions:
+    """Missing values are let through if any of the models fills them."""
+    allowed = settings.options.allow_missing or any(spec.model.impute for spec in specs)
+    return replace(settings.options, allow_missing=allowed)
+
+
+def _open_datasets(
+    items: Sequence[Any], options: ReadOptions, sources: Sources
+) -> Iterator[tuple[str, Dataset | WorkError]]:
+    named = [item if isinstance(item, tuple) and isinstance(item[0], str) else (None, item) for item in items]
+    for _, data in named:
+        check_name(data)
+    opened: list[Dataset] = []
+    for name, data in named:
+        try:
+            dataset = open_dataset(data, options, sources)
+        except WorkError as error:
+            yield name or str(data), error
+            continue
+        if name:
+            dataset.name = dataset.family = name
+        elif any(other.source == dataset.source for other in opened):
+            continue
+        if any(other.name == dataset.name for other in opened):
+            dataset.name = str(data) if isinstance(data, str | Path) else f"{dataset.name}#{len(opened) + 1}"
+        opened.append(dataset)
+        yield dataset.name, dataset
+
+
+def log_notes(dataset: Dataset) -> None:
+    for note in dataset.bags.notes:
+        level = logging.WARNING if note.startswith("Warning: ") else logging.INFO
+        log.log(level, "%s: %s", dataset.name, note.removeprefix("Warning: "))
+
+
+def announce(dataset: Dataset) -> None:
+    """Say how a user's data was read, and what could mislead in it."""
+    if not dataset.in_catalogue:
+        log_notes(dataset)
+        for warning in dataset.warnings:
+            log.warning("%s: %s", dataset.name, warning)
+
+
+def _given_splits(
+    dataset: Dataset, options: ReadOptions, settings: Settings, sources: Sources
+) -> tuple[Dataset, Protocol, list[Split]]:
+    """The splits of an external cohort or a split file, or none where milbench is to make them."""
+    if settings.test is not None:
+        from milbench.data.external import join_external
+
+        dataset, count = join_external(dataset, settings.test, settings.test_labels or None, options, sources)
+        announce(dataset)
+        return (
+            dataset,
+            Protocol(1, 1, settings.protocol.seed),
+            [Split(0, 0, *np.split(np.arange(len(dataset.bags)), [count]))],
+        )
+    announce(dataset)
+    if not settings.splits:
+        return dataset, settings.protocol, []
+    from milbench.evaluation.split_files import read_splits
+
+    splits = read_splits(settings.splits, dataset, settings.options)
+    folds, repeats = (1 + max(getattr(split, name) for split in splits) for name in ("fold", "repeat"))
+    return dataset, Protocol(folds, repeats, settings.protocol.seed), splits
+
+
+def _name(spec: Spec, settings: Settings) -> str:
+    return f"{spec.name}+tuned" if settings.tune and spec.grid() else spec.name
+
+
+def _failed(spec: Spec, dataset: str, error: Exception, settings: Settings) -> Plan:
+    cell = Cell(_name(spec, settings), dataset, settings.protocol, {}, "", "", np.array([]), 0)
+    cell.failure, cell.error = "failed", str(error)
+    return Plan(cell, spec)
+
+
+def plan_dataset(
+    specs: Sequence[Spec], dataset: Dataset, protocol: Protocol, splits: list[Split], settings: Settings
+) -> list[Plan]:
+    bags, plans = dataset.bags, []
+    task = task_of(bags.labels, bags.task)
+    groups = None if bags.groups is None else np.unique(bags.groups, return_inverse=True)[1]
+    inputs = {
+        "data": dataset.digest,
+        "coordinates": coordinates_hash(bags),
+        "splits": splits_digest(splits, bags.groups),
+        "seed": protocol.seed,
+    }
+    for spec in specs:
+        model = spec.for_dataset(*dataset.presets, impute=settings.impute).canonical()
+        grid = spec.grid() if settings.tune else {}
+        device = settings.torch_device if offers(model, UsesDevice) else None
+        identity = {
+            "method": spec.own_class.__qualname__,
+            "revision": model.revision,
+            "source": spec.source,
+            "parameters": changed_parameters(model),
+            "grid": {name: as_json(values) for name, values in grid.items()},
+            "device": "torch-" + device.partition(":")[0] if device else "cpu",
+            **inputs,
+        }
+        cell = Cell(
+            model=_name(spec, settings),
+            dataset=dataset.name,
+            protocol=protocol,
+            identity=identity,
+            source=dataset.source,
+            family=dataset.family,
+            labels=bags.labels,
+            planned=len(splits),
+            task=task,
+            parameters=resolved_parameters(model),
+            groups=groups,
+            class_names=bags.class_names,
+        )
+        plans.append(Plan(cell, spec, model, dataset, splits, grid, device))
+    return plans

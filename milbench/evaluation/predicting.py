@@ -1,0 +1,44 @@
+"""Scoring new bags with a saved model, for `predict`."""
+
+import logging
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from milbench.bags import Bags
+from milbench.data.loading import open_dataset
+from milbench.data.options import ReadOptions
+from milbench.data.sources import Sources
+from milbench.errors import some
+from milbench.evaluation.planning import log_notes
+from milbench.evaluation.training import fingerprints
+
+log = logging.getLogger(__name__)
+
+
+def class_names(model: Any) -> list[str] | None:
+    return None if model.classes_ is None else list(model.class_names_ or map(str, model.classes_))
+
+
+def open_new_bags(model: Any, data: str, options: ReadOptions, sources: Sources) -> Bags:
+    """Read as the model's training data was, unless `options` says otherwise. Labels are not needed."""
+    options = replace(
+        options.recalling(model.origin_.get("reading", {})),
+        need_labels=False,
+        allow_missing=model.impute is not None,
+        known_features=tuple(model.feature_names_ or ()),
+        known_classes=tuple(class_names(model) or ()),
+        known_labels=tuple(model.origin_.get("known_labels") or ()),
+    )
+    dataset = open_dataset(data, options, sources)
+    bags = dataset.bags
+    log_notes(dataset)
+    if bool(model.feature_names_) != bool(bags.feature_names):
+        log.warning("the model or the data has no column names, so columns are matched by position.")
+    if "bags" in model.origin_ and (seen := np.isin(fingerprints(bags), model.origin_["bags"])).any():
+        log.warning(
+            "the model was trained on %d of these %d bags (%s), so their scores, and any metric, flatter it.",
+            *(seen.sum(), len(bags), some(bags.ids[seen], 3)),
+        )
+    return bags

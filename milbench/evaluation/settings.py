@@ -1,0 +1,50 @@
+"""How an evaluation is to be run."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from milbench.data.options import ReadOptions
+from milbench.errors import InputError
+from milbench.folds import Protocol
+
+MAX_JOBS = 1024
+
+
+@dataclass(kw_only=True)
+class Settings:
+    protocol: Protocol = field(default_factory=Protocol)
+    jobs: int | None = None
+    force: bool = False
+    tune: bool = False
+    timeout: float | None = None
+    device: str = "cpu"
+    scheduler: Any = None
+    splits: Path | None = None
+    test: Any = None  # an external cohort, scored in place of cross-validation
+    test_labels: tuple[str, ...] = ()
+    options: ReadOptions = field(default_factory=ReadOptions)
+
+    def __post_init__(self) -> None:
+        self.protocol.check()
+        if self.jobs is not None and not 1 <= self.jobs <= MAX_JOBS:
+            raise InputError(f"--jobs must be from 1 to {MAX_JOBS}. Leave it out to use every core.")
+        if self.timeout is not None and not self.timeout > 0:
+            raise InputError("--timeout must be a number of seconds above 0.")
+        if self.test is not None and self.splits:
+            raise InputError("--test and --splits each choose the test bags. Give one of them.")
+        if self.test_labels and self.test is None:
+            raise InputError("--test-labels labels the cohort of --test. Give that too.")
+        if self.device != "cpu" and self.scheduler is None:
+            from milbench.models.networks.torch_trainer import check_device
+
+            check_device(self.device)
+
+    @property
+    def impute(self) -> str | None:
+        """What every model is told to do about missing values."""
+        return "median" if self.options.allow_missing else None
+
+    @property
+    def torch_device(self) -> str | None:
+        return None if self.device == "cpu" else self.device

@@ -1,0 +1,48 @@
+"""One model on all of a dataset's bags, for `train`."""
+
+import hashlib
+from typing import Any
+
+import numpy as np
+
+from milbench.bags import Bags
+from milbench.data.loading import Dataset
+from milbench.errors import InputError, WorkError
+from milbench.evaluation.figures import check_scores
+from milbench.evaluation.settings import Settings
+from milbench.models.contract import Fold
+from milbench.models.fitting import choices_of, fit_folds
+from milbench.models.specs import Spec
+from milbench.models.user.code import contained, located
+
+
+def train_on_all(spec: Spec, dataset: Dataset, settings: Settings) -> tuple[Any, dict[str, Any]]:
+    """The fitted model, which remembers what it was trained on, and what it chose."""
+    bags, grid = dataset.bags, spec.grid() if settings.tune else {}
+    model = spec.for_dataset(*dataset.presets, impute=settings.impute)
+    fold = Fold(np.arange(len(bags)), bags.labels, bags.groups, seed=settings.protocol.seed)
+    try:
+        with contained():
+            (fitted,) = fit_folds(model, bags, [fold], grid=grid, device=settings.torch_device)
+            scores = fitted.decision_function(bags)
+    except (InputError, WorkError, MemoryError):
+        raise
+    except Exception as error:
+        raise WorkError(f"{spec.name} failed. {located(error)}") from error
+    check_scores(scores, bags.ids)
+    fitted.origin_ = {
+        "bags": fingerprints(bags),
+        "known_labels": bags.known_labels,
+        "reading": settings.options.remembered(),
+    }
+    return fitted, choices_of(fitted, grid)
+
+
+def fingerprints(bags: Bags) -> np.ndarray:
+    """A number per bag that depends on its values alone, whatever its name and the order of its rows and columns."""
+    digests = []
+    for bag in bags:
+        bits = np.nan_to_num(bag + np.float32(0)).view(np.uint32)
+        sums = [np.sort(bits.sum(axis=axis, dtype=np.uint64)) for axis in (0, 1)]
+        digests.append(hashlib.sha256(np.concatenate(sums).astype("<u8").data).digest()[:8])
+    return np.frombuffer(b"".join(digests), "<u8")

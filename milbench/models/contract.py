@@ -1,0 +1,110 @@
+"""What a benchmark asks of a model: `fit` and `decision_function`, and any of the abilities below.
+
+A caller checks for an ability with `offers`, never for a class, so a user's model can do all that a built-in one can.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple, Protocol, Self, TypeGuard, TypeVar
+
+import numpy as np
+from sklearn.base import clone
+
+from milbench.bags import Bags
+from milbench.errors import InputError
+from milbench.folds import NO_BAGS, Split
+
+Ability = TypeVar("Ability")
+Configurable = TypeVar("Configurable")
+
+
+class Fold(NamedTuple):
+    """All that one fit may know: its bags, by their places in a `Bags`, and their targets. None is a test bag."""
+
+    train: np.ndarray
+    y: np.ndarray
+    groups: np.ndarray | None = None
+    validation: np.ndarray = NO_BAGS
+    validation_y: np.ndarray = NO_BAGS
+    seed: int | None = None  # added to the model's own
+
+    def arguments(self, bags: Bags) -> tuple[Bags, np.ndarray, np.ndarray | None, tuple[Bags, np.ndarray] | None]:
+        """The arguments of `fit`."""
+        validation = (bags[self.validation], self.validation_y) if len(self.validation) else None
+        return bags[self.train], self.y, self.groups, validation
+
+    def part(self, places: np.ndarray) -> "Fold":
+        """The same with only some of the training bags."""
+        groups = None if self.groups is None else self.groups[places]
+        return self._replace(train=self.train[places], y=self.y[places], groups=groups)
+
+
+class ScoresInstances(Protocol):
+    def instance_scores(self, bags: Any) -> np.ndarray:
+        """One number per instance, bag after bag."""
+
+
+class GivesProbabilities(Protocol):
+    def predict_proba(self, bags: Any) -> np.ndarray:
+        """One row per bag and one column per class."""
+
+
+class GivesCheckpoints(Protocol):
+    def fit_with_checkpoints(
+        self, bags: Any, y: Any, groups: Any = None, validation: Any = None, checkpoints: int = 100
+    ) -> Iterator[Any]:
+        """`fit`, pausing at most so many times to yield a model that can score. It ends as `fit` would."""
+
+
+class FitsTogether(Protocol):
+    def folds_together(self, bags: Bags) -> int:
+        """How many folds are best fitted at once."""
+
+    def fit_together(self, models: Sequence[Any], bags: Bags, folds: Sequence[Fold]) -> None:
+        """Fit each of these copies of the model on its fold."""
+
+
+class SharesInnerWork(Protocol):
+    def inner_scores(self, bags: Bags, y: np.ndarray, splits: list[Split], memo: dict[str, Any]) -> np.ndarray:
+        """Out-of-fold scores within the training bags. `memo` keeps work for later calls on the same bags."""
+
+    def fit_after_inner(self, memo: dict[str, Any]) -> Self:
+        """`fit` on all those bags, after this same object's `inner_scores`."""
+
+
+class EstimatesMemory(Protocol):
+    def estimate_memory(self, bags: Bags) -> float:
+        """The bytes that one fit needs, roughly."""
+
+
+class EstimatesCost(Protocol):
+    def estimate_cost(self, bags: Bags) -> float:
+        """The multiplications in one fit, roughly. Long cells are started first."""
+
+
+class UsesDevice(Protocol):
+    def use_device(self, device: str) -> None:
+        """Train and score on this torch device from now on."""
+
+
+class WarmsUp(Protocol):
+    def warm_up(self) -> None:
+        """Compile now, so that every worker finds the result in the cache."""
+
+
+class ReportsChoices(Protocol):
+    def fitted_choices(self) -> dict[str, Any]:
+        """What the fit decided that is worth storing and showing."""
+
+
+def offers(model: Any, ability: Callable[..., Ability]) -> TypeGuard[Ability]:
+    """Unlike `isinstance` from Python 3.12 on, this sees that a method can be absent under some settings."""
+    return all(hasattr(model, name) for name in vars(ability) if not name.startswith("_"))
+
+
+class NotOffered(InputError, AttributeError):
+    """A model lacks an ability. As an AttributeError, it makes `hasattr` false."""
+
+
+def configured(model: Configurable, **parameters: Any) -> Configurable:
+    """An unfitted copy with these parameters."""
+    return clone(model).set_params(**parameters)

@@ -1,0 +1,122 @@
+"""The one way in which a model is fitted, by `run`, `audit`, `train`, tuning, `auto` and a cluster's workers alike."""
+
+from collections.abc import Callable, Mapping, Sequence
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from milbench.bags import Bags
+from milbench.folds import Split, inner_splits
+from milbench.models.contract import (
+    FitsTogether,
+    Fold,
+    GivesCheckpoints,
+    ReportsChoices,
+    SharesInnerWork,
+    UsesDevice,
+    configured,
+    offers,
+)
+from milbench.tasks import task_of
+
+CHECKPOINTS = 100
+Grid = Mapping[str, Sequence[Any]]
+
+
+def fit_folds(
+    model: Any,
+    bags: Bags,
+    folds: Sequence[Fold],
+    *,
+    grid: Grid | None = None,
+    device: str | None = None,
+    at_checkpoint: Callable[[int, Any], None] | None = None,
+) -> list[Any]:
+    """A fitted copy of the model for each fold. `at_checkpoint` is given a fold's place and its model so far."""
+    models = []
+    for fold in folds:
+        copy = reseeded(model, fold.seed)
+        if grid:
+            copy = configured(copy, **search(copy, grid, bags, fold, device))
+        models.append(on_device(copy, device))
+    if len(folds) > 1 and at_checkpoint is None and stack_size(models[0], bags) > 1:
+        models[0].fit_together(models, bags, folds)
+        return models
+    for place, (copy, fold) in enumerate(zip(models, folds, strict=True)):
+        if at_checkpoint and offers(copy, GivesCheckpoints):
+            for stage in copy.fit_with_checkpoints(*fold.arguments(bags), CHECKPOINTS):
+                at_checkpoint(place, stage)
+        else:
+            copy.fit(*fold.arguments(bags))
+    return models
+
+
+def reseeded(model: Any, seed: int | None) -> Any:
+    """The model's own `random_state` is added, so that it still tells two models apart."""
+    if seed is None:
+        return configured(model)
+    return configured(model, random_state=(seed + (model.random_state or 0)) % 2**32)
+
+
+def library_seed(model: Any) -> int:
+    """The model's seed, in the range that every library takes."""
+    return int(np.random.default_rng(model.random_state).integers(2**31))
+
+
+def on_device(model: Any, device: str | None) -> Any:
+    if device and offers(model, UsesDevice):
+        model.use_device(device)
+    return model
+
+
+def stack_size(model: Any, bags: Bags) -> int:
+    return max(model.folds_together(bags), 1) if offers(model, FitsTogether) else 1
+
+
+def choices_of(fitted: Any, grid: Grid | None = None) -> dict[str, Any]:
+    """What tuning picked, and what the fit itself decided."""
+    parameters = fitted.get_params(deep=False)
+    chosen = {name: parameters[name] for name in grid or ()}
+    return chosen | fitted.fitted_choices() if offers(fitted, ReportsChoices) else chosen
+
+
+def inner_scores(
+    model: Any, bags: Bags, fold: Fold, splits: list[Split], memo: dict[str, Any], device: str | None = None
+) -> np.ndarray:
+    """Out-of-fold scores of the fold's training bags. `memo` lets later calls on the same fold share work."""
+    if offers(model, SharesInnerWork):
+        return model.inner_scores(bags[fold.train], fold.y, splits, memo)
+    scores = []
+    for split in splits:
+        (fitted,) = fit_folds(model, bags, [fold.part(split.train)._replace(seed=None)], device=device)
+        scores.append(fitted.decision_function(bags[fold.train[split.test]]))
+    return np.concatenate(scores)[np.argsort(np.concatenate([split.test for split in splits]))]
+
+
+def cross_fit(model: Any, bags: Bags, fold: Fold, splits: list[Split]) -> tuple[np.ndarray, Any]:
+    """The inner scores, and the model fitted on all the training bags."""
+    memo: dict[str, Any] = {}
+    scores = inner_scores(model, bags, fold, splits, memo)
+    if offers(model, SharesInnerWork):
+        return scores, model.fit_after_inner(memo)
+    return scores, fit_folds(model, bags, [fold])[0]
+
+
+def search(model: Any, grid: Grid, bags: Bags, fold: Fold, device: str | None = None) -> dict[str, Any]:
+    """The grid's best point on the fold's validation bags or, where it has none, by inner cross-validation."""
+    task, fold, memo = task_of(fold.y, bags.task), fold._replace(seed=None), dict[str, Any]()
+    y = fold.validation_y if len(fold.validation) else fold.y
+    splits = [] if len(fold.validation) else inner_splits(y, fold.groups, library_seed(model), task)
+
+    def merit(point: dict[str, Any]) -> tuple[float, ...]:
+        candidate = configured(model, **point)
+        if splits:
+            scores = inner_scores(candidate, bags, fold, splits, memo, device)
+        else:
+            scores = fit_folds(candidate, bags, [fold], device=device)[0].decision_function(bags[fold.validation])
+        if not np.isfinite(scores).all():
+            return (-np.inf,)
+        return task.merit(y, scores, task.weights(y, model.class_weight))
+
+    return max((dict(zip(grid, values, strict=True)) for values in product(*grid.values())), key=merit)

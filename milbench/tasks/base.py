@@ -1,0 +1,102 @@
+"""What every task provides. `y` holds encoded targets, and `scores` what a model's `decision_function` gives."""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+
+class Metric(NamedTuple):
+    name: str
+    title: str
+    higher_is_better: bool
+
+    @property
+    def heading(self) -> str:
+        """For a narrow column: the name, in capitals if it is an abbreviation."""
+        return self.title if self.title.isupper() else self.name
+
+
+class Task:
+    name: ClassVar[str]
+    metrics: ClassVar[tuple[Metric, ...]]  # the first one ranks
+    headline: ClassVar[tuple[str, ...]]  # the metrics that `run` prints
+    trivial_answer: ClassVar[str]  # what the baseline does, as the start of a sentence
+    has_classes: ClassVar[bool] = False
+
+    def admits(self, y: np.ndarray) -> bool:
+        """Whether a caller's targets are of a type that this task could have."""
+        raise NotImplementedError
+
+    def recognises(self, y: np.ndarray) -> bool:
+        """Whether they are this task's when nobody names one."""
+        return self.admits(y)
+
+    def encode(self, y: np.ndarray, classes: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray | None]:
+        """A caller's targets, checked and in this task's own form, and their classes if it has any."""
+        raise NotImplementedError
+
+    def from_list(self, values: list[Any]) -> np.ndarray:
+        """Encoded targets from their `tolist()`, as a result file has them."""
+        raise NotImplementedError
+
+    def strata(self, y: np.ndarray) -> np.ndarray:
+        """A small whole number per bag. Folds get even shares of each."""
+        raise NotImplementedError
+
+    def scarcest(self, y: np.ndarray, units: np.ndarray, names: Sequence[str] | None = None) -> tuple[int, str]:
+        """How many of the `units` (bags or groups) are of the kind that limits the folds, and an adjective for them."""
+        return len(np.unique(units)), ""
+
+    def lack(self, y: np.ndarray, train: np.ndarray) -> str | None:
+        """What the training bags would need for a fit, if anything."""
+        raise NotImplementedError
+
+    def weights(self, y: np.ndarray, class_weight: str | None) -> np.ndarray:
+        return np.ones(len(y))
+
+    def score_shape(self, y: np.ndarray) -> tuple[int, ...]:
+        """The shape of one bag's score."""
+        return ()
+
+    def predict(self, scores: np.ndarray) -> np.ndarray:
+        return scores
+
+    def target_columns(self, y: np.ndarray, names: Sequence[str] | None) -> dict[str, np.ndarray]:
+        """The targets as the columns of a table."""
+        return {"label": y}
+
+    def score_columns(self, scores: np.ndarray, names: Sequence[str] | None) -> dict[str, np.ndarray]:
+        return {"score": scores}
+
+    def answers(self, scores: np.ndarray, names: Sequence[str] | None) -> dict[str, np.ndarray]:
+        """The columns that `predict` writes."""
+        return self.score_columns(scores, names)
+
+    def caption(self, score: np.ndarray, names: Sequence[str] | None) -> str:
+        """One bag's prediction, for the title of its heatmap."""
+        return f"score {score:.3g}"
+
+    def trivial_score(self, y: np.ndarray) -> np.ndarray | float:
+        """The one score that a model which sees only these training targets would give to every bag."""
+        raise NotImplementedError
+
+    def measure(self, targets: Sequence[np.ndarray], scores: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
+        """Each metric's value for each fold; NaN where a fold leaves it undefined."""
+        raise NotImplementedError
+
+    def measure_at_best_threshold(
+        self, targets: Sequence[np.ndarray], scores: Sequence[np.ndarray]
+    ) -> dict[str, np.ndarray]:
+        """For the audit: the metrics that a threshold chosen on the fold itself would raise."""
+        return {}
+
+    def merit(self, y: np.ndarray, scores: np.ndarray, weight: np.ndarray) -> tuple[float, ...]:
+        """What tuning maximises."""
+        metric = self.metrics[0]
+        value = float(self.measure([y], [scores])[metric.name][0])
+        return (value if metric.higher_is_better else -value,)
+
+    def doubts(self, y: np.ndarray, scores: np.ndarray) -> list[str]:
+        """What is suspicious in a model's scores of all the test bags."""
+        return []

@@ -1,0 +1,75 @@
+"""What the tasks with classes share. Targets are the numbers of the classes, from 0."""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+
+from milbench.errors import InputError, some
+from milbench.tasks.base import Metric, Task
+
+ACCURACY = Metric("accuracy", "Accuracy", True)
+BALANCED_ACCURACY = Metric("balanced-accuracy", "Balanced accuracy", True)
+AUC = Metric("auc", "AUC", True)
+
+
+class Classification(Task):
+    trivial_answer: ClassVar = "Always answering the larger class"
+    has_classes: ClassVar = True
+
+    def encode(self, y: np.ndarray, classes: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+        if classes is None:
+            classes = np.unique(y)
+            if len(classes) < 2 or (y != y).any():
+                raise InputError(f"Training needs two classes or more, but the labels are {classes[:5].tolist()}.")
+        if len(unknown := np.setdiff1d(y, classes)):
+            raise InputError(f"No training bag has the label {some(unknown)}.")
+        return np.searchsorted(classes, y), classes
+
+    def from_list(self, values: list[Any]) -> np.ndarray:
+        y = np.array(values)
+        if len(y) and (y.dtype.kind != "i" or not self.admits(y) or y.min() < 0 or y.max() >= len(y)):
+            raise ValueError("the labels are not the numbers of classes")
+        return y
+
+    def strata(self, y: np.ndarray) -> np.ndarray:
+        return y
+
+    def lack(self, y: np.ndarray, train: np.ndarray) -> str | None:
+        return "training bags of every class" if len(np.unique(y[train])) < max(len(np.unique(y)), 2) else None
+
+    def scarcest(self, y: np.ndarray, units: np.ndarray, names: Sequence[str] | None = None) -> tuple[int, str]:
+        counts = [len(np.unique(units[y == label])) for label in range(max(y.max() + 1, 2))]
+        return min(counts), self.class_name(int(np.argmin(counts)), names)
+
+    def class_name(self, label: int, names: Sequence[str] | None = None) -> str:
+        return repr(names[label]) if names else f"class {label}"
+
+    def answers(self, scores: np.ndarray, names: Sequence[str] | None) -> dict[str, np.ndarray]:
+        return self.score_columns(scores, names) | {"label": np.array(names)[self.predict(scores)]}
+
+    def caption(self, score: np.ndarray, names: Sequence[str] | None) -> str:
+        return f"predicted {self.answers(score[None], names)['label'][0]} (score {score.max():+.2f})"
+
+    def weights(self, y: np.ndarray, class_weight: str | None) -> np.ndarray:
+        from sklearn.utils.class_weight import compute_sample_weight
+
+        return compute_sample_weight(class_weight, y)
+
+    def merit(self, y: np.ndarray, scores: np.ndarray, weight: np.ndarray) -> tuple[float, ...]:
+        """Accuracy (balanced, if the classes are weighted); AUC breaks ties."""
+        accuracy = float(np.average(self.predict(scores) == y, weights=weight))
+        return round(accuracy, 9), self.auc(y, scores)
+
+    def auc(self, y: np.ndarray, scores: np.ndarray) -> float:
+        return float(self.measure([y], [scores])["auc"][0])
+
+    def doubts(self, y: np.ndarray, scores: np.ndarray) -> list[str]:
+        answers = np.unique(self.predict(scores))
+        if len(answers) > 1 or len(scores) < 2 or set(y.tolist()) == {answers[0]}:
+            return []
+        return [
+            f"it called every bag {self.class_name(int(answers[0]))}, so its accuracy is only that class's share. "
+            "If a class is rare, try class_weight=balanced. In a model of your own, a score above 0 means positive, "
+            "and probabilities belong in predict_proba."
+        ]
