@@ -57,8 +57,15 @@ def make_splits(
     task = task or task_of(y)
     count, kind = task.scarcest(y, np.arange(len(y)), class_names)
     if count < protocol.folds:
-        remedy = f"Use --folds {count} or fewer." if count > 1 else "Cross-validation needs at least 2."
+        remedy = _fewer_folds(count)
         raise InputError(f"There are {f'{count} {kind}'.strip()} bags, fewer than the {protocol.folds} folds. {remedy}")
+    if groups is not None and task.every_fold_needs_the_scarcest:
+        count, kind = task.scarcest(y, groups, class_names)
+        if count < protocol.folds:
+            raise InputError(
+                f"The {f'{kind} bags'.strip()} come from {count} patients or groups, fewer than the {protocol.folds} "
+                f"folds. {_fewer_folds(count)}"
+            )
     strata, splits = task.strata(y), []
     for repeat in range(protocol.repeats):
         order = np.argsort(np.array([draw(protocol.seed, repeat, bag) for bag in range(len(y))], np.uint64))
@@ -73,6 +80,10 @@ def make_splits(
             if lack := task.lack(y, splits[-1].train):
                 raise InputError(f"A fit needs {lack}, but one fold holds them all, as one group or as too few bags.")
     return splits
+
+
+def _fewer_folds(count: int) -> str:
+    return f"Use --folds {count} or fewer." if count > 1 else "Cross-validation needs at least 2."
 
 
 def inner_splits(y: np.ndarray, groups: np.ndarray | None, seed: int, task: Task, folds: int = 3) -> list[Split]:

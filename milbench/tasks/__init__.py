@@ -5,11 +5,14 @@ import numpy as np
 from milbench.errors import unknown_name
 from milbench.tasks.base import Metric, Task
 from milbench.tasks.binary import Binary
+from milbench.tasks.multiclass import Multiclass
+from milbench.tasks.regression import Regression
+from milbench.tasks.survival import Survival
 
 __all__ = ["METRICS", "TASKS", "Metric", "Task", "find_metric", "task_of"]
 
 # Of the tasks that recognise some targets, the first is taken.
-TASKS: dict[str, Task] = {task.name: task for task in (Binary(),)}
+TASKS: dict[str, Task] = {task.name: task for task in (Binary(), Multiclass(), Regression(), Survival())}
 METRICS: dict[str, Metric] = {metric.name: metric for task in TASKS.values() for metric in task.metrics}
 
 

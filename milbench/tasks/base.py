@@ -22,7 +22,11 @@ class Task:
     metrics: ClassVar[tuple[Metric, ...]]  # the first one ranks
     headline: ClassVar[tuple[str, ...]]  # the metrics that `run` prints
     trivial_answer: ClassVar[str]  # what the baseline does, as the start of a sentence
+    skill: ClassVar[str]  # the metric that needs no threshold, and by which an ensemble weighs its members
+    loss_name: ClassVar[str]  # what the compiled trainers call `loss`
     has_classes: ClassVar[bool] = False
+    scores_are_targets: ClassVar[bool] = False  # so their scale matters, not only their order and sign
+    every_fold_needs_the_scarcest: ClassVar[bool] = True
 
     def admits(self, y: np.ndarray) -> bool:
         """Whether a caller's targets are of a type that this task could have."""
@@ -100,3 +104,27 @@ class Task:
     def doubts(self, y: np.ndarray, scores: np.ndarray) -> list[str]:
         """What is suspicious in a model's scores of all the test bags."""
         return []
+
+    def numeric_targets(self, y: np.ndarray) -> np.ndarray:
+        """(bags, columns) numbers whose conditional means are scores: what regression trees and kernels learn."""
+        raise NotImplementedError
+
+    # A network has `outputs` units. It learns from two numbers per bag, which may depend on some `anchors` that are
+    # taken from the training targets alone.
+
+    def outputs(self, y: np.ndarray) -> int:
+        return 1
+
+    def anchors(self, y: np.ndarray) -> np.ndarray:
+        return np.empty(0)
+
+    def network_targets(self, y: np.ndarray, anchors: np.ndarray) -> np.ndarray:
+        return np.stack([y, np.zeros(len(y))], axis=1)
+
+    def loss(self, outputs: Any, target: Any) -> Any:
+        """One bag's loss, from torch tensors: the network's (outputs,) and one row of `network_targets`."""
+        raise NotImplementedError
+
+    def network_scores(self, outputs: np.ndarray, anchors: np.ndarray) -> np.ndarray:
+        """From (bags, outputs)."""
+        return outputs[:, 0]

@@ -1,9 +1,10 @@
 """Two classes. A bag has one score, and above 0 means positive."""
 
 from collections.abc import Sequence
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
+from scipy.special import expit
 
 from milbench.tasks.base import Metric
 from milbench.tasks.classes import ACCURACY, AUC, BALANCED_ACCURACY, Classification
@@ -22,6 +23,8 @@ class Binary(Classification):
         Metric("eer-min", "EER-min (optimistic: its threshold is chosen on the test fold)", False),
     )
     headline: ClassVar = ("accuracy", "eer", "auc")
+    loss_name: ClassVar = "cross-entropy"
+    every_fold_needs_the_scarcest: ClassVar = False  # a fold with one class only goes without an AUC
 
     def admits(self, y: np.ndarray) -> bool:
         return y.dtype.names is None and len(np.unique(y)) <= 2
@@ -48,3 +51,14 @@ class Binary(Classification):
         from sklearn.metrics import roc_auc_score
 
         return float(roc_auc_score(y, scores))
+
+    def probabilities(self, logits: np.ndarray) -> np.ndarray:
+        return expit(np.stack([-logits, logits], axis=1))
+
+    def numeric_targets(self, y: np.ndarray) -> np.ndarray:
+        return y[:, None].astype(float)
+
+    def loss(self, outputs: Any, target: Any) -> Any:
+        from torch.nn.functional import softplus
+
+        return softplus((1 - 2 * target[0]) * outputs[0])

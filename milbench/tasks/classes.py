@@ -15,6 +15,7 @@ AUC = Metric("auc", "AUC", True)
 
 class Classification(Task):
     trivial_answer: ClassVar = "Always answering the larger class"
+    skill: ClassVar = "auc"
     has_classes: ClassVar = True
 
     def encode(self, y: np.ndarray, classes: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
@@ -61,6 +62,10 @@ class Classification(Task):
         accuracy = float(np.average(self.predict(scores) == y, weights=weight))
         return round(accuracy, 9), self.auc(y, scores)
 
+    def probabilities(self, logits: np.ndarray) -> np.ndarray:
+        """One column per class."""
+        raise NotImplementedError
+
     def auc(self, y: np.ndarray, scores: np.ndarray) -> float:
         return float(self.measure([y], [scores])["auc"][0])
 
@@ -70,6 +75,6 @@ class Classification(Task):
             return []
         return [
             f"it called every bag {self.class_name(int(answers[0]))}, so its accuracy is only that class's share. "
-            "If a class is rare, try class_weight=balanced. In a model of your own, a score above 0 means positive, "
-            "and probabilities belong in predict_proba."
+            "If a class is rare, try class_weight=balanced. In a model of your own, probabilities belong in "
+            "predict_proba, not decision_function."
         ]

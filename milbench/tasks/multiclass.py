@@ -1,0 +1,84 @@
+"""Three classes or more. A bag has one score per class, and the highest wins."""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy.special import log_softmax, softmax
+
+from milbench.tasks.base import Metric
+from milbench.tasks.classes import ACCURACY, AUC, BALANCED_ACCURACY, Classification
+from milbench.tasks.roc import Sweep
+
+
+class Multiclass(Classification):
+    name: ClassVar = "multiclass"
+    metrics: ClassVar = (ACCURACY, BALANCED_ACCURACY, Metric("macro-f1", "Macro F1", True), AUC)
+    headline: ClassVar = ("accuracy", "balanced-accuracy", "auc")
+    trivial_answer: ClassVar = "Always answering the largest class"
+    loss_name: ClassVar = "softmax"
+
+    def admits(self, y: np.ndarray) -> bool:
+        return y.dtype.names is None and len(np.unique(y)) > 2
+
+    def recognises(self, y: np.ndarray) -> bool:
+        return self.admits(y) and y.dtype.kind != "f"
+
+    def score_shape(self, y: np.ndarray) -> tuple[int, ...]:
+        return (self.outputs(y),)
+
+    def predict(self, scores: np.ndarray) -> np.ndarray:
+        return scores.argmax(axis=1)
+
+    def probabilities(self, logits: np.ndarray) -> np.ndarray:
+        return softmax(logits, axis=1)
+
+    def target_columns(self, y: np.ndarray, names: Sequence[str] | None) -> dict[str, np.ndarray]:
+        return {"label": np.array(names)[y] if names else y}
+
+    def score_columns(self, scores: np.ndarray, names: Sequence[str] | None) -> dict[str, np.ndarray]:
+        return {f"score_{name}": column for name, column in zip(names or range(scores.shape[1]), scores.T, strict=True)}
+
+    def trivial_score(self, y: np.ndarray) -> np.ndarray:
+        return np.bincount(y) / len(y)
+
+    def measure(self, targets: Sequence[np.ndarray], scores: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
+        """Means over classes leave out those that a fold lacks, as scikit-learn's do."""
+        folds = list(zip(targets, scores, strict=True))
+        counts = np.array([confusion(y, self.predict(score), score.shape[1]) for y, score in folds])
+        hits, true, called = counts.diagonal(axis1=1, axis2=2), counts.sum(axis=2), counts.sum(axis=1)
+        aucs = [
+            Sweep([y == label for y in targets], [score[:, label] for score in scores]).metrics()["auc"]
+            for label in range(counts.shape[1])
+        ]
+        with np.errstate(invalid="ignore"):
+            return {
+                "accuracy": hits.sum(axis=1) / true.sum(axis=1),
+                "balanced-accuracy": _mean_of_defined(hits / true),
+                "macro-f1": _mean_of_defined(2 * hits / (true + called)),
+                "auc": _mean_of_defined(np.transpose(aucs)),
+            }
+
+    def numeric_targets(self, y: np.ndarray) -> np.ndarray:
+        return np.eye(self.outputs(y))[y]
+
+    def outputs(self, y: np.ndarray) -> int:
+        return int(y.max()) + 1
+
+    def loss(self, outputs: Any, target: Any) -> Any:
+        import torch
+
+        return -(outputs.log_softmax(dim=0) * (torch.arange(len(outputs), device=outputs.device) == target[0])).sum()
+
+    def network_scores(self, outputs: np.ndarray, anchors: np.ndarray) -> np.ndarray:
+        # Raw logits cannot be compared between bags, as a class's AUC needs.
+        return log_softmax(outputs, axis=1)
+
+
+def confusion(y: np.ndarray, predicted: np.ndarray, classes: int) -> np.ndarray:
+    """One row per true class and one column per predicted class."""
+    return np.bincount(y * classes + predicted, minlength=classes**2).reshape(classes, classes)
+
+
+def _mean_of_defined(rows: np.ndarray) -> np.ndarray:
+    return np.nansum(rows, axis=1) / (~np.isnan(rows)).sum(axis=1)

@@ -1,0 +1,78 @@
+"""A number per bag. A bag's score is its predicted target."""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+
+from milbench.errors import InputError, some
+from milbench.tasks.base import Metric, Task
+
+STRATA = 10
+
+
+class Regression(Task):
+    name: ClassVar = "regression"
+    metrics: ClassVar = (
+        Metric("rmse", "RMSE", False),
+        Metric("mae", "MAE", False),
+        Metric("r2", "R2", True),
+        Metric("spearman", "Spearman's correlation", True),
+    )
+    headline: ClassVar = ("rmse", "r2", "spearman")
+    trivial_answer: ClassVar = "RMSE of always answering the training mean"
+    skill: ClassVar = "r2"
+    loss_name: ClassVar = "squared"
+    scores_are_targets: ClassVar = True
+
+    def admits(self, y: np.ndarray) -> bool:
+        return y.dtype.kind in "iuf"
+
+    def encode(self, y: np.ndarray, classes: np.ndarray | None = None) -> tuple[np.ndarray, None]:
+        if len(bad := np.flatnonzero(~np.isfinite(y))):
+            raise InputError(f"The target of bag {some(bad)} is missing or infinite.")
+        return y.astype(np.float64), None
+
+    def from_list(self, values: list[Any]) -> np.ndarray:
+        return self.encode(np.array(values, float))[0]
+
+    def strata(self, y: np.ndarray) -> np.ndarray:
+        return np.searchsorted(np.sort(y)[len(y) * np.arange(1, STRATA) // STRATA], y, side="right")
+
+    def lack(self, y: np.ndarray, train: np.ndarray) -> str | None:
+        return "training bags with different targets" if len(np.unique(y[train])) < 2 else None
+
+    def answers(self, scores: np.ndarray, names: Sequence[str] | None) -> dict[str, np.ndarray]:
+        return {"prediction": scores}
+
+    def caption(self, score: np.ndarray, names: Sequence[str] | None) -> str:
+        return f"predicted {score:.4g}"
+
+    def trivial_score(self, y: np.ndarray) -> float:
+        return float(y.mean())
+
+    def measure(self, targets: Sequence[np.ndarray], scores: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
+        from scipy.stats import rankdata
+
+        rows = []
+        for y, score in zip(targets, scores, strict=True):
+            squared = np.square(score - y).mean()
+            r2 = 1 - squared / y.var() if np.ptp(y) else np.nan
+            spearman = np.corrcoef(rankdata(y), rankdata(score))[0, 1] if np.ptp(y) and np.ptp(score) else np.nan
+            rows.append([np.sqrt(squared), np.abs(score - y).mean(), r2, spearman])
+        return {metric.name: column for metric, column in zip(self.metrics, np.transpose(rows), strict=True)}
+
+    def numeric_targets(self, y: np.ndarray) -> np.ndarray:
+        return y[:, None]
+
+    def anchors(self, y: np.ndarray) -> np.ndarray:
+        return np.array([y.mean(), y.std() or 1.0])
+
+    def network_targets(self, y: np.ndarray, anchors: np.ndarray) -> np.ndarray:
+        return super().network_targets((y - anchors[0]) / anchors[1], anchors)
+
+    def loss(self, outputs: Any, target: Any) -> Any:
+        return (outputs[0] - target[0]) ** 2
+
+    def network_scores(self, outputs: np.ndarray, anchors: np.ndarray) -> np.ndarray:
+        return anchors[0] + anchors[1] * outputs[:, 0]

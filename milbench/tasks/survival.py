@@ -1,0 +1,111 @@
+"""The time to an event, which for some bags was not seen. A bag's score is its risk: higher means earlier."""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy.special import expit
+
+from milbench.errors import InputError, some
+from milbench.tasks.base import Metric, Task
+
+OUTCOME = np.dtype([("event", bool), ("time", np.float64)])  # as scikit-survival has it
+BINS = 4
+
+
+class Survival(Task):
+    name: ClassVar = "survival"
+    metrics: ClassVar = (Metric("c-index", "C-index", True),)
+    headline: ClassVar = ("c-index",)
+    trivial_answer: ClassVar = "One risk for every bag"
+    skill: ClassVar = "c-index"
+    loss_name: ClassVar = "hazards"
+
+    def admits(self, y: np.ndarray) -> bool:
+        return y.dtype.names is not None
+
+    def encode(self, y: np.ndarray, classes: np.ndarray | None = None) -> tuple[np.ndarray, None]:
+        fields = y.dtype.names or ()
+        if set(fields) == {"event", "time"}:
+            fields = ("event", "time")
+        if len(fields) != 2 or not np.isin(y[fields[0]], (0, 1)).all():
+            raise InputError("Survival targets have two fields: whether the event was seen, then the time.")
+        if len(bad := np.flatnonzero(~np.isfinite(y[fields[1]]) | (y[fields[1]] < 0))):
+            raise InputError(f"The time of bag {some(bad)} is negative or missing.")
+        return outcomes(y[fields[0]], y[fields[1]]), None
+
+    def from_list(self, values: list[Any]) -> np.ndarray:
+        return self.encode(np.array([tuple(pair) for pair in values], OUTCOME))[0]
+
+    def strata(self, y: np.ndarray) -> np.ndarray:
+        return y["event"].astype(int)
+
+    def scarcest(self, y: np.ndarray, units: np.ndarray, names: Sequence[str] | None = None) -> tuple[int, str]:
+        return len(np.unique(units[y["event"]])), "uncensored"
+
+    def lack(self, y: np.ndarray, train: np.ndarray) -> str | None:
+        return None if y["event"][train].any() else "training bags with an event"
+
+    def target_columns(self, y: np.ndarray, names: Sequence[str] | None) -> dict[str, np.ndarray]:
+        return {"time": y["time"], "event": y["event"].astype(int)}
+
+    def answers(self, scores: np.ndarray, names: Sequence[str] | None) -> dict[str, np.ndarray]:
+        return {"risk": scores}
+
+    def caption(self, score: np.ndarray, names: Sequence[str] | None) -> str:
+        return f"predicted risk {score:.3g}"
+
+    def trivial_score(self, y: np.ndarray) -> float:
+        return 0.0
+
+    def measure(self, targets: Sequence[np.ndarray], scores: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
+        return {"c-index": np.array([concordance(y, risk) for y, risk in zip(targets, scores, strict=True)])}
+
+    def numeric_targets(self, y: np.ndarray) -> np.ndarray:
+        """Log-rank scores: the event, less the Nelson-Aalen hazard that the bag had come through by its time."""
+        times, places = np.unique(y["time"], return_inverse=True)
+        at_risk = np.bincount(places)[::-1].cumsum()[::-1]
+        hazard = (np.bincount(places, y["event"], len(times)) / at_risk).cumsum()
+        return (y["event"] - hazard[places])[:, None]
+
+    def outputs(self, y: np.ndarray) -> int:
+        return BINS
+
+    def anchors(self, y: np.ndarray) -> np.ndarray:
+        return np.quantile(y["time"][y["event"]], np.arange(1, BINS) / BINS)
+
+    def network_targets(self, y: np.ndarray, anchors: np.ndarray) -> np.ndarray:
+        return np.stack([np.searchsorted(anchors, y["time"]), y["event"]], axis=1).astype(float)
+
+    def loss(self, outputs: Any, target: Any) -> Any:
+        """Each output is the logit of a bin's hazard. A censored bag is taken to have come through its last bin."""
+        import torch
+
+        bins = torch.arange(BINS, device=outputs.device)
+        struck = (bins == target[0]) * target[1]
+        return (torch.nn.functional.softplus((1 - 2 * struck) * outputs) * (bins <= target[0])).sum()
+
+    def network_scores(self, outputs: np.ndarray, anchors: np.ndarray) -> np.ndarray:
+        """Minus the number of bins that the bag is expected to come through."""
+        return -expit(-outputs).cumprod(axis=1).sum(axis=1)
+
+
+def outcomes(event: np.ndarray, time: np.ndarray) -> np.ndarray:
+    y = np.empty(len(time), OUTCOME)
+    y["event"], y["time"] = event, time
+    return y
+
+
+def concordance(y: np.ndarray, risk: np.ndarray) -> float:
+    """Harrell's C. A bag censored at the time of an event outlived it, and tied risks count half.
+
+    It is counted here because scikit-survival is under the GPL and lifelines holds pandas back. A test compares it
+    with lifelines'.
+    """
+    events, agreement, pairs = np.flatnonzero(y["event"]), 0.0, 0
+    for block in np.array_split(events, 1 + len(events) * len(y) // 10**7):
+        time = y["time"][block, None]
+        later = (y["time"] > time) | ((y["time"] == time) & ~y["event"])
+        agreement += np.sign(risk[block, None] - risk)[later].sum()
+        pairs += int(later.sum())
+    return 0.5 + agreement / (2 * pairs) if pairs else np.nan
