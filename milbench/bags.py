@@ -16,18 +16,19 @@ SPARSE_DENSITY = 0.1
 # A memory-mapped matrix above this size is read one bag at a time, and never copied.
 STREAMED_BYTES = 2**28
 
-PER_BAG = ("labels", "ids", "groups", "patients")
+PER_BAG = ("labels", "ids", "groups", "patients", "sites")
 PER_INSTANCE = ("instance_labels", "coords", "slides")
 
 
 class Bags:
     """A sequence of bags. `bags[i]` is a dense 2-D array; `bags[indices]` is a `Bags`.
 
-    Bag i is rows `offsets[i]:offsets[i + 1]` of `instances`. `labels`, `ids`, `groups` (what folds keep together)
-    and `patients` have one entry per bag; `instance_labels`, `coords` and `slides` have one per instance. Where a bag
-    was merged from several files, `slides` has each instance's place in `slide_names`. `class_names` is (negative,
-    positive), `known_labels` lists the distinct label texts that were read, `task` names the kind of target, and
-    `notes` says how a file was understood. All of these may be None.
+    Bag i is rows `offsets[i]:offsets[i + 1]` of `instances`. `labels`, `ids`, `groups` (what folds keep together),
+    `patients` and `sites` have one entry per bag; `instance_labels`, `coords` and `slides` have one per instance. Where
+    a bag was merged from several files, `slides` has each instance's place in `slide_names`. `task` names the kind of
+    target: `labels` are then places in `class_names` (for two classes, negative and positive), numbers, or records of
+    `event` and `time`. `known_labels` lists the distinct label texts that were read, and `notes` says how a file was
+    understood. All of these may be None.
     """
 
     def __init__(
@@ -48,6 +49,7 @@ class Bags:
         patients: Any = None,
         known_labels: Sequence[str] | None = None,
         task: str | None = None,
+        sites: Any = None,
     ) -> None:
         self._matrix = as_matrix(instances)
         self._convert: Callable[[Matrix], Matrix] | None = None
@@ -59,6 +61,7 @@ class Bags:
         self.ids: Any = None if ids is None else np.asarray(ids, dtype=str)
         self.groups: Any = None if groups is None else np.asarray(groups, dtype=str)
         self.patients: Any = None if patients is None else np.asarray(patients, dtype=str)
+        self.sites: Any = None if sites is None else np.asarray(sites, dtype=str)
         for name in PER_BAG:
             if (values := getattr(self, name)) is not None and values.shape != self.sizes.shape:
                 raise ValueError(f"There are {len(self)} bags, but {name} has shape {values.shape}.")
@@ -223,7 +226,7 @@ def anonymous(bags: Bags) -> Bags:
     """The instances and their coordinates, without anything that could tell a bag's class."""
     result = copy.copy(bags)
     result.labels = result.ids = result.groups = result.instance_labels = result.slides = result.slide_names = None
-    result.patients = result.known_labels = None
+    result.patients = result.sites = result.known_labels = None
     result.notes = []
     return result
 

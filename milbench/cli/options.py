@@ -47,6 +47,17 @@ def _data_access(
     sheet: Annotated[str | None, Option(metavar="NAME", help="The sheet to read in an Excel workbook.")] = None,
     bag_column: Annotated[str | None, Option(help="The column of bag ids.")] = None,
     label_column: Annotated[str | None, Option(help="The column of labels.")] = None,
+    task: Annotated[
+        Literal["binary", "multiclass", "regression", "survival"] | None,
+        Option(
+            metavar="NAME",
+            case_sensitive=False,
+            help="binary, multiclass, regression or survival. Default: as the labels suggest.",
+        ),
+    ] = None,
+    time_column: Annotated[str | None, Option(help="For survival: the column of times.")] = None,
+    event_column: Annotated[str | None, Option(help="For survival: 1 where the event happened.")] = None,
+    censored_column: Annotated[str | None, Option(help="In place of --event-column: 1 where it was not seen.")] = None,
     group_column: Annotated[
         str | None,
         Option(help="Bags that share a value here stay in one fold. Default: the patient column; none turns it off."),
@@ -79,6 +90,10 @@ def _data_access(
         skip_missing=skip_missing,
         bag_column=bag_column,
         label_column=label_column,
+        task=task,
+        time_column=time_column,
+        event_column=event_column,
+        censored_column=censored_column,
         group_column=group_column,
         ignore_columns=tuple(ignore_column or ()),
         layout=layout,

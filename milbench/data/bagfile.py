@@ -3,7 +3,8 @@
 Raw arrays, each on a 64-byte boundary; a JSON index; the index's length (8 bytes); a CRC-32 of all before it (4 bytes).
 The index comes last so that a dataset larger than memory can be written one bag at a time.
 
-Version 2 adds structured types, the arrays `groups`, `patients` and `slides`, and the details after `class_names`.
+Version 2 adds structured types, the arrays `groups`, `patients`, `sites` and `slides`, and the details after
+`class_names`.
 """
 
 import json
@@ -25,7 +26,7 @@ from milbench.errors import InputError
 from milbench.files import replacing, writing
 
 FORMAT, VERSION = "milbench-bags", 2
-_ARRAYS = ("sizes", "labels", "ids", "groups", "patients", "instance_labels", "coords", "slides")
+_ARRAYS = ("sizes", "labels", "ids", "groups", "patients", "sites", "instance_labels", "coords", "slides")
 _DETAILS = ("class_names", "feature_names", "slide_names", "known_labels", "task")
 log = logging.getLogger(__name__)
 

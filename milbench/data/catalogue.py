@@ -1,15 +1,17 @@
 """The datasets and suites of datasets.toml."""
 
+import csv
+import gzip
 import tomllib
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from milbench.errors import unknown_name
 
-DIGITS = "digits"
+DIGITS, DIGITS_COUNT = BUILT_IN = ("digits", "digits-count")
 
 
 @dataclass(frozen=True)
@@ -30,14 +32,40 @@ class Entry:
     citation: str
     terms: str
     bags: int
-    positive: int
     instances: int
     features: int
     files: list[RemoteFile]
+    task: str = "binary"
+    positive: int | None = None
+    classes: dict[str, int] | None = None
+    events: int | None = None
+    files_of: str | None = None  # the dataset whose files this one shares
+    slides_url: str | None = None  # where the files that slides.csv.gz lists are kept
+    reading: dict[str, str] = field(default_factory=dict)
+    bags_per_class: int | None = None
     first_bags: int | None = None
     multiply: float | None = None
     fill_missing: float | None = None
     remark: str = ""
+
+    @property
+    def folder(self) -> str:
+        """Its name in a mirror, and among the downloads."""
+        return self.files_of or self.name
+
+    def all_files(self) -> list[RemoteFile]:
+        slides = _slides()[self.folder] if self.slides_url else []
+        return self.files + [RemoteFile(name, [f"{self.slides_url}/{name}"], sha256=sha256) for name, sha256 in slides]
+
+
+@cache
+def _slides() -> dict[str, list[tuple[str, str]]]:
+    """The name and checksum of each dataset's slide files, which are too many for datasets.toml."""
+    slides: dict[str, list[tuple[str, str]]] = {}
+    with gzip.open(Path(__file__).with_name("slides.csv.gz"), "rt", encoding="ascii") as file:
+        for dataset, name, sha256 in csv.reader(file):
+            slides.setdefault(dataset, []).append((name, sha256))
+    return slides
 
 
 @cache
@@ -52,6 +80,8 @@ def document() -> dict[str, Any]:
 def catalogue() -> dict[str, Entry]:
     entries = {}
     for name, table in document()["datasets"].items():
+        if owner := document()["datasets"].get(table.get("files_of")):
+            table = {key: owner[key] for key in ("layout", "files", "slides_url") if key in owner} | table
         files = [RemoteFile(**file) for file in table["files"]]
         entries[name] = Entry(name=name, **document()["families"][table["family"]] | table | {"files": files})
     return entries
@@ -69,7 +99,7 @@ def suites() -> dict[str, list[str]]:
 
 
 def is_known(name: str) -> bool:
-    return name.lower() in catalogue() or name.lower() == DIGITS
+    return name.lower() in catalogue() or name.lower() in BUILT_IN
 
 
 def expand_suites(names: Iterable[str]) -> list[str]:
@@ -79,4 +109,6 @@ def expand_suites(names: Iterable[str]) -> list[str]:
 
 
 def unknown_dataset(name: str) -> Exception:
-    return unknown_name("dataset or file", name, [*catalogue(), DIGITS, *suites()], "`milbench datasets` lists them.")
+    return unknown_name(
+        "dataset or file", name, [*catalogue(), *BUILT_IN, *suites()], "`milbench datasets` lists them."
+    )

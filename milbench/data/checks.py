@@ -35,7 +35,7 @@ def check_bags(bags: Bags) -> list[str]:
         )
     warnings += _duplicates(bags, [members for members in twins.values() if len(members) > 1])
     warnings += _shared_barcodes(bags)
-    if bags.labels is None or not 0 < bags.labels.sum() < len(bags):
+    if bags.labels is None or bags.task not in (None, "binary") or not 0 < bags.labels.sum() < len(bags):
         return warnings
     if (leaks := _separates(bags.labels == 1, (lowest, highest, means))).any():
         warnings.insert(
@@ -111,6 +111,8 @@ def _duplicates(bags: Bags, twins: list[list[int]]) -> list[str]:
         warnings.append(
             f"{copies} bags duplicate another, such as {example(twins)}. A copy in training flatters its test fold."
         )
-    if torn := [members for members in twins if bags.labels is not None and len(set(bags.labels[members])) > 1]:
+    if torn := [
+        members for members in twins if bags.labels is not None and len(set(bags.labels[members].tolist())) > 1
+    ]:
         warnings.append(f"{len(torn)} sets of identical bags carry both labels, such as {example(torn)}.")
     return warnings

@@ -1,7 +1,9 @@
 """A catalogue dataset: from the cache, or downloaded, parsed, checked and cached."""
 
 import hashlib
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +13,9 @@ from milbench.data.catalogue import Entry
 from milbench.data.options import ReadOptions
 from milbench.data.sources import Sources
 from milbench.errors import InputError, WorkError
+from milbench.tasks import TASKS
+
+COUNTS = ("bags", "positive", "classes", "events", "instances", "features")
 
 
 def is_cached(entry: Entry, cache: Path) -> bool:
@@ -21,13 +26,29 @@ def fetch(entry: Entry, sources: Sources) -> tuple[Bags, Path]:
     """The bags, and the cache file that holds them."""
     (path, first_release), stamp = _cache_paths(entry, sources.cache), _stamp(entry)
     if not path.exists() and (bags := read_if_sound(first_release, stamp)) is not None:
-        return bags, first_release
-    return cached(path, stamp, lambda: write_bags(path, _parse(entry, sources), stamp)), path
+        path = first_release
+    else:
+        bags = cached(path, stamp, lambda: write_bags(path, _parse(entry, sources), stamp))
+    bags.task = entry.task  # the first release's files don't name it
+    return bags, path
 
 
-def counts(bags: Bags) -> dict[str, int | None]:
-    positive = None if bags.labels is None else int(bags.labels.sum())
-    return {"bags": len(bags), "positive": positive, "instances": bags.n_instances, "features": bags.n_features}
+def sites_by(column: str, entry: Entry, sources: Sources) -> np.ndarray:
+    """Each bag's value in any column of the dataset's sheet."""
+    from milbench.data.readers.cohort import choose_cohort
+
+    sheet = sources.obtain_all(entry)[0]
+    return choose_cohort(sheet.parent, replace(_options(entry, sheet), site_column=column)).details["sites"]
+
+
+def counts(bags: Bags) -> dict[str, Any]:
+    """Those that don't apply to the bags' task are None."""
+    found = dict.fromkeys((*COUNTS, "target_range")) | {
+        "bags": len(bags),
+        "instances": bags.n_instances,
+        "features": bags.n_features,
+    }
+    return found if bags.task is None else found | TASKS[bags.task].facts(bags.labels, bags.class_names)
 
 
 def _cache_paths(entry: Entry, cache: Path) -> tuple[Path, Path]:
@@ -36,23 +57,38 @@ def _cache_paths(entry: Entry, cache: Path) -> tuple[Path, Path]:
 
 
 def _stamp(entry: Entry) -> str:
-    recipe = [file.sha256 or file.git_blob_sha1 for file in entry.files], entry.layout
-    return hashlib.sha256(repr((*recipe, entry.first_bags, entry.multiply, entry.fill_missing)).encode()).hexdigest()
+    checksums = [file.sha256 or file.git_blob_sha1 for file in entry.all_files()]
+    recipe: list[Any] = [checksums, entry.layout, entry.first_bags, entry.multiply, entry.fill_missing]
+    if entry.reading or entry.bags_per_class:  # only where they apply, which keeps the first release's stamps
+        recipe += [entry.reading, entry.bags_per_class]
+    return hashlib.sha256(repr(tuple(recipe)).encode()).hexdigest()
+
+
+def _options(entry: Entry, first_file: Path) -> ReadOptions:
+    reading: dict[str, Any] = entry.reading
+    options = ReadOptions(**reading, allow_missing=entry.fill_missing is not None)
+    return (
+        replace(options, label_files=(str(first_file),)) if entry.slides_url else replace(options, layout=entry.layout)
+    )
 
 
 def _parse(entry: Entry, sources: Sources) -> Bags:
     from milbench.data.reading import read_path
 
-    paths = [sources.obtain(entry, file) for file in entry.files]
-    options = ReadOptions(layout=entry.layout, allow_missing=entry.fill_missing is not None)
+    paths = sources.obtain_all(entry)
     try:
-        bags = read_path(paths[0] if len(paths) == 1 else paths[0].parent, options)[: entry.first_bags]
+        path = paths[0] if len(paths) == 1 else paths[0].parent
+        bags = read_path(path, _options(entry, paths[0]), sources.cache)[: entry.first_bags]
     except InputError as error:
         raise WorkError(f"{entry.name}: {error}") from error
     if multiply := entry.multiply:
         bags = mapped(bags, lambda counts: np.rint(counts * multiply))
     if (fill := entry.fill_missing) is not None:
         bags = mapped(bags, lambda matrix: np.where(np.isnan(matrix), np.float32(fill), matrix))
-    if (found := counts(bags)) != (expected := {name: getattr(entry, name) for name in counts(bags)}):
+    if entry.bags_per_class:
+        bags.labels, bags.task = (bags.ids.astype(np.int64) - 1) // entry.bags_per_class, entry.task
+        bags.class_names = bags.known_labels = list(entry.classes or ())
+    found, expected = counts(bags), {name: getattr(entry, name) for name in COUNTS}
+    if (found := {name: found[name] for name in COUNTS}) != expected:
         raise WorkError(f"{entry.name}: {paths[0]} holds {found}, but the catalogue says {expected}.")
     return bags

@@ -12,14 +12,16 @@ import numpy as np
 
 from milbench import __version__
 from milbench.bags import PER_BAG, Bags, content_hash
-from milbench.data.catalogue import DIGITS, catalogue, expand_suites, is_known, suites, unknown_dataset
+from milbench.data.catalogue import catalogue, expand_suites, is_known, suites, unknown_dataset
 from milbench.data.copies import copy_behind, remember
-from milbench.data.digits import make_digits
-from milbench.data.fetching import fetch
-from milbench.data.options import ReadOptions
+from milbench.data.digits import MAKERS
+from milbench.data.fetching import fetch, sites_by
+from milbench.data.options import SURVIVAL_COLUMNS, ReadOptions
 from milbench.data.sources import Sources
-from milbench.errors import InputError
+from milbench.errors import InputError, unknown_name
 from milbench.tables.columns import plain
+from milbench.tasks import TASKS
+from milbench.tasks.labels import KNOWN_LABELS
 
 
 @dataclass
@@ -68,6 +70,9 @@ def check_name(data: Any) -> None:
 
 def open_dataset(data: Any, options: ReadOptions, sources: Sources, labels: Any = None) -> Dataset:
     check_name(data)
+    if options.task not in (None, *TASKS):
+        raise unknown_name("task", str(options.task), TASKS)
+    options.named_task()  # options that disagree are refused before anything is read
     if isinstance(data, str) and is_known(data):
         return _from_catalogue(data.lower(), options, sources)
 
@@ -80,26 +85,58 @@ def open_dataset(data: Any, options: ReadOptions, sources: Sources, labels: Any 
         return dataset
     path = Path(data).expanduser()
     (bags, inputs), plain_name = read_with_inputs(path, options, sources.cache), path.resolve().name
-    name, source = _name(path, bags, options), _source(path, options)
+    name, source = _name(path, bags, options), _source(path, bags, options)
     return Dataset(name, bags, source, plain_name, copy_behind(bags), inputs=tuple(inputs), plain_name=plain_name)
 
 
 def _from_catalogue(name: str, options: ReadOptions, sources: Sources) -> Dataset:
-    choices = ("group_column", "ignore_columns", "positive", "label_files", "merge_by")
+    entry = catalogue().get(name)
+    usual_sites = entry.reading.get("site_column") if entry else None
+    site_column = None if "site_column" in options.recalled else options.site_column
+    if site_column and not usual_sites:
+        raise InputError(f"{name} has no sheet, and so no sites. Leave out --site-column.")
+    if entry is None:
+        dataset = Dataset(name, MAKERS[name](), name, name, in_catalogue=True, presets=(name, name))
+    else:
+        bags, file = fetch(entry, sources)
+        if site_column and site_column != usual_sites:
+            bags.sites = sites_by(site_column, entry, sources)
+        dataset = Dataset(name, bags, name, entry.family, file, True, presets=(name, entry.family), inputs=(file,))
+    if options.task not in (None, dataset.bags.task) and "task" not in options.recalled:
+        raise InputError(f"{name} is a catalogue dataset, whose task is {dataset.bags.task}. Leave out --task.")
+    choices = ("group_column", "ignore_columns", "positive", "label_files", "merge_by", *SURVIVAL_COLUMNS)
     if any(getattr(options, choice) for choice in choices if choice not in options.recalled):
         logging.getLogger(__name__).warning("%s is a catalogue dataset: column and label options do not apply.", name)
-    if name == DIGITS:
-        return Dataset(name, make_digits(), name, name, in_catalogue=True, presets=(name, name))
-    entry = catalogue()[name]
-    bags, file = fetch(entry, sources)
-    return Dataset(name, bags, name, entry.family, file, True, presets=(name, entry.family), inputs=(file,))
+    if options.known_task:
+        _read_as_the_model_does(dataset, options)
+    return dataset
+
+
+def _read_as_the_model_does(dataset: Dataset, options: ReadOptions) -> None:
+    bags = dataset.bags
+    # Classes that are only called 0 and 1 stand for any model's negative and positive.
+    if bags.task == options.known_task and set(bags.class_names or ()) <= KNOWN_LABELS - {"2"}:
+        return
+    from milbench.data.readers.objects import relabel
+    from milbench.tables.faults import reading
+
+    with reading(dataset.name):
+        relabel(bags, None, options)
+
+
+def _is_new_task(bags: Bags) -> bool:
+    """Results on two classes are stored under the names and sources that the first release gave them."""
+    return bags.task not in (None, "binary")
 
 
 def _name(path: Path, bags: Bags, options: ReadOptions) -> str:
     """The path's last part, then what chose among its labels: `kidney:clinical,subtype=CCRCC,per-patient`."""
     parts = [_sheet_name(Path(file).expanduser(), path) for file in options.label_files]
     parts.append(options.sheet or "")
-    if path.is_dir():
+    if _is_new_task(bags):
+        times = "+".join(filter(None, (getattr(options, name) for name in SURVIVAL_COLUMNS)))
+        parts += [times] if times else [options.label_column or "", options.task or ""]
+    elif path.is_dir():
         one_against_rest = options.positive if len(bags.known_labels or ()) > 2 else None
         parts.append("=".join(filter(None, [options.label_column, one_against_rest])))
     if options.merge_by:
@@ -117,10 +154,13 @@ def _sheet_name(sheet: Path, folder: Path) -> str:
     return "" if sheet.resolve().parent == folder.resolve() else sheet.resolve().parent.name
 
 
-def _source(path: Path, options: ReadOptions) -> str:
+def _source(path: Path, bags: Bags, options: ReadOptions) -> str:
     choices = [options.label_column, options.positive, options.group_column, *sorted(options.ignore_columns)]
     choices += [str(Path(file).expanduser().resolve()) for file in options.label_files]
     choices += [options.sheet, options.merge_by and f"per-{options.merge_by}"]
+    if _is_new_task(bags):
+        choices += [bags.task, options.time_column, options.event_column]
+        choices.append(options.censored_column and f"not-{options.censored_column}")
     return " ".join([str(path.resolve()), *filter(None, choices)])
 
 
@@ -142,6 +182,10 @@ def load(
     skip_missing: bool = False,
     bag_column: str | None = None,
     label_column: str | None = None,
+    task: str | None = None,
+    time_column: str | None = None,
+    event_column: str | None = None,
+    censored_column: str | None = None,
     group_column: str | None = None,
     ignore_columns: Sequence[str] = (),
     layout: str | None = None,
@@ -154,7 +198,9 @@ def load(
 ) -> Bags:
     """Bags from a catalogue name, a path, a DataFrame with one row per instance, or a list of matrices.
 
-    For a list of matrices, `labels` has one label per bag; for a folder, it is the path of a sheet, or a list of them.
+    For a list of matrices, `labels` has one label, number, or record of event and time per bag; for a folder, it is the
+    path of a sheet, or a list of them.
+
     The options are those of the command line. `allow_missing` keeps missing values, for a model with impute="median".
     """
     ignored = (ignore_columns,) if isinstance(ignore_columns, str) else tuple(map(str, ignore_columns))
@@ -167,6 +213,10 @@ def load(
         skip_missing=skip_missing,
         bag_column=bag_column,
         label_column=label_column,
+        task=task,
+        time_column=time_column,
+        event_column=event_column,
+        censored_column=censored_column,
         group_column=group_column,
         ignore_columns=ignored,
         layout=layout,

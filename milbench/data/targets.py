@@ -1,30 +1,47 @@
-"""The labels and patients of bags, from the columns of a table of instances or a sheet of slides."""
+"""The targets, patients and sites of bags, from the columns of a table of instances or a sheet of slides."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from milbench.data.identifiers import Place, as_seen, distinct_texts, identify, per_bag
-from milbench.data.options import MAX_BAGS, ReadOptions
+from milbench.data.options import MAX_BAGS, SURVIVAL_COLUMNS, ReadOptions, flag_of
 from milbench.errors import InputError, check_limit, some
 from milbench.tables.columns import LABEL_NAMES, PATIENT_NAMES, find_column, plain
-from milbench.tasks.labels import UnknownLabels, canonical, choose_positive, missing_labels
+from milbench.tables.numbers import to_numbers
+from milbench.tasks import TASKS
+from milbench.tasks.choosing import suggested_task
+from milbench.tasks.labels import UnknownLabels, missing_labels
+from milbench.tasks.reading import Column, TargetRows
 from milbench.text import MISSING
+
+NAME_THE_TIMES = (
+    "Survival needs --time-column, with either --event-column (1 = it happened) or --censored-column (1 = it didn't)."
+)
 
 
 @dataclass
 class TargetColumns:
     """Positions among a table's columns. None of these is a feature."""
 
-    label: int | None
+    targets: dict[str, int]  # by role, as in `TargetRows`
     group: int | None
+    site: int | None
     patients: list[int]
+    unused: list[int]  # labels beside times, or a time without its event
+
+    def used(self) -> set[int]:
+        return {index for index in (*self.targets.values(), self.group, self.site, *self.patients) if index is not None}
 
     def positions(self) -> set[int]:
-        return {index for index in (self.label, self.group, *self.patients) if index is not None}
+        return self.used() | set(self.unused)
+
+    def targets_in(self, table: pd.DataFrame) -> dict[str, pd.Series]:
+        return {role: table.iloc[:, index] for role, index in self.targets.items()}
 
 
 def is_ungrouped(options: ReadOptions) -> bool:
@@ -36,30 +53,67 @@ def target_columns(names: Sequence[str], options: ReadOptions, taken: Collection
     known = {plain(name) for name in options.known_features}
     features = {index for index, name in enumerate(names) if plain(name) in known}
     group = None if is_ungrouped(options) else find_column(names, options.group_column, (), "--group-column")
-    not_labels = {*taken, *features, group}
+    site = find_column(names, options.site_column, (), "--site-column")
+    times = _time_columns(names, options)
+    not_labels = {*taken, *features, group, site, *times.values()}
     usual = {plain(name) for index, name in enumerate(names) if index not in not_labels} & set(LABEL_NAMES)
-    if len(usual) > 1 and "x" in map(plain, names):  # beside x and another label column, y is a coordinate
+    # Beside x and another target, y is a coordinate.
+    if (len(usual) > 1 or options.reads_times) and "x" in map(plain, names):
         usual -= {"y"}
-    label = find_column(names, options.label_column, usual, "--label-column", not_labels)
-    if label is None and options.need_labels:
-        raise InputError(f"no label column was found among {some(names, 8)}. Name it with --label-column.")
-    patients = [index for index, name in enumerate(names) if plain(name) in PATIENT_NAMES]
-    return TargetColumns(label, group, [index for index in patients if index != label and index not in features])
+    if options.reads_times:
+        targets = times if len(times) == 2 else {}
+        label = find_column(names, options.label_column, (), "--label-column")
+        unused = [index for index, name in enumerate(names) if plain(name) in usual and index not in not_labels]
+        unused += [index for index in (label, *times.values()) if index is not None and index not in targets.values()]
+    else:
+        label = find_column(names, options.label_column, usual, "--label-column", not_labels)
+        if label is None and options.need_labels:
+            raise InputError(f"no label column was found among {some(names, 8)}. Name it with --label-column.")
+        targets, unused = {} if label is None else {"label": label}, []
+    others = {*targets.values(), *features}
+    patients = [index for index, name in enumerate(names) if plain(name) in PATIENT_NAMES and index not in others]
+    return TargetColumns(targets, group, site, patients, unused)
+
+
+def _time_columns(names: Sequence[str], options: ReadOptions) -> dict[str, int]:
+    found = {
+        option.removesuffix("_column"): index
+        for option in SURVIVAL_COLUMNS
+        if (index := find_column(names, getattr(options, option), (), flag_of(option))) is not None
+    }
+    is_whole = len(found) == 2 and "time" in found
+    only_scored = options.for_model and not options.need_labels
+    if {"event", "censored"} <= set(found) or (options.reads_times and not is_whole and not only_scored):
+        raise InputError(NAME_THE_TIMES)
+    if len(set(found.values())) < len(found):
+        raise InputError(
+            f"the column {names[found['time']]!r} cannot be both the time and the event. Name two columns."
+        )
+    return found
 
 
 def read_targets(
     table: pd.DataFrame, owners: np.ndarray, options: ReadOptions, place: Place, *, one_label_per_bag: bool = False
 ) -> dict[str, Any]:
-    """Keywords for `Bags`: `notes`, and whatever the table says of labels and patients.
+    """Keywords for `Bags`: `notes`, and whatever the table says of targets, patients and sites.
 
-    `table` has one row per instance or slide, and `owners` has each row's bag, counting from 0. Where a bag's rows
-    differ in label, it is positive if any is, or is refused under `one_label_per_bag`.
+    `table` has one row per instance or slide, and `owners` has each row's bag, counting from 0. Under
+    `one_label_per_bag` the rows are slides, and those of a bag must agree even if there are two classes.
     """
     columns = target_columns(list(table.columns), options)
-    labels = None if columns.label is None else table.iloc[:, columns.label]
-    found = read_labels(labels, owners, options, place, one_label_per_bag=one_label_per_bag)
+    found = _read(columns.targets_in(table), owners, options, place, one_label_per_bag)
+    if columns.site is not None:
+        found["sites"] = _one_per_bag(table.iloc[:, columns.site], "site", owners, place)
     patients = _read_patients(table, columns, owners, options, place)
     return found | patients | {"notes": found["notes"] + patients["notes"]}
+
+
+def read_labels(labels: Any, owners: np.ndarray, options: ReadOptions, place: Place) -> dict[str, Any]:
+    """As `read_targets`, where there are no named columns. `labels` has one entry per row, or is None."""
+    if options.reads_times and (options.need_labels or not options.for_model):
+        raise InputError(f"it has no named columns for times and events. {NAME_THE_TIMES} Give a table with a header.")
+    columns = {} if labels is None or options.reads_times else {"label": pd.Series(labels, name="label")}
+    return _read(columns, owners, options, place, False)
 
 
 def has_no_label(labels: Any, options: ReadOptions) -> np.ndarray:
@@ -68,77 +122,88 @@ def has_no_label(labels: Any, options: ReadOptions) -> np.ndarray:
     return _missing(texts, options)[codes]
 
 
-def read_labels(
-    labels: Any, owners: np.ndarray, options: ReadOptions, place: Place, *, one_label_per_bag: bool = False
+def has_no_target(table: pd.DataFrame, options: ReadOptions) -> np.ndarray:
+    """Whether each row lacks its label, time or event. If the table has no such column, none does."""
+    lacking = np.zeros(len(table), bool)
+    for column in target_columns(list(table.columns), options).targets_in(table).values():
+        lacking |= has_no_label(column, options)
+    return lacking
+
+
+def _missing(texts: list[str], options: ReadOptions) -> np.ndarray:
+    if options.reads_times:
+        return np.array([text.casefold() in MISSING for text in texts])
+    return missing_labels(texts, [options.positive or "", *options.known_classes, *options.known_labels])
+
+
+def _read(
+    cells: dict[str, pd.Series], owners: np.ndarray, options: ReadOptions, place: Place, merged: bool
 ) -> dict[str, Any]:
-    """The part of `read_targets` that needs no column names. `labels` has one entry per row, or is None."""
     check_limit(int(owners.max()) + 1, MAX_BAGS, "bags", "Take a sample.")
-    if labels is None:
+    if not cells:
         if options.need_labels:
             raise InputError("No labels were found. Name their column with --label-column.")
         return {"notes": []}
-    codes, texts = distinct_texts(labels)
-    if (blank := _missing(texts, options)[codes]).any():
-        row = int(blank.argmax())
-        if not options.need_labels and blank.all():
-            return {"notes": ["The labels are all blank."]}
-        if not options.need_labels and options.known_classes:
-            return {"notes": [f"Warning: {place(row)} has no label, so no label is used and no metric is given."]}
-        word = f": {texts[codes[row]]!r} is read as missing" if texts[codes[row]] else ""
-        raise InputError(f"{place(row)} has no label{word}. Fill it in, or leave it out with --skip-missing.")
-    if one_label_per_bag:
-        _refuse_conflicts(codes, texts, owners, place)
+    columns = {role: _column(series, options, place) for role, series in cells.items()}
+    for role, column in columns.items():
+        if (blank := _missing(column.texts, options)[column.codes]).any():
+            return {"notes": [_without_targets(role, column, blank, options, place)]}
+    known = options.for_model, options.known_classes, options.known_labels
+    rows = TargetRows(columns, owners, place, merged, options.positive, *known)
     try:
-        return _two_classes(codes, [as_seen(text) for text in texts], owners, options)
+        return (TASKS[name] if (name := options.named_task()) else suggested_task(rows)).read(rows)
     except UnknownLabels as error:
         if options.need_labels:
             raise
         return {"notes": [f"Warning: no metric is given. {error}"]}
 
 
-def _missing(texts: list[str], options: ReadOptions) -> np.ndarray:
-    return missing_labels(texts, [options.positive or "", *options.known_classes, *options.known_labels])
+def _column(cells: pd.Series, options: ReadOptions, place: Place) -> Column:
+    codes, texts = distinct_texts(cells)
+    name = str(cells.name)
+
+    @cache
+    def numbers() -> np.ndarray:
+        firsts = np.unique(codes, return_index=True)[1]
+        frame = pd.DataFrame({name: texts}, firsts, dtype=object)
+        frame.attrs = cells.attrs
+        try:
+            return to_numbers(frame, options, "Correct it, or choose another --task.", place)[name].to_numpy(np.float64)
+        except InputError as error:
+            # Bags that are only to be scored may carry labels of another kind.
+            raise UnknownLabels(str(error)) if options.for_model else error from None
+
+    return Column(name, codes, [as_seen(text) for text in texts], numbers)
 
 
-def _classes(texts: list[str]) -> np.ndarray:
-    """One code for the spellings of one label."""
-    return pd.factorize(np.array([canonical(text) for text in texts], object))[0]
+def _without_targets(role: str, column: Column, blank: np.ndarray, options: ReadOptions, place: Place) -> str:
+    """The note for bags that can do without. Others are refused."""
+    rows = np.flatnonzero(blank).tolist()
+    what = "label" if role == "label" else f"value in {column.name!r}"
+    if not options.need_labels and blank.all():
+        return "The labels are all blank." if role == "label" else f"The column {column.name!r} is blank."
+    if not options.need_labels and options.for_model:
+        return f"Warning: {place(rows[0])} has no {what}, so no label is used and no metric is given."
+    word = f": {column.text(rows[0])!r} is read as missing" if column.text(rows[0]) else ""
+    others = f" The same goes for {some(map(place, rows[1:4]))}" if rows[1:] else ""
+    if others:
+        others += f" and {len(rows) - 4:,} more." if rows[4:] else "."
+    raise InputError(f"{place(rows[0])} has no {what}{word}.{others} Fill it in, or leave it out with --skip-missing.")
 
 
-def _refuse_conflicts(codes: np.ndarray, texts: list[str], owners: np.ndarray, place: Place) -> None:
-    if (row := per_bag(_classes(texts)[codes], owners)[1]) is not None:
-        first = int((owners == owners[row]).argmax())
-        raise InputError(
-            f"{place(first)} and {place(row)} would be merged into one bag, but their labels conflict: "
-            f"{texts[codes[first]]!r} and {texts[codes[row]]!r}. Correct one, or use --group-column in place of "
-            "--merge-by."
-        )
-
-
-def _two_classes(codes: np.ndarray, texts: list[str], owners: np.ndarray, options: ReadOptions) -> dict[str, Any]:
-    is_positive, names = choose_positive(texts, options.positive, options.known_classes, options.known_labels)
-    positives = np.bincount(owners, is_positive[codes])
-    labels = (positives > 0).astype(np.int64)
-    notes = [f"The label {names[1]!r} is taken as positive, and {names[0]!r} as negative."]
-    if mixed := int(((positives > 0) & (positives < np.bincount(owners))).sum()):
-        notes.append(f"Labels differ within {mixed} bags; a bag is positive if any of its instances is.")
-    classes = _classes(texts)
-    if len(set(classes[~is_positive])) > 1:
-        counts = pd.Series(owners).groupby(classes[codes]).nunique()
-        first = np.unique(classes, return_index=True)[1]
-        listed = [f"{texts[index]!r} ({counts[classes[index]]:,})" for index in first if not is_positive[index]]
-        notes.append(
-            f"{labels.sum():,} bags are positive. These labels are merged into the negative class, each with its "
-            f"number of bags: {some(listed, 50)}."
-        )
-    return {"labels": labels, "class_names": names, "known_labels": texts, "notes": notes}
+def _one_per_bag(cells: pd.Series, what: str, owners: np.ndarray, place: Place) -> np.ndarray:
+    codes, names = identify(cells, what, place)
+    of_bag, torn = per_bag(codes, owners)
+    if torn is not None:
+        raise InputError(f"{place(torn)}: its bag is in two {what}s. Give each bag one.")
+    return np.array(names)[of_bag]
 
 
 def _read_patients(
     table: pd.DataFrame, columns: TargetColumns, owners: np.ndarray, options: ReadOptions, place: Place
 ) -> dict[str, Any]:
     # Patients decide the folds unless the user has chosen, or a trained model is only to score the bags.
-    deciding = not options.group_column and (options.need_labels or not options.known_classes)
+    deciding = not options.group_column and (options.need_labels or not options.for_model)
     found: dict[str, np.ndarray] = {}
     for index in sorted(columns.patients, key=lambda index: index != columns.group):
         try:
@@ -154,11 +219,7 @@ def _read_patients(
         )
     details: dict[str, Any] = {"notes": []}
     if columns.group is not None:
-        codes, names = identify(table.iloc[:, columns.group], "group", place)
-        of_bag, torn = per_bag(codes, owners)
-        if torn is not None:
-            raise InputError(f"{place(torn)}: its bag is in two groups. Give each bag one.")
-        details["groups"] = np.array(names)[of_bag]
+        details["groups"] = _one_per_bag(table.iloc[:, columns.group], "group", owners, place)
     if not found:
         return details
     name, patients = next(iter(found.items()))

@@ -1,6 +1,8 @@
 """Cells as numbers, whichever decimal mark they have."""
 
 import re
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -37,8 +39,10 @@ def _has_both_marks(cell: str, thousands: str) -> bool:
     return "." in cell and "," in cell and may_group_thousands(cell, thousands)
 
 
-def to_numbers(frame: pd.DataFrame, options: TableOptions, remedy: str) -> pd.DataFrame:
-    """Every column as numbers, with NaN for what is missing. The index holds the rows' numbers."""
+def to_numbers(
+    frame: pd.DataFrame, options: TableOptions, remedy: str, place: Callable[[Any], str] = "Row {}".format
+) -> pd.DataFrame:
+    """Every column as numbers, with NaN for what is missing. The index holds what `place` names a row by."""
     texts = {name: _texts(frame[name]) for name, dtype in frame.dtypes.items() if dtype.kind not in "biuf"}
     if not texts:
         return frame
@@ -59,7 +63,9 @@ def to_numbers(frame: pd.DataFrame, options: TableOptions, remedy: str) -> pd.Da
         numbers = pd.to_numeric(spelt.str.lower().replace({"true": "1", "false": "0"}), errors="coerce")
         if (bad := numbers.isna() & ~cells.str.casefold().isin(MISSING)).any():
             row = bad.idxmax()
-            raise InputError(f"Row {row}, column {name!r}: {cells[row][:40]!r} {_fault(cells[row], options, remedy)}")
+            raise InputError(
+                f"{place(row)}, column {name!r}: {cells[row][:40]!r} {_fault(cells[row], options, remedy)}"
+            )
         column = pd.to_numeric(frame[name].astype(object).mask(frame.index.isin(cells.index))).astype(np.float64)
         column[cells.index] = numbers.astype(np.float64)
         converted[name] = column

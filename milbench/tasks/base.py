@@ -5,6 +5,8 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from milbench.tasks.reading import TargetRows
+
 
 class Metric(NamedTuple):
     name: str
@@ -38,6 +40,14 @@ class Task:
 
     def encode(self, y: np.ndarray, classes: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray | None]:
         """A caller's targets, checked and in this task's own form, and their classes if it has any."""
+        raise NotImplementedError
+
+    def read(self, rows: TargetRows) -> dict[str, Any]:
+        """A file's targets, checked, as keywords for `Bags`: `labels`, `task`, `notes` and any names of classes."""
+        raise NotImplementedError
+
+    def facts(self, y: np.ndarray, names: Sequence[str] | None) -> dict[str, Any]:
+        """What `milbench datasets` says of the targets, as JSON values."""
         raise NotImplementedError
 
     def from_list(self, values: list[Any]) -> np.ndarray:

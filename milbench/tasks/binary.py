@@ -6,8 +6,11 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy.special import expit
 
+from milbench.errors import some
 from milbench.tasks.base import Metric
 from milbench.tasks.classes import ACCURACY, AUC, BALANCED_ACCURACY, Classification
+from milbench.tasks.labels import canonical, choose_positive
+from milbench.tasks.reading import TargetRows
 from milbench.tasks.roc import Sweep
 
 
@@ -28,6 +31,31 @@ class Binary(Classification):
 
     def admits(self, y: np.ndarray) -> bool:
         return y.dtype.names is None and len(np.unique(y)) <= 2
+
+    def read(self, rows: TargetRows) -> dict[str, Any]:
+        """Where the instances of a bag differ in label, it is positive if any of them is."""
+        column, owners = rows.columns["label"], rows.owners
+        codes, texts = column.codes, column.texts
+        _, firsts, classes = np.unique([canonical(text) for text in texts], return_index=True, return_inverse=True)
+        if rows.merged:
+            rows.per_bag(column, classes[codes])
+        is_positive, names = choose_positive(texts, rows.positive, rows.known_classes, rows.known_labels)
+        positives = np.bincount(owners, is_positive[codes])
+        labels = (positives > 0).astype(np.int64)
+        notes = [f"The label {names[1]!r} is taken as positive, and {names[0]!r} as negative."]
+        if mixed := int(((positives > 0) & (positives < np.bincount(owners))).sum()):
+            notes.append(f"Labels differ within {mixed} bags; a bag is positive if any of its instances is.")
+        if len(negatives := np.sort(firsts[~is_positive[firsts]])) > 1:
+            counts = np.bincount(np.unique(owners * len(firsts) + classes[codes]) % len(firsts))
+            listed = [f"{texts[index]!r} ({counts[classes[index]]:,})" for index in negatives]
+            notes.append(
+                f"{labels.sum():,} bags are positive. These labels are merged into the negative class, each with its "
+                f"number of bags: {some(listed, 50)}."
+            )
+        return {"labels": labels, "task": self.name, "class_names": names, "known_labels": texts, "notes": notes}
+
+    def facts(self, y: np.ndarray, names: Sequence[str] | None) -> dict[str, Any]:
+        return {"positive": int(y.sum())}
 
     def class_name(self, label: int, names: Sequence[str] | None = None) -> str:
         return "positive" if label else "negative"

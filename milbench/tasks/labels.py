@@ -1,4 +1,4 @@
-"""Deciding which class is positive. It is never guessed from the alphabet."""
+"""How labels are spelt, and which of two classes is the positive one."""
 
 import re
 from collections.abc import Sequence
@@ -24,6 +24,23 @@ def canonical(label: object) -> str:
     return str(int(whole[1])) if whole else text
 
 
+def folded(label: str) -> str:
+    """Without letter case or spacing."""
+    return "".join(canonical(label).split())
+
+
+def natural_order(label: str) -> tuple[float, list[str | int]]:
+    """A sort key that puts -1 before 2 before 10, and G2 before G10, whatever the letter case."""
+    text = canonical(label)
+    number = float(text.replace(",", ".")) if re.fullmatch(r"[+-]?\d+([.,]\d+)?", text) else np.inf
+    return number, [int(part) if index % 2 else part for index, part in enumerate(re.split(r"(\d{1,18})", text))]
+
+
+def without_zeros(label: str) -> str:
+    """1.0 as 1."""
+    return re.sub(r"^([+-]?\d+)[.,]0*$", r"\1", label.strip())
+
+
 def known_positive(classes: set[str]) -> str | None:
     return next((pair[1] for pair in KNOWN_PAIRS if classes == set(pair)), None)
 
@@ -45,7 +62,7 @@ def choose_positive(
 
     A trained model has `known_classes`, and `known_labels` are all the labels that were merged into those two.
     """
-    spelling = {canonical(value): re.sub(r"^([+-]?\d+)[.,]0*$", r"\1", value.strip()) for value in reversed(values)}
+    spelling = {canonical(value): without_zeros(value) for value in reversed(values)}
     found, listed = set(spelling), some(sorted(spelling.values()))
     if known_classes:
         positive: str | None = _positive_for_model(spelling, given, known_classes, known_labels)

@@ -1,13 +1,18 @@
 """Three classes or more. A bag has one score per class, and the highest wins."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
 from scipy.special import log_softmax, softmax
 
+from milbench.errors import InputError, some
 from milbench.tasks.base import Metric
+from milbench.tasks.binary import Binary
 from milbench.tasks.classes import ACCURACY, AUC, BALANCED_ACCURACY, Classification
+from milbench.tasks.labels import UnknownLabels, canonical, folded, known_positive, natural_order, without_zeros
+from milbench.tasks.reading import Column, TargetRows
 from milbench.tasks.roc import Sweep
 
 
@@ -23,6 +28,32 @@ class Multiclass(Classification):
 
     def recognises(self, y: np.ndarray) -> bool:
         return self.admits(y) and y.dtype.kind != "f"
+
+    def read(self, rows: TargetRows) -> dict[str, Any]:
+        column = rows.columns["label"]
+        spellings = {canonical(text): without_zeros(text) for text in reversed(column.texts)}
+        names = list(rows.known_classes) or sorted(spellings.values(), key=natural_order)
+        if len(names) <= 2:
+            positive = None if known_positive(set(spellings)) else names[-1]
+            found = Binary().read(replace(rows, positive=positive))
+            return found | {"notes": ["There are only two classes, so the task is binary.", *found["notes"]]}
+        if not rows.known_classes:
+            _refuse_near_twins(rows, column)
+        numbers = {folded(name): number for number, name in enumerate(names)}
+        classes = np.array([numbers.get(folded(text), -1) for text in column.texts], np.int64)[column.codes]
+        if (classes < 0).any():
+            raise UnknownLabels(
+                f"The model doesn't know some labels: {rows.named(column, classes < 0)}. Its own are "
+                f"{some(map(repr, names), 10)}. Use its spelling, or leave those bags out."
+            )
+        labels = rows.per_bag(column, classes)
+        listed = [f"{name!r} ({count:,})" for name, count in self.facts(labels, names)["classes"].items()]
+        note = f"The task is multiclass. The {len(names):,} classes, each with its number of bags: {some(listed, 20)}."
+        return {"labels": labels, "task": self.name, "class_names": names, "known_labels": names, "notes": [note]}
+
+    def facts(self, y: np.ndarray, names: Sequence[str] | None) -> dict[str, Any]:
+        counts = np.bincount(y, minlength=len(names or ())).tolist()
+        return {"classes": dict(zip(names or map(str, range(len(counts))), counts, strict=True))}
 
     def score_shape(self, y: np.ndarray) -> tuple[int, ...]:
         return (self.outputs(y),)
@@ -73,6 +104,19 @@ class Multiclass(Classification):
     def network_scores(self, outputs: np.ndarray, anchors: np.ndarray) -> np.ndarray:
         # Raw logits cannot be compared between bags, as a class's AUC needs.
         return log_softmax(outputs, axis=1)
+
+
+def _refuse_near_twins(rows: TargetRows, column: Column) -> None:
+    """They could be one class or two. The spellings of a whole number are surely one."""
+    first: dict[str, int] = {}
+    for code, text in enumerate(column.texts):
+        other = first.setdefault(folded(text), code)
+        if other != code and not all(canonical(column.texts[index]).lstrip("-").isdigit() for index in (other, code)):
+            rare, usual = sorted((code, other), key=lambda index: (column.codes == index).sum())
+            raise InputError(
+                f"The labels {column.texts[usual]!r} and {column.texts[rare]!r} differ only in case or spacing: "
+                f"{rows.named(column, column.codes == rare)}. Give one class one spelling, and two classes two names."
+            )
 
 
 def confusion(y: np.ndarray, predicted: np.ndarray, classes: int) -> np.ndarray:

@@ -7,6 +7,7 @@ import numpy as np
 
 from milbench.errors import InputError, some
 from milbench.tasks.base import Metric, Task
+from milbench.tasks.reading import TargetRows
 
 STRATA = 10
 
@@ -32,6 +33,20 @@ class Regression(Task):
         if len(bad := np.flatnonzero(~np.isfinite(y))):
             raise InputError(f"The target of bag {some(bad)} is missing or infinite.")
         return y.astype(np.float64), None
+
+    def read(self, rows: TargetRows) -> dict[str, Any]:
+        column = rows.columns["label"]
+        y = rows.per_bag(column, rows.finite(column))
+        if not np.ptp(y) and not rows.for_model:
+            raise InputError(
+                f"The target is constant: every bag has {column.texts[0]!r} in {column.name!r}, from {rows.place(0)} "
+                "on. Name a column that varies with --label-column."
+            )
+        note = f"The task is regression. The targets run from {y.min():g} to {y.max():g}."
+        return {"labels": y, "task": self.name, "notes": [note]}
+
+    def facts(self, y: np.ndarray, names: Sequence[str] | None) -> dict[str, Any]:
+        return {"target_range": [float(y.min()), float(y.max())]}
 
     def from_list(self, values: list[Any]) -> np.ndarray:
         return self.encode(np.array(values, float))[0]

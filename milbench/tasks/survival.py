@@ -8,9 +8,17 @@ from scipy.special import expit
 
 from milbench.errors import InputError, some
 from milbench.tasks.base import Metric, Task
+from milbench.tasks.labels import canonical
+from milbench.tasks.reading import Column, TargetRows
 
 OUTCOME = np.dtype([("event", bool), ("time", np.float64)])  # as scikit-survival has it
 BINS = 4
+
+# A flag means what its column says. A status says itself whether the event was seen, as do cBioPortal's 1:DECEASED.
+_FLAGS = dict.fromkeys(("1", "true", "yes", "y"), True) | dict.fromkeys(("0", "false", "no", "n"), False)
+_STATUSES = dict.fromkeys(("dead", "deceased", "died", "death", "event", "1:"), True) | dict.fromkeys(
+    ("alive", "living", "censored", "0:"), False
+)
 
 
 class Survival(Task):
@@ -33,6 +41,32 @@ class Survival(Task):
         if len(bad := np.flatnonzero(~np.isfinite(y[fields[1]]) | (y[fields[1]] < 0))):
             raise InputError(f"The time of bag {some(bad)} is negative or missing.")
         return outcomes(y[fields[0]], y[fields[1]]), None
+
+    def read(self, rows: TargetRows) -> dict[str, Any]:
+        times, flag_means_event = rows.columns["time"], "event" in rows.columns
+        events = rows.columns["event" if flag_means_event else "censored"]
+        if ((time := rows.finite(times)) < 0).any():
+            raise InputError(
+                f"A time cannot be negative, but {rows.named(times, time < 0)} in {times.name!r}. Correct it."
+            )
+        y = outcomes(rows.per_bag(events, _seen(rows, events, flag_means_event)), rows.per_bag(times, time))
+        count = int(y["event"].sum())
+        other_flag = "--censored-column" if flag_means_event else "--event-column"
+        if not count and not rows.for_model:
+            raise InputError(
+                f"There are no events: every row of {events.name!r}, from {rows.place(0)} on, reads as censored. "
+                f"If the column means the opposite, name it with {other_flag}."
+            )
+        note = (
+            f"The task is survival, with {count:,} events and {len(y) - count:,} censored bags by {events.name!r}, and "
+            f"times from {time.min():g} to {time.max():g}."
+        )
+        if all(canonical(text) in _FLAGS for text in events.texts):
+            note += f" If that is the wrong way round, use {other_flag}."
+        return {"labels": y, "task": self.name, "notes": [note]}
+
+    def facts(self, y: np.ndarray, names: Sequence[str] | None) -> dict[str, Any]:
+        return {"events": int(y["event"].sum())}
 
     def from_list(self, values: list[Any]) -> np.ndarray:
         return self.encode(np.array([tuple(pair) for pair in values], OUTCOME))[0]
@@ -88,6 +122,18 @@ class Survival(Task):
     def network_scores(self, outputs: np.ndarray, anchors: np.ndarray) -> np.ndarray:
         """Minus the number of bins that the bag is expected to come through."""
         return -expit(-outputs).cumprod(axis=1).sum(axis=1)
+
+
+def _seen(rows: TargetRows, column: Column, flag_means_event: bool) -> np.ndarray:
+    """Whether each row's event was seen."""
+    meanings = {word: flag == flag_means_event for word, flag in _FLAGS.items()} | _STATUSES
+    words = ["".join(canonical(text).partition(":")[:2]) for text in column.texts]
+    if (unknown := np.array([word not in meanings for word in words])[column.codes]).any():
+        raise InputError(
+            f"{rows.named(column, unknown)} in {column.name!r}, which does not say whether the event was seen. Use 1 "
+            "and 0, true and false, yes and no, dead and alive, or deceased and living."
+        )
+    return np.array([meanings[word] for word in words])[column.codes]
 
 
 def outcomes(event: np.ndarray, time: np.ndarray) -> np.ndarray:

@@ -13,7 +13,7 @@ from milbench.data.identifiers import identify
 from milbench.data.options import ReadOptions
 from milbench.data.readers.sheets import ID_NAMES, Sheet, join_sheets, read_sheet, sheet_paths
 from milbench.data.readers.slide_files import Slide, SlideFiles, find_slide_files
-from milbench.data.targets import has_no_label, read_targets, target_columns
+from milbench.data.targets import has_no_target, read_targets, target_columns
 from milbench.errors import InputError, some
 from milbench.tables.columns import BAG_NAMES, LABEL_NAMES, find_column, plain
 from milbench.tables.faults import reading
@@ -58,7 +58,7 @@ def _without_sheet(files: SlideFiles, options: ReadOptions) -> Cohort:
     remedy = f"Name its sheet with --labels {sheet}"
     if options.need_labels:
         raise InputError(f"the folder has no labels.csv. {remedy}")
-    notes = [] if options.known_classes else [f"The folder has no labels.csv, so every file is a bag. {remedy}"]
+    notes = [] if options.for_model else [f"The folder has no labels.csv, so every file is a bag. {remedy}"]
     if options.merge_by:
         notes.append(_NO_MERGING.format(options.merge_by))
     slides = files.all_slides()
@@ -70,7 +70,8 @@ def _find_slides(
 ) -> tuple[SlideFiles, Sheet, str]:
     """The files that the sheets speak of, and the sheet and column that list them."""
     # Where several sheets list slides, the one with the labels chooses the cohort.
-    label_names = (plain(options.label_column),) if options.label_column else LABEL_NAMES
+    target = options.time_column or options.label_column
+    label_names = (plain(target),) if target else LABEL_NAMES
     sheets = sorted(sheets, key=lambda sheet: not sheet.columns_named(label_names))
     given = _given_column(sheets, options)
     for files in chain([likeliest], others):
@@ -130,7 +131,7 @@ def _listed(sheet: Sheet, column: str, files: SlideFiles, options: ReadOptions) 
     names = list(table.columns)
     targets = target_columns(names, options)
     merge = find_column(names, options.merge_by, (), "--merge-by")
-    for index in sorted(targets.positions() | ({merge} if merge is not None else set())):
+    for index in sorted(targets.used() | ({merge} if merge is not None else set())):
         if fault := sheet.faults.get(plain(names[index])):
             raise InputError(fault)
     if plain(column) not in chain(*ID_NAMES) and not options.bag_column:
@@ -145,7 +146,7 @@ def _listed(sheet: Sheet, column: str, files: SlideFiles, options: ReadOptions) 
             f"Listed without a file: {some(absent, 10)}. Files not listed: {some(unlisted)}. Correct the ids, or use "
             "--skip-missing."
         )
-    kept = _complete_rows(table, column, targets.label, candidates, options, notes)
+    kept = _complete_rows(table, column, candidates, options, notes)
     table = table.iloc[kept]
     slides = [files.choose(name, candidates[row]) for name, row in zip(table[column], kept, strict=True)]
     _refuse_repeats(table[column], slides, files)
@@ -171,19 +172,17 @@ def _listed(sheet: Sheet, column: str, files: SlideFiles, options: ReadOptions) 
 def _complete_rows(
     table: pd.DataFrame,
     column: str,
-    label: int | None,
     candidates: list[list[Path]],
     options: ReadOptions,
     notes: list[str],
 ) -> np.ndarray:
     """The positions of the rows with an id, a file and a label. Others are refused, or else named in `notes`."""
     ids = table[column].to_numpy()
-    blank, no_label = ids == "", np.zeros(len(ids), bool)
+    blank = ids == ""
     absent = np.array([not paths for paths in candidates]) & ~blank
-    if label is not None:
-        no_label = has_no_label(table.iloc[:, label], options) & ~blank & ~absent
+    no_label = has_no_target(table, options) & ~blank & ~absent
     # Bags that are only to be scored need no labels.
-    if not options.need_labels and not options.skip_missing and options.known_classes:
+    if not options.need_labels and not options.skip_missing and options.for_model:
         no_label[:] = False
     if not options.need_labels and (blank | absent | no_label).all():
         no_label[:] = False
@@ -194,7 +193,7 @@ def _complete_rows(
     gaps = {
         "Rows with no bag id": table.index[blank],
         "Listed without a file": ids[absent],
-        "Listed with no label": ids[no_label],
+        "Listed with no time or no event" if options.reads_times else "Listed with no label": ids[no_label],
     }
     for problem, listed in gaps.items():
         if len(listed) and not options.skips_absent_files:

@@ -1,6 +1,7 @@
 """Bags that are in Python already, or a list of matrices."""
 
 import copy
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,13 +10,14 @@ import pandas as pd
 from milbench.bags import Bags, as_bags, compact, is_streamed, pieces, stack
 from milbench.data.options import ReadOptions
 from milbench.data.readers.rows import check_values, kept_columns, missing_notes, refuse_column_options
-from milbench.data.targets import is_ungrouped, read_labels
+from milbench.data.targets import is_ungrouped, read_labels, read_targets
 from milbench.errors import InputError
+from milbench.tasks import task_of
 from milbench.tasks.labels import canonical
 
 
 def read_bags(data: Any, labels: Any, options: ReadOptions) -> Bags:
-    """The same bags, checked, with their labels as 0 and 1. The caller's object is never changed."""
+    """The same bags, checked, with their labels in their task's form. The caller's object is never changed."""
     bags = _with_kept_columns(as_bags(data), options)
     if bags.ids is None:
         bags.ids = np.arange(1, len(bags) + 1).astype(str)
@@ -23,14 +25,22 @@ def read_bags(data: Any, labels: Any, options: ReadOptions) -> Bags:
         raise InputError(f"Two bags have the id {bags.ids[repeated.argmax()]}. Give each its own.")
     if is_ungrouped(options):
         bags.groups = None
-    if bags.groups is None or options.merge_by:
-        refuse_column_options(options)
+    # What the bags bring with them stands in for the column.
+    refuse_column_options(
+        replace(
+            options,
+            group_column=options.group_column if bags.groups is None else None,
+            site_column=options.site_column if bags.sites is None else None,
+        )
+    )
     missing = _check_values(bags, options)
     if labels is None and bags.labels is None:
         if options.need_labels:
             raise InputError("it has no labels. Pass milbench.load(bags, labels=...).")
-    elif labels is not None or options.positive or options.known_classes or not _has_named_classes(bags):
-        _relabel(bags, _own_labels(bags, options) if labels is None else labels, options)
+    elif labels is not None or options.named_task() or options.known_classes or not _has_two_named_classes(bags):
+        relabel(bags, labels, options)
+    else:
+        bags.task = "binary"
     bags.notes = list(dict.fromkeys(bags.notes + missing_notes(missing)))
     return bags
 
@@ -62,24 +72,69 @@ def _check_values(bags: Bags, options: ReadOptions) -> int:
 
 
 def _has_named_classes(bags: Bags) -> bool:
-    return bags.class_names is not None and bags.labels.dtype.kind in "iu" and set(bags.labels.tolist()) <= {0, 1}
+    numbers = range(len(bags.class_names or ()))
+    return bags.labels.dtype.kind in "iu" and set(bags.labels.tolist()) <= set(numbers)
+
+
+def _has_two_named_classes(bags: Bags) -> bool:
+    return _has_named_classes(bags) and len(bags.class_names or ()) == 2
 
 
 def _own_labels(bags: Bags, options: ReadOptions) -> np.ndarray:
-    """By their class names, unless `positive` speaks of them as 0 and 1."""
+    """By their class names, unless `positive` speaks of two classes as 0 and 1."""
     if not _has_named_classes(bags):
         return bags.labels
     names = np.array(bags.class_names)
-    if canonical(options.positive) in {"0", "1"} - set(map(canonical, names)):
+    if len(names) == 2 and canonical(options.positive) in {"0", "1"} - set(map(canonical, names)):
         return bags.labels
     return names[bags.labels]
 
 
-def _relabel(bags: Bags, labels: Any, options: ReadOptions) -> None:
-    if np.shape(labels) != (len(bags),):
+def _own_task(bags: Bags) -> str | None:
+    """None where the labels have to suggest it, as a file's do."""
+    if _has_named_classes(bags):
+        return "binary" if _has_two_named_classes(bags) else "multiclass"
+    if bags.task is None and bags.labels.dtype.kind == "f" and not np.isnan(bags.labels).any():
+        return None if len(np.unique(bags.labels)) <= 2 else task_of(bags.labels).name
+    return bags.task
+
+
+def relabel(bags: Bags, labels: Any, options: ReadOptions) -> None:
+    """Read `labels`, or else the bags' own, as the options say. The bags are changed."""
+    if labels is None:
+        if not options.named_task() and not options.known_classes:
+            options = replace(options, task=_own_task(bags))
+        labels = _own_labels(bags, options)
+    owners, found = np.arange(len(bags)), dict[str, Any]()
+
+    def place(index: int) -> str:
+        return f"Bag {bags.ids[index]}"
+
+    if isinstance(labels, pd.DataFrame) and options.reads_times and len(labels) == len(bags):
+        found = read_targets(labels.rename(columns=str), owners, options.for_columns(map(str, labels.columns)), place)
+    elif np.shape(labels) != (len(bags),):
         raise InputError(f"There are {len(bags)} bags, but the labels have shape {np.shape(labels)}. Give one per bag.")
-    found = read_labels(np.asarray(labels), np.arange(len(bags)), options, lambda index: f"Bag {bags.ids[index]}")
+    elif not (labels := np.asarray(labels)).dtype.names:
+        found = read_labels(labels, owners, options, place)
+    elif options.known_task and not options.reads_times:
+        found = read_labels(None, owners, options, place)
+    else:
+        found = read_targets(pd.DataFrame(labels), owners, _for_records(labels.dtype, options), place)
     # The old notes would say which label used to be positive.
-    bags.labels = bags.class_names = bags.known_labels = None
+    bags.labels = bags.class_names = bags.known_labels = bags.task = None
     for name, value in found.items():
         setattr(bags, name, value)
+
+
+def _for_records(dtype: np.dtype, options: ReadOptions) -> ReadOptions:
+    """Unless the options name them, the event is the field of that name, or of truth values, or else the first."""
+    fields = list(dtype.names or ())
+    options = replace(options, label_column=None, group_column=None, site_column=None)
+    if options.time_column in fields and (options.event_column or options.censored_column) in fields:
+        return options
+    if len(fields) != 2:
+        raise InputError("Survival targets have two fields: whether the event was seen, then the time.")
+    event, time = sorted(fields, key=lambda name: (name != "event", dtype[name].kind != "b", name == "time"))
+    if options.censored_column == event:
+        return replace(options, time_column=time)
+    return replace(options, time_column=time, event_column=event, censored_column=None)

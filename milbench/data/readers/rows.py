@@ -9,8 +9,8 @@ from scipy import sparse
 
 from milbench.bags import Bags, Matrix, as_matrix, compact, offsets_of, stored_values
 from milbench.data.identifiers import Place, check_bag_count, identify, per_bag
-from milbench.data.options import ReadOptions
-from milbench.data.targets import has_no_label, is_ungrouped, read_labels, read_targets, target_columns
+from milbench.data.options import ReadOptions, flag_of
+from milbench.data.targets import has_no_label, has_no_target, is_ungrouped, read_labels, read_targets
 from milbench.errors import InputError, check_limit, some
 from milbench.tables.columns import SUMMARY_NAMES, find_column, plain
 from milbench.tables.options import MAX_FEATURES
@@ -99,11 +99,11 @@ def refuse_summary(ids: pd.Series) -> None:
 
 
 def refuse_column_options(options: ReadOptions) -> None:
-    """For formats that have no column to group or merge by."""
+    """For formats that have no column to group or merge by, and none of sites."""
     options = options.for_columns(())
-    if options.merge_by or (options.group_column and not is_ungrouped(options)):
-        flag = "--merge-by" if options.merge_by else "--group-column"
-        raise InputError(f"{flag} needs a table with a header, or a folder's sheet of labels.")
+    for option in ("merge_by", "site_column") if is_ungrouped(options) else ("merge_by", "site_column", "group_column"):
+        if getattr(options, option):
+            raise InputError(f"{flag_of(option)} needs a table with a header, or a folder's sheet of labels.")
 
 
 def bags_from_rows(
@@ -173,10 +173,8 @@ def bags_from_rows(
 
 def _unlabelled(targets: Any, owners: np.ndarray, options: ReadOptions) -> np.ndarray:
     """The rows of the bags that have no label in any row, unless that is all of them."""
-    if isinstance(targets, pd.DataFrame):
-        column = target_columns(list(targets.columns), options).label
-        targets = None if column is None else targets.iloc[:, column]
-    if targets is None or (blank := has_no_label(targets, options)).all():
+    lacking = has_no_target if isinstance(targets, pd.DataFrame) else has_no_label
+    if targets is None or (blank := lacking(targets, options)).all():
         return np.zeros(len(owners), bool)
     return (np.bincount(owners, ~blank) == 0)[owners]
 

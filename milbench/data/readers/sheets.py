@@ -41,7 +41,8 @@ def sheet_paths(folder: Path, options: ReadOptions) -> list[Path]:
 
 
 def read_sheet(path: Path, name: str, options: ReadOptions) -> Sheet:
-    given = [plain(name) for name in (options.bag_column, options.label_column, options.merge_by) if name]
+    named = options.bag_column, options.label_column, options.time_column, options.merge_by
+    given = [plain(name) for name in named if name]
 
     def header(head: Head) -> int | None:
         choices = [*given, *BAG_NAMES, *SLIDE_NAMES], [*ID_NAMES[-1], *PATIENT_NAMES], LABEL_NAMES

@@ -148,7 +148,12 @@ def _is_named(name: str) -> bool:
 def _label_or_coordinate(frame: pd.DataFrame, names: list[str], roles: Roles, options: ReadOptions) -> list[str]:
     """Beside a column x, y is taken for the label only if it behaves like one."""
     y = next((index for index in roles.targets if plain(names[index]) == "y"), None)
-    chosen = options.label_column or options.known_features or plain(options.group_column or "") == "y"
+    chosen = (
+        options.label_column
+        or options.reads_times
+        or options.known_features
+        or plain(options.group_column or "") == "y"
+    )
     if y is None or chosen or "x" not in map(plain, names):
         return []
     if per_bag(distinct_texts(frame[y])[0], distinct_texts(frame[roles.bag])[0])[1] is not None:

@@ -1,0 +1,31 @@
+"""Which task a file's labels stand for, when nobody has said."""
+
+import re
+
+from milbench.errors import InputError, some
+from milbench.tasks import TASKS, Task
+from milbench.tasks.labels import canonical, natural_order
+from milbench.tasks.reading import TargetRows
+
+_WHOLE = re.compile(r"-?\d+")
+_NUMBER = re.compile(r"[+-]?[.,]?\d[\d.,]*(e[+-]?\d+)?")
+
+
+def suggested_task(rows: TargetRows) -> Task:
+    if rows.positive is not None or rows.known_classes:
+        return TASKS["binary"]
+    column = rows.columns["label"]
+    labels = set(map(canonical, column.texts))
+    numbers = [label for label in labels if _NUMBER.fullmatch(label)]
+    # A stray word among numbers, such as >100, must not turn each number into a class.
+    mostly_numbers = 2 * len(numbers) > len(labels)
+    if mostly_numbers and not all(map(_WHOLE.fullmatch, numbers)) and (column.numbers() % 1).any():
+        return TASKS["regression"]
+    if len(labels) <= 2:
+        return TASKS["binary"]
+    if not mostly_numbers:
+        return TASKS["multiclass"]
+    raise InputError(
+        f"The labels are {some(sorted(labels, key=natural_order))}, which could be classes or amounts. Use --task "
+        "multiclass or --task regression, or --positive CLASS for one class against the rest."
+    )
