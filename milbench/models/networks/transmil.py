@@ -1,0 +1,117 @@
+"""TransMIL (Shao et al. 2021): two layers of self-attention, with a convolutional position encoding between them.
+
+The encoding lays the instances on a square in the order in which they come, so the output depends on that order.
+"""
+
+import math
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import conv2d, pad
+
+INVERSE_STEPS = 6
+VALUE_KERNEL = 33
+
+
+def attention_scores(queries: Tensor, keys: Tensor) -> Tensor:
+    return (queries / math.sqrt(keys.shape[-1])) @ keys.mT
+
+
+def attention_weights(queries: Tensor, keys: Tensor) -> Tensor:
+    return attention_scores(queries, keys).softmax(dim=-1)
+
+
+def pseudo_inverse(weights: Tensor, steps: int) -> Tensor:
+    """The iteration of Nyströmformer (Xiong et al. 2021), for square matrices whose rows sum to 1."""
+    identity = torch.eye(weights.shape[-1], dtype=weights.dtype, device=weights.device)
+    inverse = weights.mT / weights.sum(dim=-2).amax()
+    for _ in range(steps):
+        # A polynomial in what is left of the error, by Horner's rule.
+        error = identity - weights @ inverse
+        inverse = inverse @ (identity + error @ (identity + error @ (identity + error / 4)))
+    return inverse
+
+
+def nystrom_attention(
+    queries: Tensor, keys: Tensor, values: Tensor, landmarks: int, rows: int, steps: int = INVERSE_STEPS
+) -> Tensor:
+    """Approximate attention for the first `rows` queries, in linear time. Each tensor is (heads, tokens, width)."""
+    padding = (0, 0, -keys.shape[1] % landmarks, 0)  # zeros in front, so that all segments have one length
+    keys, values = pad(keys, padding), pad(values, padding)
+    query_means = pad(queries, padding).unflatten(1, (landmarks, -1)).mean(dim=2)
+    key_means = keys.unflatten(1, (landmarks, -1)).mean(dim=2)
+    inverse = pseudo_inverse(attention_weights(query_means, key_means), steps)
+    summary = inverse @ (attention_weights(query_means, keys) @ values)
+    return attention_weights(queries[:, :rows], key_means) @ summary
+
+
+class SelfAttention(nn.Module):
+    """A residual layer. Attention is exact unless there are more tokens than landmarks."""
+
+    def __init__(self, hidden: int, heads: int, landmarks: int, dropout: float) -> None:
+        super().__init__()
+        self.heads, self.landmarks = heads, landmarks
+        self.norm = nn.LayerNorm(hidden)
+        self.project = nn.Linear(hidden, 3 * hidden, bias=False)
+        self.value_skip = nn.Conv2d(heads, heads, (VALUE_KERNEL, 1), padding="same", groups=heads, bias=False)
+        self.output = nn.Sequential(nn.Linear(hidden, hidden), nn.Dropout(dropout))
+
+    def forward(self, tokens: Tensor, rows: int) -> tuple[Tensor, Tensor]:
+        """The first `rows` tokens after the layer, and the first token's attention scores, as (heads, tokens)."""
+        queries, keys, values = self.project(self.norm(tokens)).unflatten(1, (3, self.heads, -1)).permute(1, 2, 0, 3)
+        if len(tokens) > self.landmarks:
+            mixed = nystrom_attention(queries, keys, values, self.landmarks, rows)
+        else:
+            mixed = attention_weights(queries[:, :rows], keys) @ values
+        mixed = mixed + self.value_skip(values[:, : rows + VALUE_KERNEL // 2])[:, :rows]
+        updated = tokens[:rows] + self.output(mixed.transpose(0, 1).flatten(1))
+        return updated, attention_scores(queries[:, :1], keys)[:, 0]
+
+
+class PPEG(nn.Module):
+    """The pyramid position encoding: a square of tokens, plus its depthwise convolutions of sizes 7, 5 and 3."""
+
+    def __init__(self, hidden: int) -> None:
+        super().__init__()
+        self.large = nn.Conv2d(hidden, hidden, 7, groups=hidden)
+        self.medium = nn.Conv2d(hidden, hidden, 5, groups=hidden, bias=False)
+        self.small = nn.Conv2d(hidden, hidden, 3, groups=hidden, bias=False)
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        side = math.isqrt(len(tokens))
+        # Convolution is linear, so one pass with the sum of the kernels does the work of three.
+        kernel = self.large.weight + pad(self.medium.weight, [1] * 4) + pad(self.small.weight, [2] * 4)
+        square = tokens.T.unflatten(1, (side, side))
+        return tokens + conv2d(square, kernel, self.large.bias, padding=3, groups=len(square)).flatten(1).T
+
+
+class TransMIL(nn.Module):
+    def __init__(
+        self,
+        in_features: int,
+        out_features: int,
+        hidden: int = 512,
+        heads: int = 8,
+        landmarks: int = 256,
+        dropout: float = 0.1,
+    ) -> None:
+        super().__init__()
+        if hidden % heads:
+            raise ValueError(f"hidden={hidden} cannot be shared among {heads} heads. Make it a multiple of heads.")
+        self.embed = nn.Sequential(nn.Linear(in_features, hidden), nn.ReLU())
+        self.class_token = nn.Parameter(torch.randn(1, hidden))
+        self.first = SelfAttention(hidden, heads, landmarks, dropout)
+        self.position = PPEG(hidden)
+        self.second = SelfAttention(hidden, heads, landmarks, dropout)
+        self.norm = nn.LayerNorm(hidden)
+        self.output = nn.Linear(hidden, out_features)
+
+    def forward(self, x: Tensor) -> dict[str, Tensor]:
+        h = self.embed(x)
+        side = math.ceil(math.sqrt(len(x)))
+        tokens = torch.cat([self.class_token, h, h[: side**2 - len(x)]])  # the first instances fill the square
+        tokens, _ = self.first(tokens, rows=len(tokens))
+        tokens = torch.cat([tokens[:1], self.position(tokens[1:])])
+        tokens, scores = self.second(tokens, rows=1)  # only the class token is read
+        weights = scores[:, 1 : len(x) + 1].softmax(dim=1).mean(dim=0)
+        return {"logits": self.output(self.norm(tokens[0])), "instance_scores": weights}
