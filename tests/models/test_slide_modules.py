@@ -223,6 +223,13 @@ def test_the_class_token_alone_equals_its_row_of_the_whole_layer(landmarks):
     assert_close(layer(tokens, rows=1)[0], layer(tokens, rows=37)[0][:1])
 
 
+def test_fused_attention_for_long_bags_gives_the_same_output(monkeypatch):
+    module, x = small(TransMIL).eval(), torch.randn(23, FEATURES)
+    stored = module(x)
+    monkeypatch.setattr("milbench.models.networks.transmil.MOST_STORED_WEIGHTS", 0)
+    assert_close(module(x), stored)
+
+
 def test_heads_must_divide_the_width():
     with pytest.raises(ValueError, match="multiple of heads"):
         TransMIL(FEATURES, 1, hidden=20)

@@ -7,18 +7,22 @@ import math
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import conv2d, pad
+from torch.nn.functional import conv2d, pad, scaled_dot_product_attention
 
 INVERSE_STEPS = 6
 VALUE_KERNEL = 33
+MOST_STORED_WEIGHTS = 2**20  # per head
 
 
 def attention_scores(queries: Tensor, keys: Tensor) -> Tensor:
     return (queries / math.sqrt(keys.shape[-1])) @ keys.mT
 
 
-def attention_weights(queries: Tensor, keys: Tensor) -> Tensor:
-    return attention_scores(queries, keys).softmax(dim=-1)
+def attend(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+    # The fused kernel saves memory by never storing the weights, but vmap can only loop over it, and warns of that.
+    if queries.shape[1] * keys.shape[1] > MOST_STORED_WEIGHTS:
+        return scaled_dot_product_attention(queries[None], keys[None], values[None])[0]
+    return attention_scores(queries, keys).softmax(dim=-1) @ values
 
 
 def pseudo_inverse(weights: Tensor, steps: int) -> Tensor:
@@ -40,9 +44,8 @@ def nystrom_attention(
     keys, values = pad(keys, padding), pad(values, padding)
     query_means = pad(queries, padding).unflatten(1, (landmarks, -1)).mean(dim=2)
     key_means = keys.unflatten(1, (landmarks, -1)).mean(dim=2)
-    inverse = pseudo_inverse(attention_weights(query_means, key_means), steps)
-    summary = inverse @ (attention_weights(query_means, keys) @ values)
-    return attention_weights(queries[:, :rows], key_means) @ summary
+    inverse = pseudo_inverse(attention_scores(query_means, key_means).softmax(dim=-1), steps)
+    return attend(queries[:, :rows], key_means, inverse @ attend(query_means, keys, values))
 
 
 class SelfAttention(nn.Module):
@@ -62,7 +65,7 @@ class SelfAttention(nn.Module):
         if len(tokens) > self.landmarks:
             mixed = nystrom_attention(queries, keys, values, self.landmarks, rows)
         else:
-            mixed = attention_weights(queries[:, :rows], keys) @ values
+            mixed = attend(queries[:, :rows], keys, values)
         mixed = mixed + self.value_skip(values[:, : rows + VALUE_KERNEL // 2])[:, :rows]
         updated = tokens[:rows] + self.output(mixed.transpose(0, 1).flatten(1))
         return updated, attention_scores(queries[:, :1], keys)[:, 0]
