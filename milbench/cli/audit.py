@@ -22,7 +22,6 @@ def audit(
     json: Json = False,
 ) -> None:
     """Show what choosing on the test fold would have claimed."""
-    from milbench.data.catalogue import expand_suites
     from milbench.evaluation.audit import FIGURES, audit_cells
     from milbench.evaluation.planning import plan_cells
     from milbench.evaluation.settings import Settings
@@ -33,7 +32,7 @@ def audit(
 
     settings = Settings(protocol=Protocol(folds, repeats, seed), jobs=jobs, options=data.options)
     specs = choose_models(models)
-    plans = plan_cells(specs, expand_suites(datasets), settings, data.sources)
+    plans = plan_cells(specs, datasets, settings, data.sources)
     plans = [plan for spec in specs for plan in plans if plan.spec is spec]
     rows = audit_cells(plans, settings, console.progress())
     for row, plan in zip(rows, plans, strict=True):

@@ -23,12 +23,20 @@ def models(
     elif len(rows) > 1:
         column = max(len(row["name"]) for row in rows) + 2
         for row in rows:
-            print(row["name"].ljust(column) + paragraph(row["summary"], max(width, column + 20), " " * column).lstrip())
+            print(
+                row["name"].ljust(column)
+                + paragraph(f"{row['summary']} [{_tasks(row)}]", max(width, column + 20), " " * column).lstrip()
+            )
         print("\n" + paragraph(f"Groups: {', '.join(groups())}. `milbench models NAME` says more.", width))
     else:
         row = rows[0]
         grid = "; ".join(f"{key} in {', '.join(map(str, values))}" for key, values in row["grid"].items())
-        lines = {row["name"]: row["summary"], "Paper": row["paper"], "Departures": row["departures"]}
+        lines = {
+            row["name"]: row["summary"],
+            "Tasks": _tasks(row),
+            "Paper": row["paper"],
+            "Departures": row["departures"],
+        }
         lines |= {"Grid for --tune": grid, "Presets": ", ".join(row["presets"])}
         print("\n".join(paragraph(f"{title}: {text}", width) for title, text in lines.items() if text) + "\n")
         body = [
@@ -38,6 +46,11 @@ def models(
         print(text_table(Table("", ["parameter", "default", "allowed"], body, labels=3), width))
 
 
+def _tasks(row: dict[str, Any]) -> str:
+    listed = ", ".join(row["tasks"])
+    return f"{listed} by one against the rest" if row["one_against_rest"] and len(row["tasks"]) == 2 else listed
+
+
 def _describe(spec: Any) -> dict[str, Any]:
     from milbench.models.parameters import as_json
     from milbench.models.specs import resolved_parameters
@@ -45,6 +58,8 @@ def _describe(spec: Any) -> dict[str, Any]:
     return {
         "name": spec.name,
         "summary": inspect.cleandoc(spec.own_class.__doc__ or "").partition("\n")[0],
+        "tasks": spec.model.supported_tasks(),
+        "one_against_rest": any(map(spec.model.one_against_rest, spec.model.supported_tasks())),
         "paper": spec.model.paper,
         "departures": spec.model.departures,
         "parameters": resolved_parameters(spec.model),

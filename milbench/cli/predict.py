@@ -23,6 +23,7 @@ def predict(
 
     from milbench.evaluation.figures import check_scores
     from milbench.evaluation.predicting import class_names, open_new_bags
+    from milbench.models.contract import GivesProbabilities, offers
     from milbench.models.saving import load_model
     from milbench.report.predictions import bag_rows, instance_rows, metrics_line
     from milbench.tasks import TASKS
@@ -38,9 +39,12 @@ def predict(
     check_scores(scores := model.decision_function(bags), bags.ids)
     if score_instances:
         check_scores(values := score_instances(bags), np.repeat(bags.ids, bags.sizes))
-    console.deliver(
-        to_csv(instance_rows(bags, values) if instances else bag_rows(bags, task.answers(scores, names))), output
-    )
+    columns = task.answers(scores, names)
+    if names and offers(model, GivesProbabilities) and not instances:
+        columns |= {
+            f"probability_{name}": shares for name, shares in zip(names, model.predict_proba(bags).T, strict=True)
+        }
+    console.deliver(to_csv(instance_rows(bags, values) if instances else bag_rows(bags, columns)), output)
     if plot:
         from milbench.report.heatmaps import save_heatmaps
 

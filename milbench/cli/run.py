@@ -52,7 +52,6 @@ def run(
     save_scores: Annotated[Path | None, Option(help="Write the out-of-fold scores as CSV.")] = None,
 ) -> None:
     """Cross-validate models on datasets, training only what is missing."""
-    from milbench.data.catalogue import expand_suites
     from milbench.evaluation.figures import summarise
     from milbench.evaluation.planning import plan_cells
     from milbench.evaluation.runner import run_cells
@@ -88,7 +87,7 @@ def run(
     ]
     console.check_text(save_splits, save_scores)
     console.check_outputs([save_splits, save_scores], inputs + [file for spec in specs for file in spec.code.files])
-    plans = plan_cells(specs, expand_suites(datasets), settings, data.sources)
+    plans = plan_cells(specs, datasets, settings, data.sources)
     cells = run_cells(plans, settings, store, console.progress())
     rows = summarise(cells, pooled)
     if json:

@@ -6,7 +6,6 @@ from typing import Any
 
 import pandas as pd
 
-from milbench.data.catalogue import expand_suites
 from milbench.data.options import ReadOptions
 from milbench.data.sources import Sources
 from milbench.errors import InputError
@@ -62,10 +61,7 @@ def evaluate(
         test=test,
         options=ReadOptions(allow_missing=bool(impute)),
     )
-    specs, items = choose_models(_as_list(models)), list[Any]()
-    for item in _as_list(datasets):
-        items += expand_suites([item]) if isinstance(item, str) else [item]
-    plans = plan_cells(specs, items, settings, Sources(cache, mirror))
+    plans = plan_cells(choose_models(_as_list(models)), _as_list(datasets), settings, Sources(cache, mirror))
     return pd.DataFrame(summarise(run_cells(plans, settings, Store(results_folder(results)), Progress()), pooled))
 
 

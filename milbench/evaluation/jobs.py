@@ -19,7 +19,7 @@ from milbench.errors import WorkError
 from milbench.evaluation.cell import FoldResult
 from milbench.evaluation.planning import Plan
 from milbench.folds import Split, draw
-from milbench.models.contract import Fold
+from milbench.models.contract import Fold, ReportsCurves, offers
 from milbench.models.fitting import choices_of, fit_folds, on_device, reseeded, stack_size
 from milbench.models.parameters import as_json
 from milbench.models.user.code import located
@@ -43,14 +43,22 @@ class Job:
 
 def fold_of(split: Split, cell_seed: int, labels: np.ndarray, groups: np.ndarray | None) -> Fold:
     seed, groups = draw("fit", cell_seed, split.repeat, split.fold), None if groups is None else groups[split.train]
-    return Fold(split.train, labels[split.train], groups, split.validation, labels[split.validation], seed)
+    return Fold(
+        split.train,
+        labels[split.train],
+        groups,
+        split.validation,
+        labels[split.validation],
+        seed,
+        draw("order", cell_seed),
+    )
 
 
 def make_jobs(plan: Plan, work: Work) -> list[Job]:
     """For the splits that the cell lacks. The protocol fixes the stacks, so a stack that lacks any is fitted whole."""
     cell, pickled, jobs = plan.cell, cloudpickle.dumps(plan.model), []
     size = stack_size(on_device(reseeded(plan.model, None), plan.device), unnamed(plan.data.bags, cell.task.name))
-    stacks = np.array_split(np.arange(len(plan.splits)), -(-len(plan.splits) // size))
+    stacks = np.array_split(np.arange(len(plan.splits)), -(-len(plan.splits) // max(size, 1)))
     for splits in ([plan.splits[place] for place in stack] for stack in stacks):
         if any((split.repeat, split.fold) not in cell.folds for split in splits):
             folds = [fold_of(split, cell.protocol.seed, cell.labels, cell.groups) for split in splits]
@@ -114,4 +122,6 @@ def fit_and_score(job: Job, model: Any, bags: Bags) -> list[FoldResult]:
     for (fitted, split, _), own_scores in zip(fits, scores, strict=True):
         chosen = {name: as_json(value) for name, value in choices_of(fitted, job.grid).items()}
         results.append(FoldResult.of(split, len(bags), own_scores, seconds, chosen))
+        if offers(fitted, ReportsCurves):
+            results[-1].curves = fitted.learning_curves()
     return results

@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 
 from milbench.bags import coordinates_hash
+from milbench.data.catalogue import expand_suites, suites
 from milbench.data.loading import Dataset, check_name, open_dataset
 from milbench.data.options import ReadOptions
 from milbench.data.sources import Sources
-from milbench.errors import InputError, WorkError
+from milbench.errors import InputError, WorkError, some
 from milbench.evaluation.cell import Cell
 from milbench.evaluation.settings import Settings
 from milbench.folds import Protocol, Split, make_splits, splits_digest
@@ -46,11 +47,13 @@ class Plan:
 
 
 def plan_cells(specs: Sequence[Spec], items: Sequence[Any], settings: Settings, sources: Sources) -> list[Plan]:
-    """Dataset by dataset. An item is anything that `load` takes, or a (name, that) pair.
+    """Dataset by dataset. An item is a suite, anything that `load` takes, or a (name, that) pair.
 
     A dataset that cannot be had, or split, stops no other.
     """
-    plans, refusals, options = [], [], options_for(specs, settings)
+    plans, refusals, options = list[Plan](), [], options_for(specs, settings)
+    suited = {name for item in items if isinstance(item, str) for name in suites().get(item.lower(), ())}
+    items = _without_suites(items)
     for name, dataset in _open_datasets(items, options, sources):
         if isinstance(dataset, WorkError):
             plans += [_failed(spec, name, dataset, settings) for spec in specs]
@@ -64,10 +67,38 @@ def plan_cells(specs: Sequence[Spec], items: Sequence[Any], settings: Settings, 
             refusals.append(InputError(f"{name}: {error}"))
             plans += [_failed(spec, name, refusals[-1], settings) for spec in specs]
             continue
-        plans += plan_dataset(specs, dataset, protocol, splits, settings)
-    if refusals and len(plans) == len(refusals) * len(specs):
+        takers = takers_of(specs, task.name, dataset.name, dataset.source in suited)
+        plans += plan_dataset(takers, dataset, protocol, splits, settings)
+    if not plans:
+        raise InputError("None of these models takes the task of these datasets. `milbench models` lists their tasks.")
+    if len(plans) == len(refusals) * len(specs) and not any(plan.dataset for plan in plans):
         raise refusals[0]
     return plans
+
+
+def _without_suites(items: Sequence[Any]) -> list[Any]:
+    expanded: list[Any] = []
+    for item in items:
+        names = expand_suites([item]) if isinstance(item, str) else None
+        expanded += [item] if names is None else [name for name in names if name not in filter(_is_text, expanded)]
+    return expanded
+
+
+def _is_text(item: Any) -> bool:
+    return isinstance(item, str)
+
+
+def takers_of(specs: Sequence[Spec], task: str, dataset: str, from_suite: bool = False) -> list[Spec]:
+    """A pair that does not apply is skipped if a group or suite made it, and refused if it was named outright."""
+    others = [spec for spec in specs if task not in spec.model.supported_tasks()]
+    if named := [spec for spec in others if not (spec.from_group or from_suite)]:
+        raise InputError(
+            f"{named[0].name} does not take {task}, the task of {dataset}; it takes "
+            f"{some(named[0].model.supported_tasks())}. `milbench models` lists each model's tasks."
+        )
+    if others:
+        log.info("%s: skipping the models that do not take %s: %s.", dataset, task, some([s.name for s in others], 30))
+    return [spec for spec in specs if task in spec.model.supported_tasks()]
 
 
 def options_for(specs: Sequence[Spec], settings: Settings) -> ReadOptions:

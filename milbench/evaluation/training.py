@@ -9,16 +9,19 @@ from milbench.bags import Bags
 from milbench.data.loading import Dataset
 from milbench.errors import InputError, WorkError
 from milbench.evaluation.figures import check_scores
+from milbench.evaluation.planning import takers_of
 from milbench.evaluation.settings import Settings
 from milbench.models.contract import Fold
 from milbench.models.fitting import choices_of, fit_folds
 from milbench.models.specs import Spec
 from milbench.models.user.code import contained, located
+from milbench.tasks import task_of
 
 
 def train_on_all(spec: Spec, dataset: Dataset, settings: Settings) -> tuple[Any, dict[str, Any]]:
     """The fitted model, which remembers what it was trained on, and what it chose."""
     bags, grid = dataset.bags, spec.grid() if settings.tune else {}
+    takers_of([spec], task_of(bags.labels, bags.task).name, dataset.name)
     model = spec.for_dataset(*dataset.presets, impute=settings.impute)
     fold = Fold(np.arange(len(bags)), bags.labels, bags.groups, seed=settings.protocol.seed)
     try:

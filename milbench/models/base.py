@@ -4,16 +4,24 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar, Literal, NamedTuple, Self, cast
 
 import numpy as np
+from scipy.special import log_softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import RegressorTags
 from sklearn.utils.validation import check_is_fitted
 
-from milbench.bags import Bags, anonymous, as_bags, as_matrix, mapped
+from milbench.bags import Bags, anonymous, as_bags
 from milbench.errors import InputError, some
+from milbench.folds import inner_splits
+from milbench.models.columns import match_columns
 from milbench.models.contract import Fold, NotOffered, configured
+from milbench.models.fitting import inner_scores, library_seed, on_device
 from milbench.models.footprint import check_memory, data_bytes
 from milbench.models.parameters import Declared, Rule, Seed
+from milbench.models.probabilities import by_link, calibrated, fit_sigmoids
 from milbench.models.scaling import Scaler
 from milbench.tasks import TASKS, Task, task_of
+
+EVERY_TASK = tuple(TASKS)
 
 
 class Examples(NamedTuple):
@@ -28,6 +36,11 @@ class Examples(NamedTuple):
     def as_fold(self) -> Fold:
         return Fold(np.arange(len(self.y)), self.y, self.groups)
 
+    def of_class(self, label: int) -> tuple[Any, ...]:
+        """The arguments of `fit` for one class against the rest."""
+        held = self.validation and (self.validation.bags, (self.validation.y == label).astype(int))
+        return self.bags, (self.y == label).astype(int), self.groups, held
+
 
 class Model(Declared, ClassifierMixin, BaseEstimator):
     """A subclass implements `_fit` and `_score` on scaled bags, and names its fitted state in `saved`."""
@@ -35,6 +48,7 @@ class Model(Declared, ClassifierMixin, BaseEstimator):
     scale: Literal["auto", "standard", "none"] = "auto"
     impute: Literal["median"] | None = None
     class_weight: Literal["balanced"] | None = None
+    calibrate: Literal["sigmoid"] | None = None
     random_state: Seed | None = 0
 
     paper: ClassVar[str] = ""
@@ -45,6 +59,9 @@ class Model(Declared, ClassifierMixin, BaseEstimator):
     revision: ClassVar[int] = 1
     # The fitted attributes that a saved file holds, without their final underscore. Each name is part of the format.
     saved: ClassVar[tuple[str, ...]] = ()
+    tasks: ClassVar[Sequence[str]] = ("binary",)  # a method for two classes takes several by one against the rest
+    link: ClassVar[str | None] = None  # how its scores are probabilities, if they are: a key of LINKS
+    order_matters: ClassVar[bool] = False  # whether a bag's score depends on the order of its instances
     uses_torch: ClassVar[bool] = False  # its threads can be limited only once it is imported
     instance_quantity: ClassVar[str] = "instance score"
 
@@ -55,16 +72,24 @@ class Model(Declared, ClassifierMixin, BaseEstimator):
     def fit(self, bags: Any, y: Any, groups: Any = None, validation: Any = None) -> Self:
         """Learn from `bags` (Bags, or a list of 2-D arrays) and their targets. Of two classes, the greater is positive.
 
+        Text or integers are classes, floats are for regression, and a structured (event, time) array is survival.
         Bags that share a value in `groups` stay together in any inner folds. `validation` is a pair (bags, y) on which
         an epoch or a parameter may be chosen; it is never trained on.
         """
-        for _ in self._stages(self._prepare(bags, y, groups, validation), 1):
+        for _ in self._learn(self._prepare(bags, y, groups, validation), 1):
             pass
         return self
 
     def decision_function(self, bags: Any) -> np.ndarray:
-        """One score per bag; above 0 means positive."""
-        return np.asarray(self._score(self._scaled(bags)), dtype=np.float64)
+        """One score per bag (above 0 for the positive class, the target, or a risk), or a row for several classes."""
+        scaled = self._scaled(bags)
+        if self.parts_:
+            scores = np.stack([part.decision_function(scaled) for part in self.parts_], axis=1)
+        else:
+            scores = np.asarray(self._score(scaled), dtype=np.float64)
+        if scores.ndim == 2 and self._link() == "logit":
+            scores = log_softmax(scores, axis=1)
+        return scores if self.calibration_ is None else calibrated(scores, self.calibration_)
 
     def predict(self, bags: Any) -> np.ndarray:
         scores = self.decision_function(bags)
@@ -79,7 +104,39 @@ class Model(Declared, ClassifierMixin, BaseEstimator):
         """A function from bags to each instance's weight or score, bag after bag, for the models that have one."""
         if not hasattr(self, "_score_instances"):
             raise NotOffered("This model scores whole bags only. dpminn, attention and misvm score instances too.")
-        return lambda bags: np.asarray(self._score_instances(self._scaled(bags)), dtype=np.float64)
+        return self._instance_scores
+
+    @property
+    def predict_proba(self) -> Callable[[Any], np.ndarray]:
+        """A function from bags to a row of probabilities each, for the classifiers that have them."""
+        if hasattr(self, "task_") and not self._task.has_classes:
+            raise NotOffered(f"A {self.task_} model has no probabilities.")
+        if not (self.calibrate or self._link()):
+            raise NotOffered("This model's scores are not probabilities. calibrate=sigmoid gives it some.")
+        return self._probabilities
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Accuracy, R2 or the C-index, as scikit-learn's conventions have it."""
+        if self._task.has_classes:
+            return float(super().score(X, y, sample_weight))
+        return self._task.skill_of(self._task.encode(np.asarray(y))[0], self.predict(X))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        if hasattr(self, "task_") and not self._task.has_classes:
+            tags.estimator_type, tags.classifier_tags, tags.regressor_tags = "regressor", None, RegressorTags()
+        return tags
+
+    def supported_tasks(self) -> list[str]:
+        own = self._own_tasks()
+        return [
+            name
+            for name, task in TASKS.items()
+            if (name in own or (task.has_classes and "binary" in own)) and (task.has_classes or not self.calibrate)
+        ]
+
+    def one_against_rest(self, task: str | None) -> bool:
+        return task in self.supported_tasks() and task not in self._own_tasks()
 
     def estimate_memory(self, bags: Bags) -> float:
         return 5 * data_bytes(bags)
@@ -90,6 +147,48 @@ class Model(Declared, ClassifierMixin, BaseEstimator):
     def canonical(self) -> Self:
         """Of several settings that are one function, the one under which results are trained and stored."""
         return self
+
+    def _own_tasks(self) -> Sequence[str]:
+        return self.tasks
+
+    def _link(self) -> str | None:
+        return self.link
+
+    def _probabilities(self, bags: Any) -> np.ndarray:
+        return by_link(self.decision_function(bags), "logit" if self.calibrate else str(self._link()))
+
+    def _instance_scores(self, bags: Any) -> np.ndarray:
+        """Where each class has its own, those of the class that the bag is given."""
+        scaled, model = self._scaled(bags), cast(Any, self)
+        if not self.parts_:
+            return np.asarray(model._score_instances(scaled), dtype=np.float64)
+        given = np.repeat(self._task.predict(self.decision_function(bags)), scaled.sizes)
+        return np.array([part.instance_scores(scaled) for part in self.parts_])[given, np.arange(len(given))]
+
+    def _on_scaled_bags(self) -> Self:
+        """An unfitted copy, for bags that this model has scaled."""
+        plain = {"calibrate": None} if self.calibrate else {}
+        return on_device(configured(self, scale="none", impute=None, **plain), self._device)
+
+    def _learn(self, train: Examples, checkpoints: int) -> Iterator[Self]:
+        """The method's own stages, with what every classifier can have around them."""
+        if self.calibrate:
+            splits = inner_splits(train.y, train.groups, library_seed(self), self._task)
+            scores = inner_scores(self._on_scaled_bags(), train.bags, train.as_fold(), splits, {}, self._device)
+            self.calibration_ = fit_sigmoids(scores, self._task.numeric_targets(train.y))
+        if not self.one_against_rest(self.task_):
+            yield from self._stages(train, checkpoints)
+            return
+        self.parts_ = [self._on_scaled_bags() for _ in range(self._task.outputs(train.y))]
+        runs = (
+            part._learn(part._prepare(*train.of_class(label)), checkpoints) for label, part in enumerate(self.parts_)
+        )
+        if checkpoints > 1:
+            yield from (self for _ in zip(*runs, strict=False))
+            return
+        for run in runs:  # one after the other, so that each one's memory is free for the next
+            list(run)
+        yield self
 
     def _fit(self, train: Examples) -> None:
         raise NotImplementedError
@@ -134,6 +233,12 @@ class Model(Declared, ClassifierMixin, BaseEstimator):
         y = _one_per_bag(y, bags, "label")
         self.task_ = task_of(y, bags.task).name
         y, self.classes_ = self._task.encode(y)
+        if self.task_ not in self.supported_tasks():
+            raise InputError(f"These targets are for {self.task_}; the model takes {some(self.supported_tasks())}.")
+        if lack := self._task.lack(y, np.arange(len(y))):
+            raise InputError(f"A fit needs {lack}.")
+        self.parts_: list[Self] = []  # one per class, against the rest
+        self.calibration_: np.ndarray | None = None
         check_memory(self, bags)
         self.n_features_in_, self.feature_names_ = bags.n_features, bags.feature_names
         numbered = self.classes_ is not None and self.classes_.tolist() == list(range(len(bags.class_names or ())))
@@ -167,22 +272,3 @@ def _one_per_bag(values: Any, bags: Bags, what: str) -> np.ndarray:
             f"There are {len(bags)} bags, but the {what}s have shape {values.shape}. Give one {what} per bag."
         )
     return values
-
-
-def match_columns(bags: Bags, names: list[str]) -> Bags:
-    """The bags with their features in the order of `names`, whatever their letter case."""
-    found = bags.feature_names or []
-    fold = str.casefold if len({name.casefold() for name in names}) == len(names) else str
-    places = {fold(name): index for index, name in enumerate(found)}
-    missing = [name for name in names if fold(name) not in places]
-    expected = set(map(fold, names))
-    if missing or len(found) != len(names):
-        extra = [name for name in found if fold(name) not in expected]
-        raise InputError(
-            f"The columns differ from the model's. Missing: {some(missing) or 'none'}. "
-            f"Unknown: {some(extra) or 'none'}. Rename them, or leave the unknown ones out with --ignore-column."
-        )
-    order = np.array([places[fold(name)] for name in names])
-    matched = mapped(bags, lambda matrix: as_matrix(matrix[:, order]))
-    matched.feature_names = names
-    return matched

@@ -15,6 +15,7 @@ from milbench.folds import NO_BAGS, Split
 
 Ability = TypeVar("Ability")
 Configurable = TypeVar("Configurable")
+Watcher = Callable[[int, Any], None]  # is given a fold's place, and its model so far
 
 
 class Fold(NamedTuple):
@@ -26,6 +27,7 @@ class Fold(NamedTuple):
     validation: np.ndarray = NO_BAGS
     validation_y: np.ndarray = NO_BAGS
     seed: int | None = None  # added to the model's own
+    shared_seed: int | None = None  # the same in every fold of a cell, for what folds that are fitted together share
 
     def arguments(self, bags: Bags) -> tuple[Bags, np.ndarray, np.ndarray | None, tuple[Bags, np.ndarray] | None]:
         """The arguments of `fit`."""
@@ -57,9 +59,11 @@ class GivesCheckpoints(Protocol):
 
 class FitsTogether(Protocol):
     def folds_together(self, bags: Bags) -> int:
-        """How many folds are best fitted at once."""
+        """How many folds `fit_together` should get at once; 0 where `fit` should be used."""
 
-    def fit_together(self, models: Sequence[Any], bags: Bags, folds: Sequence[Fold]) -> None:
+    def fit_together(
+        self, models: Sequence[Any], bags: Bags, folds: Sequence[Fold], at_checkpoint: Watcher | None = None
+    ) -> None:
         """Fit each of these copies of the model on its fold."""
 
 
@@ -94,6 +98,11 @@ class WarmsUp(Protocol):
 class ReportsChoices(Protocol):
     def fitted_choices(self) -> dict[str, Any]:
         """What the fit decided that is worth storing and showing."""
+
+
+class ReportsCurves(Protocol):
+    def learning_curves(self) -> dict[str, list[float]]:
+        """The training and validation losses, by epoch."""
 
 
 def offers(model: Any, ability: Callable[..., Ability]) -> TypeGuard[Ability]:

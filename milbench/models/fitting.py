@@ -1,6 +1,6 @@
 """The one way in which a model is fitted, by `run`, `audit`, `train`, tuning, `auto` and a cluster's workers alike."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import product
 from typing import Any
 
@@ -15,6 +15,7 @@ from milbench.models.contract import (
     ReportsChoices,
     SharesInnerWork,
     UsesDevice,
+    Watcher,
     configured,
     offers,
 )
@@ -31,25 +32,29 @@ def fit_folds(
     *,
     grid: Grid | None = None,
     device: str | None = None,
-    at_checkpoint: Callable[[int, Any], None] | None = None,
+    at_checkpoint: Watcher | None = None,
 ) -> list[Any]:
-    """A fitted copy of the model for each fold. `at_checkpoint` is given a fold's place and its model so far."""
+    """A fitted copy of the model for each fold."""
     models = []
     for fold in folds:
         copy = reseeded(model, fold.seed)
         if grid:
             copy = configured(copy, **search(copy, grid, bags, fold, device))
         models.append(on_device(copy, device))
-    if len(folds) > 1 and at_checkpoint is None and stack_size(models[0], bags) > 1:
-        models[0].fit_together(models, bags, folds)
-        return models
+    if stack_size(models[0], bags):
+        models[0].fit_together(models, bags, folds, at_checkpoint)
+    else:
+        fit_each(models, bags, folds, at_checkpoint)
+    return models
+
+
+def fit_each(models: Sequence[Any], bags: Bags, folds: Sequence[Fold], at_checkpoint: Watcher | None) -> None:
     for place, (copy, fold) in enumerate(zip(models, folds, strict=True)):
         if at_checkpoint and offers(copy, GivesCheckpoints):
             for stage in copy.fit_with_checkpoints(*fold.arguments(bags), CHECKPOINTS):
                 at_checkpoint(place, stage)
         else:
             copy.fit(*fold.arguments(bags))
-    return models
 
 
 def reseeded(model: Any, seed: int | None) -> Any:
@@ -71,7 +76,7 @@ def on_device(model: Any, device: str | None) -> Any:
 
 
 def stack_size(model: Any, bags: Bags) -> int:
-    return max(model.folds_together(bags), 1) if offers(model, FitsTogether) else 1
+    return model.folds_together(bags) if offers(model, FitsTogether) else 0
 
 
 def choices_of(fitted: Any, grid: Grid | None = None) -> dict[str, Any]:
@@ -117,6 +122,6 @@ def search(model: Any, grid: Grid, bags: Bags, fold: Fold, device: str | None = 
             scores = fit_folds(candidate, bags, [fold], device=device)[0].decision_function(bags[fold.validation])
         if not np.isfinite(scores).all():
             return (-np.inf,)
-        return task.merit(y, scores, task.weights(y, model.class_weight))
+        return tuple(np.nan_to_num(task.merit(y, scores, task.weights(y, model.class_weight))))
 
     return max((dict(zip(grid, values, strict=True)) for values in product(*grid.values())), key=merit)

@@ -27,9 +27,10 @@ def choose_models(models: Iterable[Any]) -> list[Spec]:
     """Names, groups, estimators, or (label, either) pairs; each once, and each under a name of its own."""
     chosen: dict[str, Spec] = {}
     typed: set[tuple[str | None, str]] = set()
-    for item in _expand_groups(models):
+    for item, from_group in _expand_groups(models):
         label, item = item if isinstance(item, tuple) else (None, item)
         spec = parse_model(item) if isinstance(item, str) else _from_object(item)
+        spec.from_group = from_group
         if isinstance(item, str):
             if (label, spec.name) in typed:
                 continue
@@ -43,12 +44,12 @@ def choose_models(models: Iterable[Any]) -> list[Spec]:
     return list(chosen.values())
 
 
-def _expand_groups(items: Iterable[Any]) -> list[Any]:
-    expanded: list[Any] = []
+def _expand_groups(items: Iterable[Any]) -> list[tuple[Any, bool]]:
+    expanded = []
     for item in items:
         name, colon, settings = item.partition(":") if isinstance(item, str) else ("", "", "")
         members = groups().get(name.strip().lower())
-        expanded += [member + colon + settings for member in members] if members else [item]
+        expanded += [(member + colon + settings, True) for member in members] if members else [(item, False)]
     return expanded
 
 

@@ -27,6 +27,8 @@ _COMMON = {
     "features": "n_features_in_",
     "feature_names": "feature_names_",
     "scaler": "scaler_",
+    "calibration": "calibration_",
+    "one_per_class": "parts_",
 }
 
 
@@ -36,19 +38,25 @@ def _csr(data: Any, indices: Any, indptr: Any, shape: Any) -> Any:
     return matrix
 
 
+def _state_names(model: Model) -> tuple[str, ...]:
+    return () if model.parts_ else model.saved
+
+
 def _fitted(method: str, parameters: dict[str, Any], state: dict[str, Any], **common: Any) -> Model:
     model = registry()[method].model(**parameters)
     model._check_parameters()
     for name, attribute in _COMMON.items():
         setattr(model, attribute, common[name])
-    for name in model.saved:
+    for name in _state_names(model):
         setattr(model, f"{name}_", state[name])
     return model
 
 
 def _from_version_1(name: str, parameters: dict[str, Any], state: dict[str, Any]) -> Model:
     """It listed every attribute under its own name, and knew two classes only."""
-    state = state | {"task_": "binary"}
+    added = {"task_": "binary", "calibration_": None, "parts_": []}
+    added |= {"outputs_": 1, "anchors_": np.empty(0), "offset_": -0.5, "unit_": 1.0}  # for the networks and the forests
+    state = added | state
     common = {field: state[attribute] for field, attribute in _COMMON.items()}
     return _fitted(
         name, parameters, {attribute.removesuffix("_"): value for attribute, value in state.items()}, **common
@@ -70,7 +78,9 @@ def _parts(value: Any) -> tuple[str, dict[str, Any]]:
     if isinstance(value, Model):
         described = {"method": name_of(type(value)), "parameters": value.get_params()}
         common = {name: getattr(value, attribute) for name, attribute in _COMMON.items()}
-        return "fitted", described | common | {"state": {name: getattr(value, f"{name}_") for name in value.saved}}
+        return "fitted", described | common | {
+            "state": {name: getattr(value, f"{name}_") for name in _state_names(value)}
+        }
     for kind, (record, fields) in _RECORDS.items():
         if isinstance(value, record):
             return kind, {name: getattr(value, name) for name in fields}

@@ -19,6 +19,7 @@ class Spec:
     model: Model
     given: frozenset[str] = field(default_factory=frozenset)  # parameters that neither a preset nor tuning may change
     takes_preset: bool = False
+    from_group: bool = False
 
     def preset_among(self, *presets: str) -> str | None:
         """The first of these presets that applies to the model."""

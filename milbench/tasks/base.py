@@ -24,6 +24,7 @@ class Task:
     metrics: ClassVar[tuple[Metric, ...]]  # the first one ranks
     headline: ClassVar[tuple[str, ...]]  # the metrics that `run` prints
     trivial_answer: ClassVar[str]  # what the baseline does, as the start of a sentence
+    meaning_of_scores: ClassVar[str]
     skill: ClassVar[str]  # the metric that needs no threshold, and by which an ensemble weighs its members
     loss_name: ClassVar[str]  # what the compiled trainers call `loss`
     has_classes: ClassVar[bool] = False
@@ -52,6 +53,10 @@ class Task:
 
     def from_list(self, values: list[Any]) -> np.ndarray:
         """Encoded targets from their `tolist()`, as a result file has them."""
+        raise NotImplementedError
+
+    def example(self, levels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For `check_model`: targets made from small whole numbers, and a height by which each could be told."""
         raise NotImplementedError
 
     def strata(self, y: np.ndarray) -> np.ndarray:
@@ -104,6 +109,9 @@ class Task:
     ) -> dict[str, np.ndarray]:
         """For the audit: the metrics that a threshold chosen on the fold itself would raise."""
         return {}
+
+    def skill_of(self, y: np.ndarray, scores: np.ndarray) -> float:
+        return float(self.measure([y], [scores])[self.skill][0])
 
     def merit(self, y: np.ndarray, scores: np.ndarray, weight: np.ndarray) -> tuple[float, ...]:
         """What tuning maximises."""

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import numpy as np
-from scipy.special import expit
 
 from milbench.errors import some
 from milbench.tasks.base import Metric
@@ -26,6 +25,7 @@ class Binary(Classification):
         Metric("eer-min", "EER-min (optimistic: its threshold is chosen on the test fold)", False),
     )
     headline: ClassVar = ("accuracy", "eer", "auc")
+    meaning_of_scores: ClassVar = "a score above 0 must mean positive"
     loss_name: ClassVar = "cross-entropy"
     every_fold_needs_the_scarcest: ClassVar = False  # a fold with one class only goes without an AUC
 
@@ -57,6 +57,9 @@ class Binary(Classification):
     def facts(self, y: np.ndarray, names: Sequence[str] | None) -> dict[str, Any]:
         return {"positive": int(y.sum())}
 
+    def example(self, levels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return levels % 2, levels % 2
+
     def class_name(self, label: int, names: Sequence[str] | None = None) -> str:
         return "positive" if label else "negative"
 
@@ -75,13 +78,10 @@ class Binary(Classification):
         sweep = Sweep(targets, scores)
         return {"accuracy": sweep.best_accuracy(), "balanced-accuracy": 1 - sweep.metrics()["eer-min"]}
 
-    def auc(self, y: np.ndarray, scores: np.ndarray) -> float:
+    def skill_of(self, y: np.ndarray, scores: np.ndarray) -> float:
         from sklearn.metrics import roc_auc_score
 
-        return float(roc_auc_score(y, scores))
-
-    def probabilities(self, logits: np.ndarray) -> np.ndarray:
-        return expit(np.stack([-logits, logits], axis=1))
+        return float(roc_auc_score(y, scores)) if np.ptp(y) else np.nan
 
     def numeric_targets(self, y: np.ndarray) -> np.ndarray:
         return y[:, None].astype(float)

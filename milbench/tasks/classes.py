@@ -60,14 +60,7 @@ class Classification(Task):
     def merit(self, y: np.ndarray, scores: np.ndarray, weight: np.ndarray) -> tuple[float, ...]:
         """Accuracy (balanced, if the classes are weighted); AUC breaks ties."""
         accuracy = float(np.average(self.predict(scores) == y, weights=weight))
-        return round(accuracy, 9), self.auc(y, scores)
-
-    def probabilities(self, logits: np.ndarray) -> np.ndarray:
-        """One column per class."""
-        raise NotImplementedError
-
-    def auc(self, y: np.ndarray, scores: np.ndarray) -> float:
-        return float(self.measure([y], [scores])["auc"][0])
+        return round(accuracy, 9), self.skill_of(y, scores)
 
     def doubts(self, y: np.ndarray, scores: np.ndarray) -> list[str]:
         answers = np.unique(self.predict(scores))

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
-from scipy.special import log_softmax, softmax
+from scipy.special import log_softmax
 
 from milbench.errors import InputError, some
 from milbench.tasks.base import Metric
@@ -21,6 +21,7 @@ class Multiclass(Classification):
     metrics: ClassVar = (ACCURACY, BALANCED_ACCURACY, Metric("macro-f1", "Macro F1", True), AUC)
     headline: ClassVar = ("accuracy", "balanced-accuracy", "auc")
     trivial_answer: ClassVar = "Always answering the largest class"
+    meaning_of_scores: ClassVar = "a bag's own class must get its highest score"
     loss_name: ClassVar = "softmax"
 
     def admits(self, y: np.ndarray) -> bool:
@@ -55,14 +56,14 @@ class Multiclass(Classification):
         counts = np.bincount(y, minlength=len(names or ())).tolist()
         return {"classes": dict(zip(names or map(str, range(len(counts))), counts, strict=True))}
 
+    def example(self, levels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return levels % 3, levels % 3
+
     def score_shape(self, y: np.ndarray) -> tuple[int, ...]:
         return (self.outputs(y),)
 
     def predict(self, scores: np.ndarray) -> np.ndarray:
         return scores.argmax(axis=1)
-
-    def probabilities(self, logits: np.ndarray) -> np.ndarray:
-        return softmax(logits, axis=1)
 
     def target_columns(self, y: np.ndarray, names: Sequence[str] | None) -> dict[str, np.ndarray]:
         return {"label": np.array(names)[y] if names else y}

@@ -23,6 +23,7 @@ class Regression(Task):
     headline: ClassVar = ("rmse", "r2", "spearman")
     trivial_answer: ClassVar = "RMSE of always answering the training mean"
     skill: ClassVar = "r2"
+    meaning_of_scores: ClassVar = "a score must be the predicted target"
     loss_name: ClassVar = "squared"
     scores_are_targets: ClassVar = True
 
@@ -50,6 +51,9 @@ class Regression(Task):
 
     def from_list(self, values: list[Any]) -> np.ndarray:
         return self.encode(np.array(values, float))[0]
+
+    def example(self, levels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return 10 + levels / 2, levels / 2
 
     def strata(self, y: np.ndarray) -> np.ndarray:
         return np.searchsorted(np.sort(y)[len(y) * np.arange(1, STRATA) // STRATA], y, side="right")

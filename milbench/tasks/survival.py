@@ -27,6 +27,7 @@ class Survival(Task):
     headline: ClassVar = ("c-index",)
     trivial_answer: ClassVar = "One risk for every bag"
     skill: ClassVar = "c-index"
+    meaning_of_scores: ClassVar = "a higher score must mean an earlier event"
     loss_name: ClassVar = "hazards"
 
     def admits(self, y: np.ndarray) -> bool:
@@ -70,6 +71,9 @@ class Survival(Task):
 
     def from_list(self, values: list[Any]) -> np.ndarray:
         return self.encode(np.array([tuple(pair) for pair in values], OUTCOME))[0]
+
+    def example(self, levels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return outcomes(levels != 1, 10.0 - levels), levels / 2
 
     def strata(self, y: np.ndarray) -> np.ndarray:
         return y["event"].astype(int)

@@ -25,7 +25,8 @@ def predicted(cli, frame, flags=""):
 def test_labels_come_in_the_users_names_with_metrics_where_known(cli, frame):
     result = predicted(cli, frame)
     rows = pd.read_csv(io.StringIO(result.out))
-    assert list(rows) == ["bag", "score", "label"] and rows["label"].tolist() == ["normal", "tumour"] * 5
+    assert list(rows) == ["bag", "score", "label", "probability_normal", "probability_tumour"]
+    assert rows["label"].tolist() == ["normal", "tumour"] * 5
     assert "accuracy 1.000" in result.err
     assert "accuracy 1.000" in predicted(cli, frame.query("label == 'normal'")).err
     unknown = predicted(cli, frame.assign(label=frame["label"].map({"normal": 0, "tumour": 1})))
@@ -56,6 +57,8 @@ def test_instances_with_coordinates_and_a_plot(cli, frame):
 def test_auto_is_the_default_and_says_what_it_leaned_on(cli, table):
     assert "weight of bag-forest" in cli("train -d bags.csv -o model").out
     assert milbench.load_model("model").weights_.sum() == pytest.approx(1)
+    assert cli("predict model bags.csv --instances").out.count("\n") == table.read_text().count("\n")
+    cli("train -m mind -d bags.csv -o model")
     cli("predict model bags.csv --instances").refused("whole bags")
 
 

@@ -12,7 +12,7 @@ from tests.samples import quick, sparse_bags, witness_bags
 
 VARIANTS = ["dpminn:loss=cross-entropy", "minet:pooling=lse", "embedded:pooling=pnorm", "embedded:pooling=mean-max"]
 VARIANTS += ["misvm:kernel=linear", "misvm-bag:kernel=linear", "mind:distance=hausdorff", "mind:distance=minmin"]
-EVERY = pytest.mark.parametrize("name", [*registry(), *VARIANTS])
+EVERY = pytest.mark.parametrize("name", [*(name for name in registry() if not name.endswith("-only")), *VARIANTS])
 
 
 @EVERY

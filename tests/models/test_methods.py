@@ -21,7 +21,7 @@ from milbench.models.networks import modules
 from milbench.models.networks.architecture import Architecture, bag_order
 from milbench.models.scaling import Scaler
 from milbench.models.segments import bag_statistics
-from milbench.models.solvers import fit_standardised_logistic
+from milbench.models.solvers import fit_logistic, fit_standardised
 from milbench.tasks import TASKS
 from tests.samples import quick, sparse_bags, witness_bags
 
@@ -41,7 +41,7 @@ def test_dynamic_pooling_by_hand():
     np.testing.assert_allclose(
         modules.Dynamic(Architecture(1, (2,), "dynamic", "margin", 2))(h, real), [2 * share, 0], 1e-6
     )
-    assert modules.margin_loss(torch.tensor([0.0, 0.0, 0.45]), torch.tensor([1, 0, 1])).tolist() == pytest.approx(
+    assert modules.margin_loss(torch.tensor([[0.0, 0.0, 0.45]]), torch.tensor([[1, 0, 1]])).tolist() == pytest.approx(
         [0.16, 0.16, 0]
     )
 
@@ -219,7 +219,9 @@ def test_wide_logistic_regression_matches_the_plain_one():
     expected = (
         LogisticRegression(tol=1e-8).fit(scaler.transform(features), y).decision_function(scaler.transform(fresh))
     )
-    np.testing.assert_allclose(fit_standardised_logistic(features, y, np.ones(12), 1.0)(fresh), expected, atol=0.01)
+    np.testing.assert_allclose(
+        fit_standardised(fit_logistic, features, y, np.ones(12), 1.0)(fresh), expected, atol=0.01
+    )
 
 
 def test_stats_forest_matches_scikit_learns_extra_trees():

@@ -11,6 +11,7 @@ from milbench.models.compiled.adam import SPENT
 from milbench.models.compiled.trainer import CompiledScorer, CompiledTrainer
 from milbench.models.networks.stacked_trainer import train_stacked
 from milbench.models.networks.torch_trainer import TorchScorer, TorchTrainer, load_weights
+from milbench.tasks import TASKS
 from tests.samples import sparse_bags, witness_bags
 
 ONE_BAG = [
@@ -40,9 +41,11 @@ DATA = {
 }
 
 
-def start(spec, bags, **parameters):
+def start(spec, bags, task="binary", **parameters):
     model = make_model(spec, **parameters)
-    training = model._training(model._prepare(bags, bags.labels))
+    training = model._training(
+        model._prepare(bags, bags.labels if task == "binary" else TASKS[task].example(np.arange(len(bags)))[0])
+    )
     # Away from zero, where the biases and the p-norm's order start and a wrong sign could hide.
     rng = np.random.default_rng(1)
     for values in training.weights.values():
@@ -67,9 +70,7 @@ def plain_loop(model, training):
     bags, first = [torch.tensor(bag[:, training.columns]).double() for bag in training.bags], None
     for step in range(schedule.steps):
         batch = range(len(bags)) if schedule.full_batch else [training.order[step]]
-        inputs = [
-            (bags[i], torch.ones(len(bags[i]), dtype=bool), torch.tensor(float(training.labels[i]))) for i in batch
-        ]
+        inputs = [(bags[i], torch.ones(len(bags[i]), dtype=bool), torch.tensor(training.targets[i])) for i in batch]
         loss = sum(training.importance[i] * module.loss(*bag) for i, bag in zip(batch, inputs, strict=True)) / len(
             batch
         )
@@ -102,6 +103,20 @@ def test_gradient_and_first_steps_match_autograd(spec, data):
         np.testing.assert_allclose(10 * moment, expected, atol=2e-5 * np.abs(expected).max() + 1e-8, err_msg=name)
     assert any(np.abs(values).max() > 1e-4 for values in gradient.values())
     assert_moved_alike(trainer.train_until(8), weights, training.weights, 0.02)
+
+
+@pytest.mark.parametrize("task", ["multiclass", "regression", "survival"])
+@pytest.mark.parametrize("spec", ["minet", "gated-attention"])
+def test_the_other_tasks_match_autograd(spec, task):
+    model, training = start(spec, DATA["dense"](), task, steps=22)
+    if task == "multiclass":  # more classes than a row of biases holds
+        model, bags = make_model(spec, steps=22), witness_bags(40)
+        training = model._training(model._prepare(bags, np.arange(40)))
+    found = compiled(model, training).train_until(22)
+    assert_moved_alike(found, plain_loop(model, training)[1], training.weights, 0.02)
+    arguments, features = (found, training.bags, training.columns), len(training.columns)
+    expected = TorchScorer(model._module(features), *arguments).scores()
+    np.testing.assert_allclose(CompiledScorer(model._architecture(features), *arguments).scores(), expected, atol=1e-4)
 
 
 @pytest.mark.parametrize("data", DATA)
@@ -180,8 +195,9 @@ def test_torch_trainer_matches_the_plain_loop(spec):
 
 @pytest.mark.parametrize("spec", [*ONE_BAG[2:], *FULL_BATCH[4:10], "dsmil"])
 def test_stacked_folds_match_fold_by_fold_training(spec):
-    started = [start(spec, witness_bags(7 + 2 * fold, seed=fold), random_state=fold) for fold in range(3)]
+    started = [start(spec, witness_bags(7 + 2 * fold, 5 - fold, seed=fold), random_state=fold) for fold in range(3)]
     model, schedule = started[0][0], replace(started[0][1].schedule, steps=10)
     trainings = [replace(training, schedule=schedule, order=training.order[:10]) for _, training in started]
     for found, training in zip(train_stacked(model._module(5), trainings, "cpu"), trainings, strict=True):
-        assert_moved_alike(found, TorchTrainer(model._module(5), training).train_until(10), training.weights, 0.02)
+        alone = TorchTrainer(model._module(len(training.columns)), training)
+        assert_moved_alike(found, alone.train_until(10), training.weights, 0.02)

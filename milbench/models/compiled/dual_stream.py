@@ -105,7 +105,7 @@ class DualStreamTrainer:
             bag = training.bags[index]
             x = self.inputs[: len(bag)]
             x[:, : len(training.columns)] = bag[:, training.columns]
-            label, importance = float(training.labels[index]), float(training.importance[index])
+            label, importance = float(training.targets[index, 0]), float(training.importance[index])
             dual_stream_step(self.weights, self.optimizer, self.scratch, x, label, importance, step)
         self.step = last_step
         return {name: values.copy() for name, values in self.unpack(self.weights).items()}

@@ -2,7 +2,7 @@
 
 All parameters live in one array of rows of LANES floats. A dense layer is a run of panels; a panel holds LANES output
 units, as a row an input and then a row of biases, so it is read front to back. After the layers comes the tail: the
-output unit's weights, its bias and the pooling's own vector. Padding is zero and stays zero.
+output units' weights, their biases and the pooling's own vector. Padding is zero and stays zero.
 """
 
 from typing import NamedTuple
@@ -19,8 +19,8 @@ BLOCK = 96
 
 POOLINGS = ("dynamic", "mean", "max", "best-instance", "mean-max", "lse", "pnorm", "attention", "gated-attention")
 DYNAMIC, MEAN, MAX, BEST_INSTANCE, MEAN_MAX, LSE, PNORM, ATTENTION, GATED_ATTENTION = range(len(POOLINGS))
-LOSSES = ("margin", "cross-entropy", "hinge")
-MARGIN, CROSS_ENTROPY, HINGE = range(len(LOSSES))
+LOSSES = ("margin", "cross-entropy", "hinge", "softmax", "squared", "hazards")
+MARGIN, CROSS_ENTROPY, HINGE, SOFTMAX, SQUARED, HAZARDS = range(len(LOSSES))
 
 
 class Network(NamedTuple):
@@ -55,6 +55,7 @@ class Work(NamedTuple):
     pooled: np.ndarray  # row 0: the bag's vector; row 1: its gradient; then the pooling's scratch
     shares: np.ndarray  # a column an instance; row 0: the pooling's weights; then its scratch
     panel: np.ndarray
+    logits: np.ndarray  # row 0: the output units; row 1: the loss's derivative by each
 
 
 class Optimizer(NamedTuple):
@@ -113,13 +114,15 @@ class Layout:
         if architecture.pooling == "mean-max":
             units = np.concatenate([units, padded(len(units)) + units])
         self.pooled_width = padded(int(units[-1]) + 1)
-        self.unit_row, self.bias_row = row, row + self.pooled_width // LANES
+        outputs = np.arange(architecture.outputs)
+        self.unit_row, self.bias_row = row, row + len(outputs) * self.pooled_width // LANES
+        self.pooling_row = self.bias_row + padded(len(outputs)) // LANES
         # The spare rows at the end let a kernel read a whole square of the last panel.
-        self.rows = self.bias_row + 1 + self.pooled_width // LANES + LANES
-        pooling_vector = (self.bias_row + 1) * LANES + units
+        self.rows = self.pooling_row + self.pooled_width // LANES + LANES
+        pooling_vector = self.pooling_row * LANES + units
         tail = {
-            "output.weight": self.unit_row * LANES + units[None],
-            "output.bias": np.array([self.bias_row * LANES]),
+            "output.weight": self.unit_row * LANES + outputs[:, None] * self.pooled_width + units,
+            "output.bias": self.bias_row * LANES + outputs,
             "pooling.score.weight": pooling_vector[None],
             "pooling.order": pooling_vector,
         }
@@ -147,7 +150,7 @@ class Layout:
             self.pooled_width,
             self.unit_row,
             self.bias_row,
-            self.bias_row + 1,
+            self.pooling_row,
         )
 
     def work(self, largest_bag: int) -> Work:
@@ -155,4 +158,5 @@ class Layout:
         # The extra 16 columns keep successive rows from competing for the same cache sets.
         outputs, deltas = (aligned_zeros(largest_bag, self.columns + 16) for _ in range(2))
         pooled, shares = aligned_zeros(routing + 4, self.pooled_width), aligned_zeros(routing + 2, largest_bag)
-        return Work(outputs, deltas, pooled, shares, aligned_zeros(int(self.layers[:, 1:3].max()) + 1, LANES))
+        panel = aligned_zeros(int(self.layers[:, 1:3].max()) + 1, LANES)
+        return Work(outputs, deltas, pooled, shares, panel, np.zeros((2, self.architecture.outputs)))

@@ -6,7 +6,7 @@ import numpy as np
 
 from milbench.models.compiled.adam import begin_step, update
 from milbench.models.compiled.dense import apply_layer, backpropagate, clear, panel_gradient
-from milbench.models.compiled.head import head_gradient, loss_slope, score_bag
+from milbench.models.compiled.head import find_slopes, head_gradient, score_bag
 from milbench.models.compiled.jit import entry, inlined, kernel
 from milbench.models.compiled.layout import LANES, Batch, Network, Optimizer, Work
 from milbench.models.compiled.vectors import FLUSH_DENORMALS, load, magnitude, splat, sqrt, store, swap_float_mode, view
@@ -24,10 +24,10 @@ class Slack(NamedTuple):
 
 
 @inlined
-def forward(net: Network, work: Work, batch: Batch, first: int, size: int) -> float:
+def forward(net: Network, work: Work, batch: Batch, first: int, size: int) -> None:
     for layer in range(len(net.layers)):
         apply_layer(net, work, batch, first, size, layer)
-    return score_bag(net, work, size)
+    score_bag(net, work, size)
 
 
 @kernel
@@ -73,7 +73,9 @@ def largest_change(net: Network, slack: Slack) -> float:
 def network_scorer(net: Network, work: Work, batch: Batch, scores: np.ndarray) -> None:
     """Score every bag. `work` is left with the last bag's values."""
     for bag in range(len(scores)):
-        scores[bag] = forward(net, work, batch, batch.offsets[bag], batch.offsets[bag + 1] - batch.offsets[bag])
+        forward(net, work, batch, batch.offsets[bag], batch.offsets[bag + 1] - batch.offsets[bag])
+        for k in range(scores.shape[1]):
+            scores[bag, k] = work.logits[0, k]
 
 
 @entry
@@ -82,22 +84,23 @@ def one_bag_trainer(
     work: Work,
     optimizer: Optimizer,
     batch: Batch,
-    labels: np.ndarray,
+    targets: np.ndarray,
     importance: np.ndarray,
     order: np.ndarray,
     first_step: int,
 ) -> None:
     """Take a step on each bag in `order`."""
     mode = swap_float_mode(FLUSH_DENORMALS)
-    tail = view(optimizer.gradient, net.unit_row, 0, 2 * (net.bias_row - net.unit_row) + 1, LANES)
+    tail = view(optimizer.gradient, net.unit_row, 0, net.pooling_row + net.pooled_width // LANES - net.unit_row, LANES)
     for index in range(len(order)):
         bag = order[index]
         first, size = batch.offsets[bag], batch.offsets[bag + 1] - batch.offsets[bag]
-        slope = importance[bag] * loss_slope(net.loss, forward(net, work, batch, first, size), labels[bag])
-        rates = begin_step(optimizer, first_step + index, slope != 0)
+        forward(net, work, batch, first, size)
+        learns = find_slopes(net.loss, work.logits, targets[bag, 0], targets[bag, 1], importance[bag])
+        rates = begin_step(optimizer, first_step + index, learns)
         clear(tail)
-        if slope != 0:
-            head_gradient(net, work, optimizer.gradient, size, slope)
+        if learns:
+            head_gradient(net, work, optimizer.gradient, size)
             backpropagate(net, work, size)
         update(net.weights, optimizer, rates, net.unit_row, tail)
         # Last panel first: the forward pass has just read it, and the next one starts where this ends.
@@ -105,7 +108,7 @@ def one_bag_trainer(
             panel = view(work.panel, 0, 0, net.layers[layer, 1] + 1, LANES)
             for unit in range(net.layers[layer, 2] - LANES, -1, -LANES):
                 # A panel's gradient is used while it is still in the nearest cache, and never stored.
-                if slope != 0:
+                if learns:
                     panel_gradient(panel, net, work, batch, first, size, layer, unit, False)
                 row = net.layers[layer, 0] + unit // LANES * len(panel)
                 update(net.weights, optimizer, rates, row, panel)
@@ -118,7 +121,7 @@ def full_batch_trainer(
     work: Work,
     optimizer: Optimizer,
     batch: Batch,
-    labels: np.ndarray,
+    targets: np.ndarray,
     importance: np.ndarray,
     slack: Slack,
     steps: tuple[int, int],
@@ -128,16 +131,16 @@ def full_batch_trainer(
     mode = swap_float_mode(FLUSH_DENORMALS)
     gradient = view(optimizer.gradient, 0, 0, len(optimizer.gradient), LANES)
     for step in range(steps[0], steps[1]):
-        for bag in range(len(labels)):
+        for bag in range(len(targets)):
             if slack.enabled and slack.drift[0] < slack.safe_until[bag]:
                 continue
             first, size = batch.offsets[bag], batch.offsets[bag + 1] - batch.offsets[bag]
-            score = forward(net, work, batch, first, size)
+            forward(net, work, batch, first, size)
             if slack.enabled:
-                slack.safe_until[bag] = slack.drift[0] + ((2 * labels[bag] - 1) * score - 1) / slack.radii[bag]
-            slope = importance[bag] * loss_slope(net.loss, score, labels[bag])
-            if slope != 0:
-                head_gradient(net, work, optimizer.gradient, size, slope)
+                past_margin = (2 * targets[bag, 0] - 1) * work.logits[0, 0] - 1
+                slack.safe_until[bag] = slack.drift[0] + past_margin / slack.radii[bag]
+            if find_slopes(net.loss, work.logits, targets[bag, 0], targets[bag, 1], importance[bag]):
+                head_gradient(net, work, optimizer.gradient, size)
                 backpropagate(net, work, size)
                 for layer in range(len(net.layers)):
                     rows = net.layers[layer, 1] + 1

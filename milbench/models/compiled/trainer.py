@@ -28,7 +28,7 @@ class CompiledTrainer:
         schedule, weights, bags, columns = training.schedule, training.weights, training.bags, training.columns
         self.layout = layout = Layout(architecture)
         self.schedule, self.bags, self.columns, self.order, self.step = schedule, bags, columns, training.order, 0
-        self.labels = training.labels.astype(np.float64)
+        self.targets = np.ascontiguousarray(training.targets, np.float64)
         self.importance = training.importance.astype(np.float64) / (len(bags) if schedule.full_batch else 1)
         self.net, self.work = layout.network(weights), layout.work(int(bags.sizes.max()))
         penalised = layout.pack({name: np.array(values.ndim == 2) for name, values in weights.items()}).max(axis=1)
@@ -56,18 +56,18 @@ class CompiledTrainer:
     def _one_bag_steps(self, stop: int) -> None:
         state, order = (self.net, self.work, self.optimizer), self.order[self.step : stop]
         if self.batch is not None:
-            one_bag_trainer(*state, self.batch, self.labels, self.importance, order, self.step)
+            one_bag_trainer(*state, self.batch, self.targets, self.importance, order, self.step)
         else:
             batch = _one_bag(self.bags[int(order[0])], self.columns)
-            one_bag_trainer(*state, batch, self.labels[order], self.importance[order], np.zeros_like(order), self.step)
+            one_bag_trainer(*state, batch, self.targets[order], self.importance[order], np.zeros_like(order), self.step)
 
     def _full_batch_steps(self, stop: int) -> None:
         state, steps = (self.net, self.work, self.optimizer), (int(self.step), int(stop))
         if self.batch is not None:
-            full_batch_trainer(*state, self.batch, self.labels, self.importance, self.slack, steps, True)
+            full_batch_trainer(*state, self.batch, self.targets, self.importance, self.slack, steps, True)
             return
         for index, bag in enumerate(self.bags):
-            piece = _one_bag(bag, self.columns), self.labels[[index]], self.importance[[index]]
+            piece = _one_bag(bag, self.columns), self.targets[[index]], self.importance[[index]]
             full_batch_trainer(*state, *piece, self.slack, steps, index == len(self.bags) - 1)
 
 
@@ -80,7 +80,7 @@ class CompiledScorer:
         self.bags, self.columns = bags, columns
 
     def _run(self, batch: Batch) -> np.ndarray:
-        scores = np.empty(len(batch.offsets) - 1)
+        scores = np.empty((len(batch.offsets) - 1, self.work.logits.shape[1]))
         network_scorer(self.net, self.work, batch, scores)
         return scores
 

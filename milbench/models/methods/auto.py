@@ -9,19 +9,21 @@ from scipy.stats import rankdata
 
 from milbench.bags import Bags, is_sparse, is_streamed
 from milbench.folds import inner_splits
-from milbench.models.base import Examples, Model
+from milbench.models.base import EVERY_TASK, Examples, Model
 from milbench.models.fitting import cross_fit, library_seed
 from milbench.models.footprint import dense_bytes
 from milbench.models.methods.bag_space import MIGraph
 from milbench.models.methods.embedded import EmbeddedNetwork
 from milbench.models.methods.embedded_space import MInD
 from milbench.models.methods.forests import BagForest, StatsForest
-from milbench.models.methods.pooling_networks import DPMINN
+from milbench.models.methods.pooling_networks import DPMINN, AttentionNetwork
+from milbench.models.methods.summaries import Probe
 from milbench.models.registry import register
+from milbench.tasks import Task
 
 # Past these, a member costs more than all the others together.
 PAIRWISE_INSTANCES, PAIRWISE_BAGS, FOREST_BYTES, WIDE_FEATURES = 15_000, 4_000, 1e9, 1_000
-TREES = 200
+TREES, RESAMPLES = 200, 100
 
 
 @register("auto")
@@ -31,9 +33,10 @@ class Auto(Model):
     paper: ClassVar = "milbench's own combination of published methods"
     departures: ClassVar = "Members that would be slow on large data are left out, with a warning."
     saved: ClassVar = ("members", "weights", "spreads", "left_out")
+    tasks: ClassVar = EVERY_TASK
 
     def _members(self, bags: Bags) -> dict[str, Model | None]:
-        """They depend on the data's size alone. None marks one that is left out."""
+        """They depend on the data's size and task alone. None marks one that is left out. The network is last."""
         shared: dict[str, Any] = {"scale": "none", "class_weight": self.class_weight, "random_state": self.random_state}
         in_memory = not is_streamed(bags)
         pairwise = in_memory and bags.n_instances <= PAIRWISE_INSTANCES and len(bags) <= PAIRWISE_BAGS
@@ -43,11 +46,14 @@ class Auto(Model):
             "migraph": MIGraph(**shared) if pairwise else None,
             "mind": MInD(**shared) if pairwise else None,
         }
-        if is_sparse(bags) and bags.n_features > WIDE_FEATURES:
-            # DP-MINN would update 256 weights a word at every step.
-            return members | {"embedded": EmbeddedNetwork(pooling="mean-max", steps=500, **shared)}
         steps = min(max(2_500, 10 * len(bags)), 25_000)
-        return members | {"dpminn": DPMINN(steps=steps, decay_steps=steps // 40, lr=1e-3, weight_decay=1e-3, **shared)}
+        shared_by_networks = {"steps": steps, "decay_steps": steps // 40, "lr": 1e-3, "weight_decay": 1e-3} | shared
+        if (bags.task or "binary") not in DPMINN.tasks:
+            return members | {"probe": Probe(**shared), "attention": AttentionNetwork(**shared_by_networks)}
+        if is_sparse(bags) and bags.n_features > WIDE_FEATURES:
+            # DP-MINN would update 256 weights per word at every step.
+            return members | {"embedded": EmbeddedNetwork(pooling="mean-max", steps=500, **shared)}
+        return members | {"dpminn": DPMINN(**shared_by_networks)}
 
     def _fit(self, train: Examples) -> None:
         planned, splits = self._members(train.bags), inner_splits(train.y, train.groups, library_seed(self), self._task)
@@ -58,13 +64,24 @@ class Auto(Model):
         for name, member in planned.items():
             if member is not None:
                 scores, self.members_[name] = cross_fit(member, train.bags, train.as_fold(), splits)
-                inner.append(scores)
+                inner.append(_comparable(scores, member))
         # Scores are put on one scale but not centred: each member's own threshold is better than one estimated here.
-        self.spreads_ = np.array([scores.std() or np.inf for scores in inner])
-        self.weights_ = member_weights(np.array(inner), train.y)
+        self.spreads_ = np.array([1 if self._task.scores_are_targets else scores.std() or np.inf for scores in inner])
+        if self.task_ == "binary":
+            self.weights_ = member_weights(np.array(inner), train.y)
+        else:
+            self.weights_ = resampled_weights(inner, train.y, self._task, library_seed(self))
 
     def _score(self, bags: Bags) -> np.ndarray:
-        return self.weights_ / self.spreads_ @ [member.decision_function(bags) for member in self.members_.values()]
+        scores = [_comparable(member.decision_function(bags), member) for member in self.members_.values()]
+        return np.tensordot(self.weights_ / self.spreads_, scores, 1)
+
+    def _score_instances(self, bags: Bags) -> np.ndarray:
+        return list(self.members_.values())[-1].instance_scores(bags)
+
+    @property
+    def instance_quantity(self) -> str:  # type: ignore[override]
+        return list(self.members_.values())[-1].instance_quantity
 
     def fitted_choices(self) -> dict[str, Any]:
         weights = {
@@ -81,6 +98,22 @@ class Auto(Model):
     def warm_up(self) -> None:
         for member in (BagForest(), DPMINN(), EmbeddedNetwork()):
             member.warm_up()
+
+
+def _comparable(scores: np.ndarray, member: Model) -> np.ndarray:
+    """The logits of unlikely classes would outweigh all else, so several classes are blended as probabilities."""
+    return np.exp(scores) if scores.ndim == 2 and member._link() == "logit" else scores
+
+
+def resampled_weights(inner_scores: list[np.ndarray], y: np.ndarray, task: Task, seed: int) -> np.ndarray:
+    """As `member_weights`, with the standard error of the best member's skill from the bootstrap."""
+    skills = np.nan_to_num([task.skill_of(y, scores) for scores in inner_scores])
+    samples, best = (
+        np.random.default_rng(seed).integers(len(y), size=(RESAMPLES, len(y))),
+        inner_scores[skills.argmax()],
+    )
+    error = np.nanstd(task.measure(list(y[samples]), list(best[samples]))[task.skill])
+    return softmax(skills / max(error, 1 / len(y)))
 
 
 def member_weights(inner_scores: np.ndarray, y: np.ndarray) -> np.ndarray:

@@ -10,7 +10,7 @@ from milbench.models.base import Examples
 from milbench.models.distances import PairwiseModel, RBFModel, Squared, min_min, over_pairs, rbf, scale_gamma
 from milbench.models.parameters import Count, Positive
 from milbench.models.registry import register
-from milbench.models.solvers import Linear, fit_svm
+from milbench.models.solvers import KERNEL, Linear
 
 
 @register("mikernel")
@@ -23,6 +23,7 @@ class MIKernel(RBFModel, BagMatrixModel):
     departures: ClassVar = "The kernel is normalised in its feature space; its power is absorbed into the width."
     grid: ClassVar = {"width": (0.25, 1.0, 4.0), "C": (1.0, 10.0, 100.0)}
     saved: ClassVar = ("gamma", "bags", "weights", "line")
+    tasks: ClassVar = tuple(KERNEL)
 
     def _instance_weights(self, squared: np.ndarray) -> np.ndarray:
         return np.ones(len(squared))
@@ -52,7 +53,7 @@ class MIKernel(RBFModel, BagMatrixModel):
         return self._kernel(bags, weights, bags, weights)
 
     def _solve(self, matrix: np.ndarray, y: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, Linear]:
-        return fit_svm(matrix, y, weight, self.C)
+        return KERNEL[self.task_](matrix, y, weight, self.C)
 
     def _keep(self, bags: Bags) -> None:
         self.bags_, self.weights_ = bags, self._unit_weights(bags)

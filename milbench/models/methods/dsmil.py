@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from milbench.bags import Bags
-from milbench.models.networks.architecture import Schedule, Training, Weights
+from milbench.models.networks.architecture import QUERIES, Schedule, Training, Weights
 from milbench.models.networks.base import NeuralModel
 from milbench.models.parameters import Count, Penalty, Positive
 from milbench.models.registry import register
@@ -27,6 +27,7 @@ class DSMIL(NeuralModel):
     grid: ClassVar = {"lr": (0.0002, 0.001)}
     uses_torch: ClassVar[bool] = True
     compiled: ClassVar[bool] = False  # torch scores it; its trainer is compiled apart from the other networks'
+    link: ClassVar = "logit"
 
     def _schedule(self, bags: int) -> Schedule:
         return Schedule(self.epochs * bags, self.lr, l2=self.weight_decay)
@@ -45,6 +46,9 @@ class DSMIL(NeuralModel):
         from milbench.models.compiled.dual_stream import DualStreamTrainer
 
         return DualStreamTrainer(training)
+
+    def _weight_count(self, features: int) -> int:
+        return features * (features + QUERIES + 2)
 
     def warm_up(self) -> None:
         self._fit_tiny(epochs=1)

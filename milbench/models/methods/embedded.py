@@ -3,8 +3,12 @@
 from itertools import product
 from typing import Annotated, ClassVar, Literal, Self
 
+import numpy as np
+
+from milbench.bags import Bags, pieces
 from milbench.errors import InputError
 from milbench.models.contract import configured
+from milbench.models.distances import singletons
 from milbench.models.networks.architecture import Architecture, Schedule
 from milbench.models.networks.base import NeuralModel
 from milbench.models.parameters import Between, Penalty, Positive, Steps
@@ -41,6 +45,13 @@ class EmbeddedNetwork(NeuralModel):
     def _architecture(self, features: int) -> Architecture:
         pooling = "best-instance" if (self.pooling, self.position) == ("max", "after") else self.pooling
         return Architecture(features, (self.units,) * self.layers, pooling, "hinge")
+
+    def _weight_count(self, features: int) -> int:
+        return self.units * (features + self.units + 2)
+
+    def _score_instances(self, bags: Bags) -> np.ndarray:
+        """Each instance is scored as a bag of its own."""
+        return np.concatenate([self._score(singletons(piece)) for piece in pieces(bags)])
 
     def _schedule(self, bags: int) -> Schedule:
         return Schedule(self.steps, self.lr, full_batch=True, l1=self.l1)

@@ -14,7 +14,7 @@ from milbench.models.fitting import library_seed
 from milbench.models.footprint import dense_bytes, resident_bytes
 from milbench.models.parameters import Count, Positive
 from milbench.models.registry import register
-from milbench.models.solvers import Linear, fit_linear_svm, fit_standardised_logistic
+from milbench.models.solvers import LINEAR, Linear, fit_linear_svm, fit_standardised
 
 
 @register("miles")
@@ -66,6 +66,8 @@ class MInD(BagMatrixModel):
     )
     grid: ClassVar = {"C": (0.01, 0.1, 1.0, 10.0)}
     saved: ClassVar = ("bags", "resolution", "line")
+    tasks: ClassVar = tuple(LINEAR)
+    link: ClassVar = "logit"
 
     def _embed(self, bags: Bags) -> np.ndarray:
         measures = {
@@ -83,7 +85,7 @@ class MInD(BagMatrixModel):
         return self._embed(bags)
 
     def _solve(self, matrix: np.ndarray, y: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, Linear]:
-        return np.arange(len(y)), fit_standardised_logistic(matrix, y, weight, self.C)
+        return np.arange(len(y)), fit_standardised(LINEAR[self.task_], matrix, y, weight, self.C)
 
     def _score(self, bags: Bags) -> np.ndarray:
         return self.line_(self._embed(bags))
@@ -96,9 +98,12 @@ class CovCoef(Model):
     C: Positive = 1.0
 
     paper: ClassVar = "Cheplygina and Tax 2015: Characterizing multiple instance datasets"
-    departures: ClassVar = "The regression is L2-penalised, on z-scored covariances."
+    departures: ClassVar = "The regression is L2-penalised, on centred covariances with one common scale."
     grid: ClassVar = {"C": (0.0001, 0.01, 1.0)}
     saved: ClassVar = ("columns", "line")
+    tasks: ClassVar = tuple(LINEAR)
+    link: ClassVar = "logit"
+    revision: ClassVar = 2
 
     def _embed(self, bag: np.ndarray, upper: np.ndarray) -> np.ndarray:
         centred = bag[:, self.columns_] - bag.mean(axis=0, dtype=np.float64)[self.columns_]
@@ -111,7 +116,7 @@ class CovCoef(Model):
         embedded = np.empty((len(bags), upper.sum()), np.float32)
         for row, bag in zip(embedded, bags, strict=True):
             row[:] = self._embed(bag, upper)
-        self.line_ = fit_standardised_logistic(embedded, y, weight, self.C)
+        self.line_ = fit_standardised(LINEAR[self.task_], embedded, y, weight, self.C, each_column=False)
 
     def _score(self, bags: Bags) -> np.ndarray:
         upper = ~np.tri(len(self.columns_), k=-1, dtype=bool)
@@ -133,6 +138,7 @@ class CodebookModel(Model):
     paper: ClassVar = "Wei, Wu and Zhou 2017: Scalable algorithms for multi-instance learning"
     departures: ClassVar = "No PCA comes first, and one number of centres serves every dataset, unless tuned."
     grid: ClassVar = {"centres": (1, 2, 4), "C": (0.1, 1.0, 10.0)}
+    tasks: ClassVar = tuple(LINEAR)
 
     def _cluster(self, instances: np.ndarray, centres: int) -> None:
         raise NotImplementedError
@@ -148,7 +154,10 @@ class CodebookModel(Model):
     def _fit(self, train: Examples) -> None:
         bags, y, weight = train.bags, train.y, train.weight
         self._cluster(dense(bags.instances).astype(np.float64), min(self.centres, bags.n_instances))
-        self.line_ = fit_linear_svm(self._embed(bags), y, weight, self.C, "l2", library_seed(self))
+        if self._task.has_classes:
+            self.line_ = fit_linear_svm(self._embed(bags), y, weight, self.C, "l2", library_seed(self))
+        else:
+            self.line_ = LINEAR[self.task_](self._embed(bags), y, weight, self.C)
 
     def _score(self, bags: Bags) -> np.ndarray:
         return self.line_(self._embed(bags))

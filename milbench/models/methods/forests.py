@@ -5,7 +5,7 @@ from typing import Annotated, ClassVar, Literal
 import numpy as np
 
 from milbench.bags import Bags
-from milbench.models.base import Examples, Model
+from milbench.models.base import EVERY_TASK, Examples, Model
 from milbench.models.distances import singletons
 from milbench.models.footprint import dense_bytes, resident_bytes
 from milbench.models.parameters import Between, Count
@@ -19,23 +19,34 @@ class Forest(Model):
     rules: Annotated[int, Between(1, 32)] = 32  # random rules tried for each feature
 
     grid: ClassVar = {"features": ("sqrt", 0.3)}
-    saved: ClassVar = ("nodes", "roots")
+    saved: ClassVar = ("nodes", "roots", "offset", "unit")
+    tasks: ClassVar = EVERY_TASK
+    link: ClassVar = "share"
 
     def _describe(self, bags: Bags) -> Bags:
         return bags
 
     def _fit(self, train: Examples) -> None:
-        bags, y, weight = train.bags, train.y, train.weight
         from milbench.models.compiled.trees import grow_forest
 
-        bags, rng = self._describe(bags), np.random.default_rng(self.random_state)
-        tried = bags.n_features**0.5 if self.features == "sqrt" else self.features * bags.n_features
-        self.nodes_, self.roots_ = grow_forest(bags, y, weight, self.trees, max(int(tried), 1), self.rules, rng)
+        bags, rng = self._describe(train.bags), np.random.default_rng(self.random_state)
+        tried, targets = self._tried(bags.n_features), self._task.numeric_targets(train.y)
+        # Numbers are z-scored, since the trees work in float32. A class's share is scored from one half.
+        self.offset_, self.unit_, centre = -0.5, 1.0, 0.0
+        if not self._task.has_classes:
+            self.offset_ = centre = float(targets.mean())
+            self.unit_ = float(targets.std()) or 1.0
+        targets = (targets - centre) / self.unit_
+        self.nodes_, self.roots_ = grow_forest(bags, targets, train.weight, self.trees, tried, self.rules, rng)
+
+    def _tried(self, features: int) -> int:
+        return max(int(features**0.5 if self.features == "sqrt" else self.features * features), 1)
 
     def _score(self, bags: Bags) -> np.ndarray:
         from milbench.models.compiled.trees import forest_votes
 
-        return forest_votes(self._describe(bags), self.nodes_, self.roots_) - 0.5
+        votes = self.unit_ * forest_votes(self._describe(bags), self.nodes_, self.roots_) + self.offset_
+        return votes[:, 0] if votes.shape[1] == 1 else votes
 
     def warm_up(self) -> None:
         self._fit_tiny(trees=1)

@@ -27,6 +27,7 @@ class SimpleMIL(Model):
     departures: ClassVar = "The regression has an L2 penalty."
     grid: ClassVar = {"C": (0.01, 1.0, 100.0), "combine": ("mean", "max")}
     saved: ClassVar = ("line",)
+    link: ClassVar = "share"
 
     def _fit(self, train: Examples) -> None:
         bags, y, weight = train.bags, train.y, train.weight
@@ -54,6 +55,7 @@ class EMDD(Model):
     )
     grid: ClassVar = {"max_iter": (1, 3, 10)}
     saved: ClassVar = ("target", "scales")
+    link: ClassVar = "log"
 
     def _fit(self, train: Examples) -> None:
         bags, y, weight = train.bags, train.y, train.weight
@@ -126,6 +128,7 @@ class MILBoost(Model):
     )
     grid: ClassVar = {"rounds": (10, 30, 100)}
     saved: ClassVar = ("intercept", "features", "cuts", "steps")
+    link: ClassVar = "noisy-or"
 
     def _fit(self, train: Examples) -> None:
         bags, y, weight = train.bags, train.y, train.weight

@@ -34,6 +34,10 @@ class DPMINN(WeightedPooling):
         "The paper does not say how weight decay enters. The default, decoupled, was chosen after seeing "
         "cross-validation results; decay=l2 is the other reading. The model after the last step is scored."
     )
+    tasks: ClassVar = ("binary",)
+
+    def _link(self) -> str:
+        return "share" if self.loss == "margin" else "logit"
 
     def _architecture(self, features: int) -> Architecture:
         return Architecture(features, self.widths, "dynamic", self.loss, routing=self.routing)
@@ -50,7 +54,7 @@ class MINet(MINetLayers):
     departures: ClassVar = _SHARED_TRAINING
 
     def _architecture(self, features: int) -> Architecture:
-        return Architecture(features, self.widths, self.pooling, "cross-entropy", sharpness=self.sharpness)
+        return self._pooled_by(features, self.pooling, sharpness=self.sharpness)
 
 
 @register("attention")
@@ -62,7 +66,7 @@ class AttentionNetwork(WeightedPooling):
     pooling: ClassVar[str] = "attention"
 
     def _architecture(self, features: int) -> Architecture:
-        return Architecture(features, self.widths, self.pooling, "cross-entropy")
+        return self._pooled_by(features, self.pooling)
 
 
 @register("gated-attention")

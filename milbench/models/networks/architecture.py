@@ -16,7 +16,7 @@ POSITIVE_MARGIN, NEGATIVE_MARGIN = 0.9, 0.1
 
 @dataclass(frozen=True)
 class Architecture:
-    """ReLU layers on each instance, a pooling, and (unless the loss is the margin loss) one linear unit."""
+    """ReLU layers on each instance, a pooling, and (unless the loss is the margin loss) linear output units."""
 
     features: int
     widths: tuple[int, ...]
@@ -24,6 +24,7 @@ class Architecture:
     loss: str
     routing: int = 1
     sharpness: float = 1.0
+    outputs: int = 1
 
     def dense_layers(self) -> list[str]:
         hidden = [f"layers.{index}" for index in range(len(self.widths))]
@@ -40,7 +41,8 @@ class Architecture:
         if self.pooling == "pnorm":
             shapes["pooling.order"] = (last,)
         if self.loss != "margin":
-            shapes |= {"output.weight": (1, 2 * last if self.pooling == "mean-max" else last), "output.bias": (1,)}
+            pooled = 2 * last if self.pooling == "mean-max" else last
+            shapes |= {"output.weight": (self.outputs, pooled), "output.bias": (self.outputs,)}
         return shapes
 
     def initial_weights(self, rng: np.random.Generator) -> Weights:
@@ -82,6 +84,6 @@ class Training:
     weights: Weights
     bags: Bags
     columns: np.ndarray  # the features in use; the ignored ones are always 0, and would only cost time
-    labels: np.ndarray
+    targets: np.ndarray  # two numbers per bag, from the task's `network_targets`
     importance: np.ndarray
     order: np.ndarray

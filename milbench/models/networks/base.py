@@ -1,6 +1,8 @@
 """What the networks share: how a fit starts, pauses at checkpoints and scores."""
 
+import math
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
@@ -8,18 +10,19 @@ import numpy as np
 from milbench.bags import Bags, is_streamed
 from milbench.errors import InputError
 from milbench.models.base import Examples, Model
-from milbench.models.contract import Fold
+from milbench.models.contract import Fold, Watcher
+from milbench.models.fitting import fit_each
 from milbench.models.footprint import dense_bytes, resident_bytes
 from milbench.models.networks.architecture import Architecture, Schedule, Training, Weights, bag_order
 from milbench.models.parameters import Penalty, Positive, Steps
 
-STACK_BYTES = 2e9  # of scaled training data on a device at once
+STACK_BYTES = 2e9  # on a device at once
 
 
 class NeuralModel(Model):
     compiled: ClassVar[bool] = True
     stackable: ClassVar[bool] = True
-    saved: ClassVar = ("weights",)
+    saved: ClassVar = ("weights", "outputs", "anchors")
 
     def _architecture(self, features: int) -> Architecture:
         raise NotImplementedError
@@ -41,7 +44,9 @@ class NeuralModel(Model):
         if not len(columns := self._columns()):
             raise InputError("Every feature is constant in the training bags, so there is nothing to learn from.")
         order = bag_order(len(bags), 0 if schedule.full_batch else schedule.steps, rng)
-        return Training(schedule, self._initial_weights(len(columns), rng), bags, columns, train.y, train.weight, order)
+        self.outputs_, self.anchors_ = self._task.outputs(train.y), self._task.anchors(train.y)
+        targets = self._task.network_targets(train.y, self.anchors_)
+        return Training(schedule, self._initial_weights(len(columns), rng), bags, columns, targets, train.weight, order)
 
     def _stages(self, train: Examples, checkpoints: int) -> Iterator[Self]:
         """At evenly spaced steps, the last step among them."""
@@ -54,7 +59,7 @@ class NeuralModel(Model):
     def fit_with_checkpoints(
         self, bags: Any, y: Any, groups: Any = None, validation: Any = None, checkpoints: int = 100
     ) -> Iterator[Self]:
-        return self._stages(self._prepare(bags, y, groups, validation), checkpoints)
+        return self._learn(self._prepare(bags, y, groups, validation), checkpoints)
 
     def use_device(self, device: str) -> None:
         self._device = device
@@ -62,26 +67,34 @@ class NeuralModel(Model):
     def folds_together(self, bags: Bags) -> int:
         """One small network leaves a GPU idle. On the CPU, the compiled trainers are faster one by one."""
         if not (self._device and self.stackable) or is_streamed(bags):
-            return 1
-        needed = dense_bytes(bags)
-        if self._schedule(len(bags)).full_batch:
-            needed += 4.0 * len(bags) * bags.sizes.max() * (bags.n_features + 100)
-        return int(STACK_BYTES / needed)
+            return 0
+        if self.calibrate or self.one_against_rest(bags.task):
+            return 0
+        padded = len(bags) if self._schedule(len(bags)).full_batch else 1
+        activations = 4.0 * padded * bags.sizes.max() * (bags.n_features + 100)
+        # Each weight has a gradient and Adam's two moments beside it.
+        return int(STACK_BYTES / (dense_bytes(bags) + activations + 16 * self._weight_count(bags.n_features)))
 
-    def fit_together(self, models: Sequence[Self], bags: Bags, folds: Sequence[Fold]) -> None:
+    def _weight_count(self, features: int) -> int:
+        raise NotImplementedError
+
+    def fit_together(
+        self, models: Sequence[Self], bags: Bags, folds: Sequence[Fold], at_checkpoint: Watcher | None = None
+    ) -> None:
         from milbench.models.networks.stacked_trainer import train_stacked
 
+        if at_checkpoint:
+            return fit_each(models, bags, folds, at_checkpoint)
         stacks: dict[Any, list[tuple[Self, Training]]] = {}
         for model, fold in zip(models, folds, strict=True):
             training = model._training(model._prepare(*fold.arguments(bags)))
-            # Only networks of one shape and schedule can be stacked.
-            shape = len(training.columns), training.schedule, repr(model.get_params() | {"random_state": None})
-            stacks.setdefault(shape, []).append((model, training))
-        for (features, *_), members in stacks.items():
-            module, trainings = members[0][0]._module(features), [training for _, training in members]
-            for (model, _), weights in zip(
-                members, train_stacked(module, trainings, self._device or "cpu"), strict=True
-            ):
+            # Only networks with the same settings and schedule can be stacked.
+            settings = training.schedule, repr(model.get_params() | {"random_state": None})
+            stacks.setdefault(settings, []).append((model, training))
+        for members in stacks.values():
+            trainings = [training for _, training in members]
+            module = members[0][0]._module(max(len(training.columns) for training in trainings))
+            for (model, _), weights in zip(members, train_stacked(module, trainings, str(self._device)), strict=True):
                 model.weights_ = weights
 
     def _cpu_trainer(self, training: Training) -> Any:
@@ -110,7 +123,7 @@ class NeuralModel(Model):
         return TorchScorer(self._module(len(columns)), self.weights_, bags, columns)
 
     def _score(self, bags: Bags) -> np.ndarray:
-        return self._scorer(bags).scores()
+        return self._task.network_scores(self._scorer(bags).scores(), self.anchors_)
 
     def estimate_memory(self, bags: Bags) -> float:
         return 5 * resident_bytes(bags) + 5e3 * float(bags.sizes.max()) + 1e4 * bags.n_features
@@ -141,6 +154,8 @@ class MINetLayers(NeuralModel):
     decay_steps: Steps = 250
     decay: Literal["decoupled", "l2"] = "decoupled"
 
+    tasks: ClassVar[Sequence[str]] = ("binary", "multiclass", "regression", "survival")  # the compiled losses
+    link: ClassVar[str | None] = "logit"
     widths: ClassVar = (256, 128, 64)
     grid: ClassVar = {"lr": (0.0001, 0.0005, 0.002)}
     presets: ClassVar = {
@@ -153,6 +168,13 @@ class MINetLayers(NeuralModel):
         "ucsb": _table_5(0.0001, 0.0001),
         "messidor": _table_5(0.0005, 0.001),
     }
+
+    def _weight_count(self, features: int) -> int:
+        return sum(map(math.prod, pairwise((features, *self.widths, 2 * self.widths[-1]))))
+
+    def _pooled_by(self, features: int, pooling: str, **options: Any) -> Architecture:
+        """With the task's own output units and loss."""
+        return Architecture(features, self.widths, pooling, self._task.loss_name, outputs=self.outputs_, **options)
 
     def _schedule(self, bags: int) -> Schedule:
         decoupled, l2 = (self.weight_decay, 0.0) if self.decay == "decoupled" else (0.0, self.weight_decay)

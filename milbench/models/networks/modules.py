@@ -5,11 +5,13 @@ A module takes one bag: `instances` is (n, features), and `real` is (n,), False 
 
 from collections.abc import Callable
 from itertools import pairwise
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from milbench.models.networks.architecture import NEGATIVE_MARGIN, POSITIVE_MARGIN, QUERIES, Architecture
+from milbench.tasks import TASKS
 
 
 def squash(vector: Tensor) -> Tensor:
@@ -137,7 +139,7 @@ POOLINGS: dict[str, type[Pooling]] = {
 
 
 class BagNetwork(nn.Module):
-    """DP-MINN, MI-Net, the attention networks and the embedded network. A score above 0 means positive."""
+    """DP-MINN, MI-Net, the attention networks and the embedded network. It returns its output units."""
 
     def __init__(self, architecture: Architecture, pooling: nn.Module | None = None) -> None:
         super().__init__()
@@ -147,7 +149,7 @@ class BagNetwork(nn.Module):
         )
         self.pooling = POOLINGS[architecture.pooling](architecture) if pooling is None else pooling
         if architecture.loss != "margin":
-            self.output = nn.Linear(architecture.shapes()["output.weight"][1], 1)
+            self.output = nn.Linear(architecture.shapes()["output.weight"][1], architecture.outputs)
 
     def forward(self, instances: Tensor, real: Tensor) -> Tensor:
         h = instances
@@ -155,13 +157,13 @@ class BagNetwork(nn.Module):
             h = layer(h).relu()
         if self.architecture.loss == "margin":
             squared = self.pooling(h, real).square().sum() + 1e-12
-            return squared / (1 + squared) - 0.5  # the squashed vector's length, less the threshold
+            return (squared / (1 + squared) - 0.5)[None]  # the squashed vector's length, less the threshold
         if self.architecture.pooling == "best-instance":
-            return self.pooling(self.output(h), real)[0]
-        return self.output(self.pooling(h, real))[0]
+            return self.pooling(self.output(h), real)
+        return self.output(self.pooling(h, real))
 
-    def loss(self, instances: Tensor, real: Tensor, label: Tensor) -> Tensor:
-        return LOSSES[self.architecture.loss](self(instances, real), label)
+    def loss(self, instances: Tensor, real: Tensor, target: Tensor) -> Tensor:
+        return LOSSES[self.architecture.loss](self(instances, real), target)
 
 
 class DualStream(nn.Module):
@@ -180,24 +182,21 @@ class DualStream(nn.Module):
         return torch.stack([top, self.output(self.value(softmax(agreement, real) @ h))[0]])
 
     def forward(self, instances: Tensor, real: Tensor) -> Tensor:
-        return self.streams(instances, real).mean()
+        return self.streams(instances, real).mean(dim=0, keepdim=True)
 
-    def loss(self, instances: Tensor, real: Tensor, label: Tensor) -> Tensor:
-        return cross_entropy(self.streams(instances, real), label).mean()
+    def loss(self, instances: Tensor, real: Tensor, target: Tensor) -> Tensor:
+        return sum(LOSSES["cross-entropy"](stream[None], target) for stream in self.streams(instances, real)) / 2
 
 
-def margin_loss(score: Tensor, label: Tensor) -> Tensor:
+def margin_loss(outputs: Tensor, target: Tensor) -> Tensor:
     """Yan et al. 2018, eq. 6."""
-    length = score + 0.5
+    length, label = outputs[0] + 0.5, target[0]
     return label * (POSITIVE_MARGIN - length).relu() ** 2 + (1 - label) * (length - NEGATIVE_MARGIN).relu() ** 2
 
 
-def cross_entropy(score: Tensor, label: Tensor) -> Tensor:
-    return nn.functional.softplus((1 - 2 * label) * score)
+def hinge_loss(outputs: Tensor, target: Tensor) -> Tensor:
+    return (1 - (2 * target[0] - 1) * outputs[0]).relu()
 
 
-def hinge_loss(score: Tensor, label: Tensor) -> Tensor:
-    return (1 - (2 * label - 1) * score).relu()
-
-
-LOSSES = {"margin": margin_loss, "cross-entropy": cross_entropy, "hinge": hinge_loss}
+LOSSES: dict[str, Any] = {"margin": margin_loss, "hinge": hinge_loss}
+LOSSES |= {task.loss_name: task.loss for task in TASKS.values()}

@@ -21,8 +21,13 @@ class _Loss(nn.Module):
         super().__init__()
         self.network = network
 
-    def forward(self, instances: Tensor, real: Tensor, label: Tensor) -> Tensor:
-        return self.network.loss(instances, real, label)
+    def forward(self, instances: Tensor, real: Tensor, target: Tensor) -> Tensor:
+        return self.network.loss(instances, real, target)
+
+
+def _padded(array: np.ndarray, shape: Sequence[int]) -> np.ndarray:
+    """Folds differ in how many features vary. The zeros that even them out get no gradient, and so stay zeros."""
+    return np.pad(array, [(0, size - own) for size, own in zip(shape, array.shape, strict=True)])
 
 
 class _Data:
@@ -33,24 +38,28 @@ class _Data:
             return torch.cat([torch.tensor(array, dtype=dtype, device=device) for array in arrays])
 
         self.sizes = np.concatenate([training.bags.sizes for training in trainings])
-        self.instances = joined((dense(t.bags.instances)[:, t.columns] for t in trainings), torch.float32)
+        width = max(len(training.columns) for training in trainings)
+        used = (dense(training.bags.instances)[:, training.columns] for training in trainings)
+        self.instances = joined((_padded(matrix, (len(matrix), width)) for matrix in used), torch.float32)
         self.offsets = joined([offsets_of(self.sizes)], torch.int64)
-        self.labels = joined((training.labels for training in trainings), torch.float32)
+        self.targets = joined((training.targets for training in trainings), torch.float32)
         self.importance = joined((training.importance for training in trainings), torch.float32)
 
     def padded(self, bags: Tensor, size: int) -> tuple[Tensor, Tensor, Tensor]:
-        """Instances (folds, bags, size, features), which of them are real, and the labels."""
+        """Instances (folds, bags, size, features), which of them are real, and the targets."""
         rows = self.offsets[bags][..., None] + torch.arange(size, device=bags.device)
         last = self.offsets[bags + 1][..., None] - 1
-        return self.instances[rows.minimum(last)], rows <= last, self.labels[bags]
+        return self.instances[rows.minimum(last)], rows <= last, self.targets[bags]
 
 
 def train_stacked(module: nn.Module, trainings: Sequence[Training], device: str) -> list[Weights]:
-    """The trainings must share a schedule and the shapes of their weights."""
+    """The trainings must share a schedule, and the module must be as wide as the widest of them."""
     schedule, data, loss = trainings[0].schedule, _Data(trainings, device), _Loss(module)
     stacked = {
-        name: torch.tensor(np.stack([t.weights[name] for t in trainings]), device=device, requires_grad=True)
-        for name in trainings[0].weights
+        name: torch.tensor(
+            np.stack([_padded(t.weights[name], widest.shape) for t in trainings]), device=device, requires_grad=True
+        )
+        for name, widest in module.state_dict().items()
     }
     adam = Adam((p for p in stacked.values() if p.ndim > 2), [p for p in stacked.values() if p.ndim <= 2], schedule)
     parameters = {f"network.{name}": values for name, values in stacked.items()}
@@ -72,4 +81,7 @@ def train_stacked(module: nn.Module, trainings: Sequence[Training], device: str)
         (losses(parameters, *batch) * importance).sum().backward()
         adam.step(step)
     results = {name: values.detach().cpu().numpy() for name, values in stacked.items()}
-    return [{name: values[fold] for name, values in results.items()} for fold in range(len(trainings))]
+    return [
+        {name: results[name][fold][tuple(map(slice, initial.shape))] for name, initial in training.weights.items()}
+        for fold, training in enumerate(trainings)
+    ]

@@ -1,4 +1,4 @@
-"""Trains any torch module with `forward(instances, real)` and `loss(instances, real, label)`, one fit at a time."""
+"""Trains any torch module with `forward(instances, real)` and `loss(instances, real, target)`, one fit at a time."""
 
 from collections.abc import Iterable
 
@@ -67,15 +67,15 @@ class TorchTrainer:
         self.adam = Adam(
             (p for p in parameters if p.ndim > 1), [p for p in parameters if p.ndim <= 1], training.schedule
         )
-        self.labels = torch.tensor(training.labels).to(parameters[0])
+        self.targets = torch.tensor(training.targets).to(parameters[0])
 
     def train_until(self, last_step: int) -> Weights:
         training = self.training
         for step in range(self.step, last_step):
             batch = range(len(training.bags)) if training.schedule.full_batch else [int(training.order[step])]
             for bag in batch:
-                inputs = _inputs(training.bags[bag], training.columns, self.labels)
-                loss = self.module.loss(*inputs, self.labels[bag])  # type: ignore[operator]
+                inputs = _inputs(training.bags[bag], training.columns, self.targets)
+                loss = self.module.loss(*inputs, self.targets[bag])  # type: ignore[operator]
                 (loss * (training.importance[bag] / len(batch))).backward()
             self.adam.step(step)
         self.step = last_step
@@ -89,4 +89,4 @@ class TorchScorer:
     @torch.no_grad()
     def scores(self) -> np.ndarray:
         like = next(self.module.parameters())
-        return np.array([float(self.module(*_inputs(bag, self.columns, like))) for bag in self.bags])
+        return np.array([self.module(*_inputs(bag, self.columns, like)).tolist() for bag in self.bags])

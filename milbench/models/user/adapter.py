@@ -9,6 +9,7 @@ from sklearn.base import clone
 from milbench.errors import InputError, describe
 from milbench.models.base import Model
 from milbench.models.parameters import Rule
+from milbench.tasks import TASKS
 
 
 class Adapter(Model):
@@ -58,7 +59,15 @@ class Adapter(Model):
 
     @property
     def grid(self) -> Mapping[str, Sequence[Any]]:  # type: ignore[override]
-        return getattr(self.template, "grid", {})
+        return getattr(self.template, "grid", super().grid)
+
+    @property
+    def order_matters(self) -> bool:  # type: ignore[override]
+        return getattr(self.template, "order_matters", False) is True
+
+    def _declared_tasks(self) -> list[str]:
+        listed = getattr(self.template, "tasks", None)
+        return [name for name in TASKS if name in listed] if isinstance(listed, list | tuple | set) else []
 
     def _defaults(self) -> dict[str, Any]:
         return {name: self.declared_defaults()[name] for name in self._ours()} | self._beside_ours(self._own_defaults())

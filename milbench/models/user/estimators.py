@@ -1,10 +1,12 @@
 """Any class with `fit` and `decision_function` or `predict_proba`, behind our interface and scaling."""
 
 import copy
+import inspect
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from sklearn.base import ClassifierMixin, RegressorMixin
 
 from milbench.bags import Bags
 from milbench.errors import InputError
@@ -13,13 +15,16 @@ from milbench.models.contract import (
     EstimatesCost,
     EstimatesMemory,
     Fold,
+    GivesCheckpoints,
     ReportsChoices,
+    Watcher,
     offers,
 )
-from milbench.models.fitting import library_seed, on_device
+from milbench.models.fitting import fit_each, library_seed, on_device
 from milbench.models.footprint import resident_bytes
 from milbench.models.randomness import OwnRandomness, drawing_from
 from milbench.models.user.adapter import Adapter, accepted
+from milbench.tasks import TASKS, Task
 
 
 def _if_theirs(method: Callable[..., Any], name: str | None = None) -> Any:
@@ -32,17 +37,40 @@ def _if_theirs(method: Callable[..., Any], name: str | None = None) -> Any:
     return property(bound)
 
 
+def _methods(task: Task) -> tuple[str, ...]:
+    """Where a class's scores come from, by scikit-learn's conventions."""
+    return ("decision_function", "predict_proba") if task.has_classes else ("predict", "decision_function")
+
+
 class UserEstimator(Adapter):
     supplied: ClassVar = ("random_state",)
 
     def _ours(self) -> list[str]:
-        return ["impute", "random_state", "scale"]
+        taken = inspect.signature(self._own_class()).parameters.keys() | self.arguments.keys()
+        if "calibrate" in taken or hasattr(self.template, "calibrate"):
+            return ["impute", "random_state", "scale"]
+        return ["calibrate", "impute", "random_state", "scale"]
+
+    def _own_tasks(self) -> Sequence[str]:
+        """Those that the class lists in `tasks`, or else those for which it has the methods."""
+        if declared := self._declared_tasks():
+            return declared
+        usable = [name for name, task in TASKS.items() if any(hasattr(self.template, m) for m in _methods(task))]
+        if issubclass(self._own_class(), ClassifierMixin):
+            return [name for name in usable if TASKS[name].has_classes]
+        if issubclass(self._own_class(), RegressorMixin):
+            return [name for name in usable if TASKS[name].scores_are_targets]
+        return usable
+
+    def _link(self) -> str | None:
+        return "share" if hasattr(self.template, "predict_proba") else None
 
     def _check_parameters(self) -> None:
-        scores = hasattr(self.template, "decision_function") or hasattr(self.template, "predict_proba")
-        if not (hasattr(self.template, "fit") and scores):
+        if not (hasattr(self.template, "fit") and self._own_tasks()):
             name = self._own_class().__name__
-            raise InputError(f"{name} needs fit(bags, y), and decision_function(bags) or predict_proba(bags).")
+            raise InputError(
+                f"{name} needs fit(bags, y), and decision_function(bags), predict_proba(bags) or predict(bags)."
+            )
         super()._check_parameters()
 
     def _build(self) -> Any:
@@ -79,13 +107,37 @@ class UserEstimator(Adapter):
         return np.asarray(answer.detach().cpu() if hasattr(answer, "detach") else answer, dtype=np.float64)
 
     def _score(self, bags: Bags) -> np.ndarray:
-        method = "decision_function" if hasattr(self.model_, "decision_function") else "predict_proba"
-        scores, shapes = self._ask(method, bags), [(len(bags),), (len(bags), 1)]
+        several = self.classes_ is not None and len(self.classes_) > 2
+        # Of several classes, probabilities come first: unlike raw logits, they can be compared between bags.
+        methods = _methods(self._task)[::-1] if several else _methods(self._task)
+        method = next(name for name in methods if hasattr(self.model_, name))
         if method == "predict_proba":
-            scores, shapes = scores - 0.5, [*shapes, (len(bags), 2)]
-        if scores.shape not in shapes:
-            raise InputError(f"{method} returned shape {scores.shape} for {len(bags)} bags. Return one score per bag.")
-        return scores.reshape(len(bags), -1)[:, -1]
+            shares = self._their_probabilities(bags) - 0.5
+            return shares if several else shares[:, 1]
+        return self._shaped(method, bags, len(self.classes_) if several and self.classes_ is not None else 1)
+
+    def _shaped(self, method: str, bags: Bags, *widths: int) -> np.ndarray:
+        values = self._ask(method, bags)
+        shape = (*values.shape, 1) if values.ndim == 1 else values.shape
+        if shape not in [(len(bags), width) for width in widths]:
+            remedy = "Return one score per bag."
+            if min(widths) > 2:
+                remedy = f'Return {widths[0]} per bag, or give the class tasks = ["binary"] for one against the rest.'
+            raise InputError(f"{method} returned shape {values.shape} for {len(bags)} bags. {remedy}")
+        return values.ravel() if shape[1] == 1 else values
+
+    def _their_probabilities(self, bags: Bags) -> np.ndarray:
+        count = 0 if self.classes_ is None else len(self.classes_)
+        shares = self._shaped("predict_proba", bags, *((1, 2) if count == 2 else (count,)))
+        return np.stack([1 - shares, shares], axis=1) if shares.ndim == 1 else shares
+
+    def _probabilities(self, bags: Any) -> np.ndarray:
+        if self.calibrate:
+            return super()._probabilities(bags)
+        if not self.parts_:
+            return self._their_probabilities(self._scaled(bags))
+        shares = np.stack([part.predict_proba(self._scaled(bags))[:, 1] for part in self.parts_], axis=1)
+        return shares / shares.sum(axis=1, keepdims=True)
 
     def _their_instance_scores(self, bags: Bags) -> np.ndarray:
         scores = self._ask("instance_scores", bags)
@@ -99,7 +151,7 @@ class UserEstimator(Adapter):
     def fit_with_checkpoints(
         self, bags: Any, y: Any, groups: Any = None, validation: Any = None, checkpoints: int = 100
     ) -> Iterator[Self]:
-        return self._stages(self._prepare(bags, y, groups, validation), checkpoints)
+        return self._learn(self._prepare(bags, y, groups, validation), checkpoints)
 
     @_if_theirs
     def use_device(self, device: str) -> None:
@@ -111,11 +163,17 @@ class UserEstimator(Adapter):
 
     @_if_theirs
     def folds_together(self, bags: Bags) -> int:
+        if self.calibrate or self.one_against_rest(bags.task):
+            return 0
         return int(self._build().folds_together(bags))
 
     @_if_theirs
-    def fit_together(self, models: Sequence[Self], bags: Bags, folds: Sequence[Fold]) -> None:
+    def fit_together(
+        self, models: Sequence[Self], bags: Bags, folds: Sequence[Fold], at_checkpoint: Watcher | None = None
+    ) -> None:
         """Each fold has its own scaling, so the user's method gets a list of models and a list of `fit`'s arguments."""
+        if at_checkpoint and offers(self, GivesCheckpoints):
+            return fit_each(models, bags, folds, at_checkpoint)
         fits = []
         with self._randomness():
             for model, fold in zip(models, folds, strict=True):
@@ -126,7 +184,8 @@ class UserEstimator(Adapter):
             models[0].model_.fit_together([model.model_ for model in models], fits)
 
     def fitted_choices(self) -> dict[str, Any]:
-        return dict(self.model_.fitted_choices()) if offers(self.model_, ReportsChoices) else {}
+        fitted = getattr(self, "model_", None)  # one against the rest has none
+        return dict(fitted.fitted_choices()) if offers(fitted, ReportsChoices) else {}
 
     def estimate_memory(self, bags: Bags) -> float:
         if offers(self.template, EstimatesMemory):

@@ -14,7 +14,7 @@ from milbench.models.randomness import OwnRandomness, drawing_from
 
 
 class PoolingNetwork(MINetLayers):
-    """MI-Net's layers, presets and cross-entropy around a pooling of your own, trained by torch.
+    """MI-Net's layers, presets and the task's loss around a pooling of your own, trained by torch.
 
     Subclass it and define `make_pooling`. Annotated class attributes become parameters.
     """
@@ -28,7 +28,7 @@ class PoolingNetwork(MINetLayers):
         raise NotImplementedError(f"{type(self).__name__} must define make_pooling(self, units).")
 
     def _architecture(self, features: int) -> Architecture:
-        return Architecture(features, self.widths, "mean", "cross-entropy")
+        return self._pooled_by(features, "mean")
 
     def _module(self, features: int) -> Any:
         from milbench.models.networks.modules import BagNetwork, Unpadded

@@ -1,0 +1,99 @@
+"""Linear models on a summary of each bag: its mean, or one number that should say nothing of its target."""
+
+from typing import ClassVar, Literal
+
+import numpy as np
+
+from milbench.bags import Bags
+from milbench.models.base import Examples, Model
+from milbench.models.distances import singletons
+from milbench.models.fitting import search
+from milbench.models.footprint import resident_bytes
+from milbench.models.parameters import Positive
+from milbench.models.registry import register
+from milbench.models.solvers import LINEAR, fit_standardised
+
+STRENGTHS = (1e-3, 1e-2, 1e-1, 1.0, 10.0, 100.0)
+
+
+class SummaryModel(Model):
+    tasks: ClassVar = tuple(LINEAR)
+    link: ClassVar = "logit"
+    saved: ClassVar[tuple[str, ...]] = ("line",)
+
+    def _summarise(self, bag: np.ndarray) -> np.ndarray:
+        raise NotImplementedError
+
+    def _summaries(self, bags: Bags) -> np.ndarray:
+        return np.array([self._summarise(bag) for bag in bags], np.float64)
+
+    def _strength(self, summaries: np.ndarray, train: Examples) -> float:
+        return STRENGTHS[-1]
+
+    def _fit(self, train: Examples) -> None:
+        summaries = self._summaries(train.bags)
+        C = self._strength(summaries, train)
+        self.line_ = fit_standardised(LINEAR[self.task_], summaries, train.y, train.weight, C)
+
+    def _score(self, bags: Bags) -> np.ndarray:
+        return self.line_(self._summaries(bags))
+
+    def estimate_memory(self, bags: Bags) -> float:
+        return 5 * resident_bytes(bags) + 64.0 * len(bags) * bags.n_features
+
+
+@register("probe")
+class Probe(SummaryModel):
+    """A logistic, ridge or Cox regression on each bag's mean, its strength chosen by inner folds."""
+
+    C: Positive | Literal["auto"] = "auto"
+
+    paper: ClassVar = "The linear probe on mean-pooled features that papers on foundation models report"
+    departures: ClassVar = (
+        "The means are z-scored. With a split file's validation bags, the strength is chosen on those."
+    )
+    saved: ClassVar = ("line", "strength")
+
+    def _summarise(self, bag: np.ndarray) -> np.ndarray:
+        return bag.mean(axis=0, dtype=np.float64)
+
+    def _strength(self, summaries: np.ndarray, train: Examples) -> float:
+        self.strength_ = self._searched(summaries, train) if self.C == "auto" else self.C
+        return self.strength_
+
+    def _searched(self, summaries: np.ndarray, train: Examples) -> float:
+        fold = train.as_fold()
+        if held := train.validation:
+            fold = fold._replace(validation=len(summaries) + np.arange(len(held.y)), validation_y=held.y)
+            summaries = np.concatenate([summaries, self._summaries(held.bags)])
+        means = singletons(summaries)
+        means.task = self.task_
+        return float(search(self._on_scaled_bags(), {"C": STRENGTHS}, means, fold)["C"])
+
+    def fitted_choices(self) -> dict[str, float]:
+        return {"C": self.strength_} if self.C == "auto" else {}
+
+
+class Shortcut(SummaryModel):
+    """It is no method. A method that does not beat it has not been shown to learn what the target means."""
+
+    scale: Literal["auto", "standard", "none"] = "none"
+
+    paper: ClassVar = "A baseline for finding shortcuts in data"
+    departures: ClassVar = "Reports show it outside the ranking."
+
+
+@register("size-only")
+class SizeOnly(Shortcut):
+    """A baseline that sees only the number of instances in a bag."""
+
+    def _summarise(self, bag: np.ndarray) -> np.ndarray:
+        return np.log([len(bag)])
+
+
+@register("norm-only")
+class NormOnly(Shortcut):
+    """A baseline that sees only the largest Euclidean norm of a bag's instances."""
+
+    def _summarise(self, bag: np.ndarray) -> np.ndarray:
+        return np.linalg.norm(bag.astype(np.float64), axis=1).max(keepdims=True)
