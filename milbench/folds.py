@@ -94,6 +94,21 @@ def inner_splits(y: np.ndarray, groups: np.ndarray | None, seed: int, task: Task
     return make_splits(y, Protocol(min(folds, count), 1, seed), groups, task)
 
 
+def validation_bags(y: np.ndarray, groups: np.ndarray | None, seed: int, task: Task, share: float) -> np.ndarray:
+    """Whether each bag is in a stratified share of the groups. The rest keep a group of every stratum."""
+    strata = task.strata(y)
+    owner = np.arange(len(y)) if groups is None else np.unique(groups, return_inverse=True)[1]
+    members = np.split(np.argsort(owner, kind="stable"), np.bincount(owner).cumsum()[:-1])
+    order = sorted(range(len(members)), key=lambda group: (strata[members[group][0]], draw("validation", seed, group)))
+    count, held, left = round(share * len(members)), np.zeros(len(y), bool), np.bincount(strata)
+    for place in (np.arange(count) + 0.5) * len(members) / max(count, 1):
+        bags = members[order[int(place)]]
+        taken = np.bincount(strata[bags], minlength=len(left))
+        if (taken < left)[taken > 0].all():
+            held[bags], left = True, left - taken
+    return held
+
+
 def _deal_groups(strata: np.ndarray, groups: np.ndarray, order: np.ndarray, folds: int) -> np.ndarray:
     """Largest group first, each to the fold that has least of the strata that it brings."""
     members: dict[str, list[int]] = {}

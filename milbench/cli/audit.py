@@ -1,6 +1,7 @@
 import typer
 
 from milbench.cli import console
+from milbench.cli.devices import Device
 from milbench.cli.options import DataAccess, Datasets, Folds, Jobs, Json, Models, Repeats, Seed, reads_data
 
 _LEGEND = (
@@ -20,6 +21,7 @@ def audit(
     seed: Seed = 0,
     jobs: Jobs = None,
     json: Json = False,
+    device: Device = "cpu",
 ) -> None:
     """Show what choosing on the test fold would have claimed."""
     from milbench.evaluation.audit import FIGURES, audit_cells
@@ -30,7 +32,7 @@ def audit(
     from milbench.report.layout import Table, number, paragraph, text_table
     from milbench.report.published import published_accuracy
 
-    settings = Settings(protocol=Protocol(folds, repeats, seed), jobs=jobs, options=data.options)
+    settings = Settings(protocol=Protocol(folds, repeats, seed), jobs=jobs, device=device, options=data.options)
     specs = choose_models(models)
     plans = plan_cells(specs, datasets, settings, data.sources)
     plans = [plan for spec in specs for plan in plans if plan.spec is spec]

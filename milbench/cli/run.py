@@ -5,6 +5,7 @@ import typer
 from typer import Option
 
 from milbench.cli import console
+from milbench.cli.devices import Device
 from milbench.cli.options import (
     DataAccess,
     Datasets,
@@ -37,7 +38,7 @@ def run(
     pooled: Pooled = False,
     tune: Tune = False,
     timeout: Timeout = None,
-    device: Annotated[str, Option(help="Where networks train: cpu, cuda or mps.")] = "cpu",
+    device: Device = "cpu",
     scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="A Dask scheduler: tcp://host:8786.")] = None,
     splits: Annotated[
         Path | None, Option(help="Use the folds in this file, or in this folder of CLAM's files.")

@@ -7,14 +7,13 @@ import numpy as np
 
 from milbench.bags import Bags
 from milbench.data.loading import Dataset
-from milbench.errors import InputError, WorkError
 from milbench.evaluation.figures import check_scores
 from milbench.evaluation.planning import takers_of
 from milbench.evaluation.settings import Settings
 from milbench.models.contract import Fold
 from milbench.models.fitting import choices_of, fit_folds
 from milbench.models.specs import Spec
-from milbench.models.user.code import contained, located
+from milbench.models.user.code import guarded
 from milbench.tasks import task_of
 
 
@@ -24,14 +23,9 @@ def train_on_all(spec: Spec, dataset: Dataset, settings: Settings) -> tuple[Any,
     takers_of([spec], task_of(bags.labels, bags.task).name, dataset.name)
     model = spec.for_dataset(*dataset.presets, impute=settings.impute)
     fold = Fold(np.arange(len(bags)), bags.labels, bags.groups, seed=settings.protocol.seed)
-    try:
-        with contained():
-            (fitted,) = fit_folds(model, bags, [fold], grid=grid, device=settings.torch_device)
-            scores = fitted.decision_function(bags)
-    except (InputError, WorkError, MemoryError):
-        raise
-    except Exception as error:
-        raise WorkError(f"{spec.name} failed. {located(error)}") from error
+    with guarded(spec.name):
+        (fitted,) = fit_folds(model, bags, [fold], grid=grid, device=settings.torch_device)
+        scores = fitted.decision_function(bags)
     check_scores(scores, bags.ids)
     fitted.origin_ = {
         "bags": fingerprints(bags),

@@ -175,7 +175,7 @@ class Model(Declared, ClassifierMixin, BaseEstimator):
         if self.calibrate:
             splits = inner_splits(train.y, train.groups, library_seed(self), self._task)
             scores = inner_scores(self._on_scaled_bags(), train.bags, train.as_fold(), splits, {}, self._device)
-            self.calibration_ = fit_sigmoids(scores, self._task.numeric_targets(train.y))
+            self.calibration_: np.ndarray | None = fit_sigmoids(scores, self._task.numeric_targets(train.y))
         if not self.one_against_rest(self.task_):
             yield from self._stages(train, checkpoints)
             return
@@ -237,9 +237,8 @@ class Model(Declared, ClassifierMixin, BaseEstimator):
             raise InputError(f"These targets are for {self.task_}; the model takes {some(self.supported_tasks())}.")
         if lack := self._task.lack(y, np.arange(len(y))):
             raise InputError(f"A fit needs {lack}.")
-        self.parts_: list[Self] = []  # one per class, against the rest
-        self.calibration_: np.ndarray | None = None
         check_memory(self, bags)
+        self.parts_, self.calibration_ = [], None
         self.n_features_in_, self.feature_names_ = bags.n_features, bags.feature_names
         numbered = self.classes_ is not None and self.classes_.tolist() == list(range(len(bags.class_names or ())))
         self.class_names_ = bags.class_names if numbered else None

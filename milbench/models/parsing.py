@@ -45,7 +45,7 @@ def choose_models(models: Iterable[Any]) -> list[Spec]:
 
 
 def _expand_groups(items: Iterable[Any]) -> list[tuple[Any, bool]]:
-    expanded = []
+    expanded: list[tuple[Any, bool]] = []
     for item in items:
         name, colon, settings = item.partition(":") if isinstance(item, str) else ("", "", "")
         members = groups().get(name.strip().lower())

@@ -2,6 +2,7 @@
 
 import json
 import zipfile
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +15,13 @@ from milbench.bags import Bags
 from milbench.errors import InputError, describe
 from milbench.files import replacing
 from milbench.models.base import Model
+from milbench.models.contract import configured
+from milbench.models.parsing import choose_models
 from milbench.models.registry import is_built_in, name_of, registry
 from milbench.models.scaling import Scaler
 from milbench.models.solvers import Linear
+from milbench.models.specs import resolved_parameters
+from milbench.models.user.modules import UserModule
 
 FORMAT, VERSION = "milbench-model", 2
 # What every fitted model has, by its name in a file and its attribute. Each method's `saved` names the rest.
@@ -42,8 +47,27 @@ def _state_names(model: Model) -> tuple[str, ...]:
     return () if model.parts_ else model.saved
 
 
-def _fitted(method: str, parameters: dict[str, Any], state: dict[str, Any], **common: Any) -> Model:
-    model = registry()[method].model(**parameters)
+def _built_in(method: str, **fields: Any) -> Model:
+    return _fitted(registry()[method].model(), **fields)
+
+
+def _users_module(named: Any, method: str, **fields: Any) -> Model:
+    """The class comes from the user, who names it again. The file only says what it was called."""
+    if named is None:
+        raise InputError(
+            f"The file holds the weights of your module {method}. Name its class with --model file.py:{method}."
+        )
+    (spec,) = choose_models([named])
+    if not isinstance(spec.model, UserModule) or spec.own_class.__name__ != method:
+        raise InputError(f"The file holds the weights of the module {method}, not of {spec.name}.")
+    saved = resolved_parameters(configured(spec.model, **fields["parameters"]))
+    if clash := [name for name in spec.given if resolved_parameters(spec.model)[name] != saved[name]]:
+        raise InputError(f"The module was trained with {clash[0]}={saved[clash[0]]}. Name the class alone.")
+    return _fitted(spec.model, **fields)
+
+
+def _fitted(blank: Model, parameters: dict[str, Any], state: dict[str, Any], **common: Any) -> Model:
+    model = configured(blank, **parameters)
     model._check_parameters()
     for name, attribute in _COMMON.items():
         setattr(model, attribute, common[name])
@@ -54,13 +78,12 @@ def _fitted(method: str, parameters: dict[str, Any], state: dict[str, Any], **co
 
 def _from_version_1(name: str, parameters: dict[str, Any], state: dict[str, Any]) -> Model:
     """It listed every attribute under its own name, and knew two classes only."""
-    added = {"task_": "binary", "calibration_": None, "parts_": []}
+    added: dict[str, Any] = {"task_": "binary", "calibration_": None, "parts_": []}
     added |= {"outputs_": 1, "anchors_": np.empty(0), "offset_": -0.5, "unit_": 1.0}  # for the networks and the forests
     state = added | state
     common = {field: state[attribute] for field, attribute in _COMMON.items()}
-    return _fitted(
-        name, parameters, {attribute.removesuffix("_"): value for attribute, value in state.items()}, **common
-    )
+    own = {attribute.removesuffix("_"): value for attribute, value in state.items()}
+    return _built_in(name, parameters=parameters, state=own, **common)
 
 
 # The records that are stored field by field.
@@ -70,20 +93,36 @@ _RECORDS: dict[str, tuple[type, tuple[str, ...]]] = {
     "scaler": (Scaler, ("medians", "means", "deviations")),
 }
 # All that a file can cause to be built.
-_BUILDERS: dict[str, Any] = {"dict": dict, "csr": _csr, "fitted": _fitted, "model": _from_version_1}
+_BUILDERS: dict[str, Any] = {
+    "dict": dict,
+    "csr": _csr,
+    "fitted": _built_in,
+    "tuple": lambda items: tuple(items),
+    "model": _from_version_1,
+}
 _BUILDERS |= {kind: record for kind, (record, _) in _RECORDS.items()}
+
+
+def _is_plain(value: Any) -> bool:
+    if isinstance(value, list | tuple):
+        return all(map(_is_plain, value))
+    return value is None or isinstance(value, str | int | float | np.generic)
 
 
 def _parts(value: Any) -> tuple[str, dict[str, Any]]:
     if isinstance(value, Model):
-        described = {"method": name_of(type(value)), "parameters": value.get_params()}
+        kind, method = (
+            ("fitted", name_of(type(value))) if is_built_in(value) else ("module", value._own_class().__name__)
+        )
+        # A default that is no plain value, such as a class of layer, is left to the module's code.
+        described = {"method": method, "parameters": {k: v for k, v in value.get_params().items() if _is_plain(v)}}
         common = {name: getattr(value, attribute) for name, attribute in _COMMON.items()}
-        return "fitted", described | common | {
-            "state": {name: getattr(value, f"{name}_") for name in _state_names(value)}
-        }
+        return kind, described | common | {"state": {name: getattr(value, f"{name}_") for name in _state_names(value)}}
     for kind, (record, fields) in _RECORDS.items():
         if isinstance(value, record):
             return kind, {name: getattr(value, name) for name in fields}
+    if isinstance(value, tuple):
+        return "tuple", {"items": list(value)}
     if sparse.issparse(value):
         return "csr", {name: getattr(value, name) for name in ("data", "indices", "indptr", "shape")}
     return "dict", value
@@ -93,7 +132,7 @@ def _encode(value: Any, arrays: dict[str, np.ndarray]) -> Any:
     if isinstance(value, np.ndarray):
         arrays[name := f"array{len(arrays)}"] = np.array(value.tolist()) if value.dtype == object else value
         return {"array": name}
-    if isinstance(value, list | tuple):
+    if isinstance(value, list):
         return [_encode(item, arrays) for item in value]
     if value is None or isinstance(value, str | int | float | np.generic):
         return value.item() if isinstance(value, np.generic) else value
@@ -101,23 +140,26 @@ def _encode(value: Any, arrays: dict[str, np.ndarray]) -> Any:
     return {"kind": kind, "parts": {name: _encode(part, arrays) for name, part in parts.items()}}
 
 
-def _decode(value: Any, arrays: Any) -> Any:
+def _decode(value: Any, arrays: Any, builders: dict[str, Any] = _BUILDERS) -> Any:
     if isinstance(value, list):
-        return [_decode(item, arrays) for item in value]
+        return [_decode(item, arrays, builders) for item in value]
     if not isinstance(value, dict):
         return value
     if "array" in value:
         return arrays[value["array"]]
-    return _BUILDERS[value["kind"]](**{name: _decode(part, arrays) for name, part in value["parts"].items()})
+    return builders[value["kind"]](**{name: _decode(part, arrays, builders) for name, part in value["parts"].items()})
 
 
 def check_savable(model: Any) -> None:
-    if not is_built_in(model):
-        raise InputError("Only built-in models can be saved: opening your own would mean running its code.")
+    if isinstance(model, UserModule):
+        if odd := [name for name, value in model.arguments.items() if not _is_plain(value)]:
+            raise InputError(f"The parameter {odd[0]} cannot be saved: only numbers, text and lists of them can.")
+    elif not is_built_in(model):
+        raise InputError("Only built-in models and torch modules can be saved: others hold more than plain arrays.")
 
 
 def save_model(model: Any, path: str | Path) -> None:
-    """Write a fitted built-in model, with its scaling and its feature and class names."""
+    """Write a fitted built-in model or torch module, with its scaling and its feature and class names."""
     check_savable(model)
     check_is_fitted(model)
     arrays: dict[str, Any] = {}
@@ -127,8 +169,12 @@ def save_model(model: Any, path: str | Path) -> None:
         np.savez(file, header=np.frombuffer(json.dumps(header).encode(), np.uint8), **arrays)
 
 
-def load_model(path: str | Path) -> Model:
-    """Read a model that `save_model` or `milbench train` wrote. No code in the file is run."""
+def load_model(path: str | Path, model: Any = None) -> Model:
+    """Read a model that `save_model` or `milbench train` wrote. No code in the file is run.
+
+    For a torch module of your own, `model` is its class, or a name such as "mine.py:Net".
+    """
+    builders = _BUILDERS | {"module": partial(_users_module, model)}
     try:
         with zipfile.ZipFile(path) as archive:
             if any(member.compress_type != zipfile.ZIP_STORED for member in archive.infolist()):
@@ -138,10 +184,14 @@ def load_model(path: str | Path) -> Model:
             if header["format"] != FORMAT:
                 raise ValueError("it holds something else")
             if header["version"] <= VERSION:
-                if not isinstance(model := _decode(header["model"], arrays), Model):
+                if not isinstance(loaded := _decode(header["model"], arrays, builders), Model):
                     raise ValueError("it holds something else")
-                model.origin_ = _decode(header.get("origin"), arrays) or {}
-                return model
+                loaded.origin_ = _decode(header.get("origin"), arrays) or {}
+                if model is not None and is_built_in(loaded):
+                    raise InputError(f"The file holds the built-in {name_of(type(loaded))}. Leave out --model.")
+                return loaded
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
     except OSError as error:
         raise InputError(f"{path}: {error.strerror or error}.") from error
     except Exception as error:

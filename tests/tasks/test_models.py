@@ -25,11 +25,12 @@ PAIRS = [(name, task) for name in METHODS for task in make_model(name).supported
 
 
 def graded_bags(task, count=48, seed=0):
-    """One instance lies further out the higher the target."""
+    """The instances, and one of them most, lie further out the higher the target."""
     rng = np.random.default_rng(seed)
     y, heights = TASKS[task].example(np.arange(count) % 6)
     arrays = [rng.normal(size=(rng.integers(2, 6), 4)) for _ in y]
     for bag, height in zip(arrays, heights, strict=True):
+        bag[:, :2] += height
         bag[0, :2] += 4 * height
         bag[0, 2] += 6 * (height == 1)
     return Bags.from_arrays(arrays, y, [f"b{index}" for index in range(count)], task=task)

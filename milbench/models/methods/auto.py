@@ -47,7 +47,13 @@ class Auto(Model):
             "mind": MInD(**shared) if pairwise else None,
         }
         steps = min(max(2_500, 10 * len(bags)), 25_000)
-        shared_by_networks = {"steps": steps, "decay_steps": steps // 40, "lr": 1e-3, "weight_decay": 1e-3} | shared
+        shared_by_networks: dict[str, Any] = {
+            "steps": steps,
+            "decay_steps": steps // 40,
+            "lr": 1e-3,
+            "weight_decay": 1e-3,
+            **shared,
+        }
         if (bags.task or "binary") not in DPMINN.tasks:
             return members | {"probe": Probe(**shared), "attention": AttentionNetwork(**shared_by_networks)}
         if is_sparse(bags) and bags.n_features > WIDE_FEATURES:

@@ -185,7 +185,7 @@ class DualStream(nn.Module):
         return self.streams(instances, real).mean(dim=0, keepdim=True)
 
     def loss(self, instances: Tensor, real: Tensor, target: Tensor) -> Tensor:
-        return sum(LOSSES["cross-entropy"](stream[None], target) for stream in self.streams(instances, real)) / 2
+        return LOSSES["cross-entropy"](self.streams(instances, real)[None], target).mean()
 
 
 def margin_loss(outputs: Tensor, target: Tensor) -> Tensor:

@@ -4,10 +4,13 @@ from typing import Any
 
 from milbench.models.base import Model
 from milbench.models.user.estimators import UserEstimator
+from milbench.models.user.modules import UserModule, is_bare_module
 
 
 def as_model(estimator: Any) -> Model:
     """One of ours as it is; anything else, class or object, wrapped."""
+    if is_bare_module(estimator):
+        return UserModule(template=estimator, arguments={})
     if isinstance(estimator, type):
         return estimator() if issubclass(estimator, Model) else UserEstimator(template=estimator, arguments={})
     if isinstance(estimator, Model):

@@ -20,7 +20,7 @@ from typing import Any
 
 import cloudpickle
 
-from milbench.errors import InputError, describe
+from milbench.errors import InputError, WorkError, describe
 
 _FILE_MODULE = "_milbench_file_"
 _LIBRARIES = [
@@ -45,6 +45,18 @@ def contained() -> Iterator[None]:
         os.close(results)
 
 
+@contextmanager
+def guarded(name: str) -> Iterator[None]:
+    """`contained`, and what a model raises becomes one line that names it."""
+    try:
+        with contained():
+            yield
+    except (InputError, WorkError, MemoryError):
+        raise
+    except Exception as error:
+        raise WorkError(f"{name} failed. {located(error)}") from error
+
+
 def import_class(location: str, name: str) -> type:
     """The class `name` from a .py file or a module."""
     path = Path(location).expanduser()
@@ -61,9 +73,13 @@ def import_class(location: str, name: str) -> type:
     except (Exception, SystemExit) as error:
         raise InputError(f"Importing {location} failed. {located(error)}") from error
     if not isinstance(found := getattr(module, name, None), type):
-        classes = [key for key, value in vars(module).items() if isinstance(value, type) and hasattr(value, "fit")]
+        classes = [
+            key
+            for key, value in vars(module).items()
+            if isinstance(value, type) and (hasattr(value, "fit") or hasattr(value, "forward"))
+        ]
         raise InputError(
-            f"{location} has no class {name!r}. Its classes with a fit method: {', '.join(classes) or 'none'}."
+            f"{location} has no class {name!r}. Its classes with fit or forward: {', '.join(classes) or 'none'}."
         )
     return found
 

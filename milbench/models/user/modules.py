@@ -1,0 +1,48 @@
+"""A user's torch module, behind the trainer that the slide-level models use."""
+
+import inspect
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+from milbench.errors import InputError
+from milbench.models.networks.module_model import ModuleModel
+from milbench.models.user.adapter import Adapter
+
+SIZES = ("in_features", "out_features")
+
+
+def is_bare_module(estimator: Any) -> bool:
+    """A class or object of torch's Module, without a `fit` of its own."""
+    own = estimator if isinstance(estimator, type) else type(estimator)
+    return "torch" in sys.modules and issubclass(own, sys.modules["torch"].nn.Module) and not hasattr(own, "fit")
+
+
+class UserModule(Adapter, ModuleModel):
+    @property
+    def supplied(self) -> tuple[str, ...]:  # type: ignore[override]
+        """The constructor's names for the two sizes: the usual ones, or else two that come first and need a value."""
+        parameters = inspect.signature(self.template).parameters
+        first = [p for p in list(parameters.values())[:2] if p.default is p.empty and p.kind is p.POSITIONAL_OR_KEYWORD]
+        if len(first) == 2 and not set(SIZES) <= parameters.keys():
+            return first[0].name, first[1].name
+        return SIZES
+
+    def _ours(self) -> list[str]:
+        return list(ModuleModel.declared_defaults())
+
+    def _own_tasks(self) -> Sequence[str]:
+        return self._declared_tasks() or self.tasks
+
+    def _check_parameters(self) -> None:
+        name, parameters = self._own_class().__name__, inspect.signature(self._own_class()).parameters
+        if not isinstance(self.template, type):
+            raise InputError(f"Pass the class {name}, not an object of it: each fold builds its own, with new weights.")
+        if self.supplied[0] not in parameters:
+            raise InputError(f"{name} must be built as {name}(in_features, out_features, ...). Add those parameters.")
+        if fixed := set(self.supplied) & self.arguments.keys():
+            raise InputError(f"{name}'s {fixed.pop()} comes from the data. Leave it out.")
+        super()._check_parameters()
+
+    def _construct(self, in_features: int, out_features: int) -> Any:
+        return self._instantiate(**dict(zip(self.supplied, (in_features, out_features), strict=True)))
