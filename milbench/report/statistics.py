@@ -3,7 +3,8 @@
 `scores` has one row per dataset and one column per model, and higher is better.
 """
 
-from itertools import combinations
+from functools import cache
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -50,6 +51,11 @@ def bonferroni_dunn_difference(models: int, datasets: int, alpha: float) -> floa
     return float(stats.norm.isf(alpha / (2 * (models - 1)))) * _rank_error(models, datasets)
 
 
+def bonferroni_dunn_p(rank_gaps: np.ndarray, models: int, datasets: int) -> np.ndarray:
+    """Two-sided p-values for differences of mean rank from a control, multiplied by the number of comparisons."""
+    return (2 * stats.norm.sf(np.abs(rank_gaps) / _rank_error(models, datasets)) * (models - 1)).clip(max=1)
+
+
 def holm(p_values: np.ndarray) -> np.ndarray:
     """Step-down: no p-value ends below that of a smaller one, so testing stops at the first failure."""
     order, adjusted = np.argsort(p_values), np.empty(len(p_values))
@@ -63,23 +69,40 @@ def differences(scores: np.ndarray, first: int, second: int) -> np.ndarray:
 
 def wilcoxon_holm(scores: np.ndarray) -> np.ndarray:
     """Each pair's two-sided signed-rank p-value after Holm's correction, as a symmetric matrix."""
-    pairs, matrix = list(combinations(range(scores.shape[1]), 2)), np.ones((scores.shape[1],) * 2)
-    raw = [_signed_rank_p(differences(scores, *pair)) for pair in pairs]
-    for (first, second), p in zip(pairs, holm(np.array(raw)), strict=True):
-        matrix[first, second] = matrix[second, first] = p
-    return matrix
+    models = scores.shape[1]
+    raw = [_signed_rank_p((scores.T[first] - scores.T[first + 1 :]).round(DECIMALS)) for first in range(models - 1)]
+    matrix = np.ones((models, models))
+    matrix[np.triu_indices(models, 1)] = holm(np.concatenate(raw))
+    return np.minimum(matrix, matrix.T)
 
 
-def _signed_rank_p(gaps: np.ndarray) -> float:
-    if np.count_nonzero(gaps) < 2:
-        return 1.0
-    if len(gaps) > 13:
-        # Named, because scipy's own choice differs between its versions. Its exact test allows no ties or zeros.
-        untied = gaps.all() and len(np.unique(np.abs(gaps))) == len(gaps)
-        return float(stats.wilcoxon(gaps, method="exact" if untied and len(gaps) <= 50 else "approx").pvalue)
-    # The exact test that `wilcoxon` runs on small samples, without its ranking every permutation again.
-    signed = np.sign(gaps[gaps != 0]) * stats.rankdata(np.abs(gaps[gaps != 0]))
-    return float(stats.permutation_test((signed,), np.sum, permutation_type="samples", vectorized=True).pvalue)
+def signed_ranks(gaps: np.ndarray) -> np.ndarray:
+    """Along the last axis. Zeros take no rank."""
+    zeros = (gaps == 0).sum(axis=-1, keepdims=True)
+    return np.sign(gaps) * (stats.rankdata(np.abs(gaps), axis=-1) - zeros)
+
+
+def _signed_rank_p(gaps: np.ndarray) -> np.ndarray:
+    """One p-value for each row of differences."""
+    datasets = gaps.shape[1]
+    if datasets <= 13:
+        # The permutation test that `wilcoxon` runs on small samples, with every choice of signs in one product.
+        signed = signed_ranks(gaps)
+        return (np.abs(signed @ _signs(datasets)) >= np.abs(signed.sum(axis=1, keepdims=True))).mean(axis=1)
+    # The methods are named, because scipy's own choice differs between its versions. Its exact test allows no ties
+    # or zeros.
+    exact = np.diff(np.sort(np.abs(gaps)), prepend=0).all(axis=1) & (datasets <= 50)
+    approximate, p = ~exact & (np.count_nonzero(gaps, axis=1) > 1), np.ones(len(gaps))
+    for rows, method in ((exact, "exact"), (approximate, "approx")):
+        if rows.any():
+            p[rows] = stats.wilcoxon(gaps[rows], method=method, axis=1).pvalue
+    return p
+
+
+@cache
+def _signs(count: int) -> np.ndarray:
+    """One column for each choice of signs. The first sign is fixed, since the test is two-sided."""
+    return np.array([(1.0, *signs) for signs in product((1, -1), repeat=count - 1)]).T
 
 
 def sign_test(scores: np.ndarray) -> float:
@@ -99,6 +122,16 @@ def corrected_t_test(gaps: np.ndarray, test_to_train: float) -> float:
     if np.ptp(gaps) == 0:
         return float(gaps[0] == 0)
     return float(2 * stats.t.sf(abs(gaps.mean()) / corrected_error(gaps, test_to_train), len(gaps) - 1))
+
+
+def bootstrap_test(gap: float, resampled_gaps: np.ndarray) -> float:
+    """The two-sided p-value for a difference, from its standard error over paired resamples.
+
+    Counting the resamples beyond zero could give no p-value small enough to survive Holm's correction.
+    """
+    if np.ptp(resampled_gaps.round(DECIMALS)) == 0:
+        return float(round(gap, DECIMALS) == 0)
+    return float(2 * stats.norm.sf(abs(gap) / resampled_gaps.std(ddof=1)))
 
 
 def cliques(alike: np.ndarray) -> list[list[int]]:

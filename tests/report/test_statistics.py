@@ -64,6 +64,22 @@ def test_wilcoxon_is_exact_only_without_ties_and_zeros(gaps, method):
     assert statistics.wilcoxon_holm(scores)[0, 1] == pytest.approx(stats.wilcoxon(gaps, method=method).pvalue)
 
 
+@pytest.mark.parametrize("datasets", [2, 9, 16, 60])
+def test_tied_untied_and_equal_pairs_in_one_table_match_scipy(datasets):
+    scores = np.random.default_rng(datasets).normal(np.arange(5), 1, (datasets, 5))
+    scores[:, :2], scores[:, 4] = scores[:, :2].round(), scores[:, 3]
+    pairs, raw = list(combinations(range(5), 2)), []
+    for first, second in pairs:
+        gaps = scores[:, first] - scores[:, second]
+        method = "exact" if second > 1 and datasets <= 50 else "approx"
+        if np.count_nonzero(gaps) < 2:
+            raw.append(1)
+        else:
+            raw.append(stats.wilcoxon(gaps, method=stats.PermutationMethod() if datasets <= 13 else method).pvalue)
+    found = statistics.wilcoxon_holm(scores)
+    assert [found[pair] for pair in pairs] == pytest.approx(statistics.holm(np.array(raw)), rel=1e-9, abs=0)
+
+
 def test_holm_steps_down():
     # On its own, 0.04 would pass as the last test; but 0.03 fails before it.
     assert statistics.holm(np.array([0.04, 0.01, 0.03])) == pytest.approx([0.06, 0.03, 0.06])
