@@ -50,8 +50,11 @@ def assert_same_bags(found, expected):
 def quick(name):
     """A model's name with settings that make it fast."""
     from milbench import make_model
+    from milbench.models.registry import groups
 
     settings = {"steps": 300, "epochs": 4, "trees": 30, "starts": 3, "rounds": 15}
+    if name in groups()["slide"]:
+        settings = {"epochs": 3, "hidden": 16, "attention": 8, "lr": 0.02}
     chosen = [f"{key}={value}" for key, value in settings.items() if key in make_model(name).get_params()]
     return name + ("," if ":" in name else ":") * bool(chosen) + ",".join(chosen)
 

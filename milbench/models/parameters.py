@@ -71,7 +71,7 @@ class Rule:
 
 def show(value: Any) -> str:
     """A value as it is typed on the command line."""
-    return "none" if value is None else str(value)
+    return str(value).lower() if isinstance(value, bool | None) else str(value)
 
 
 @dataclass_transform(kw_only_default=True, eq_default=False)

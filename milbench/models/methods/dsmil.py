@@ -22,7 +22,8 @@ class DSMIL(NeuralModel):
     paper: ClassVar = "Li, Li and Eliceiri 2021: Dual-stream multiple instance learning network"
     departures: ClassVar = (
         "The aggregator alone, on the given features. Adam has its default moments and a constant rate for 40 epochs, "
-        "and the model after the last is scored. The score is the mean of the two streams' logits."
+        "and the model after the last is scored. The score is the mean of the two streams' logits. It follows the "
+        "authors' code of 2020, with linear queries and values; their later code makes the query nonlinear."
     )
     grid: ClassVar = {"lr": (0.0002, 0.001)}
     uses_torch: ClassVar[bool] = True

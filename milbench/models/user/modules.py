@@ -18,7 +18,7 @@ def is_bare_module(estimator: Any) -> bool:
     return "torch" in sys.modules and issubclass(own, sys.modules["torch"].nn.Module) and not hasattr(own, "fit")
 
 
-class UserModule(Adapter, ModuleModel):
+class UserModule(Adapter, ModuleModel):  # type: ignore[override]
     @property
     def supplied(self) -> tuple[str, ...]:  # type: ignore[override]
         """The constructor's names for the two sizes: the usual ones, or else two that come first and need a value."""
