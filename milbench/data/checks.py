@@ -6,20 +6,20 @@ import re
 import numpy as np
 
 from milbench.bags import Bags, dense, is_streamed
+from milbench.data.shortcuts import leaks, shortcuts
 from milbench.errors import some
-
-MINORITY_SHARE = 0.1
-# A feature is flagged only where chance would not separate the classes so well once in this many datasets.
-CHANCE = 1e-3
+from milbench.tasks import task_of
 
 
 def check_bags(bags: Bags) -> list[str]:
     """One warning per finding. The bags are read once, one at a time."""
     lowest, highest, means = (np.empty((len(bags), bags.n_features), np.float32) for _ in range(3))
     whole, counting = np.ones(bags.n_features, bool), np.ones(bags.n_features, bool)
+    norms = np.empty(len(bags))
     twins: dict[bytes, list[int]] = {}
     for index, bag in enumerate(bags):
         lowest[index], highest[index], means[index] = np.fmin.reduce(bag), np.fmax.reduce(bag), bag.mean(axis=0)
+        norms[index] = np.sqrt(np.nansum(np.square(bag, dtype=np.float64), axis=1).max())
         whole[whole] = (bag[:, whole] == np.rint(bag[:, whole])).all(axis=0)
         counting &= whole
         counting[counting] = (np.diff(np.sort(bag[:, counting], axis=0), axis=0) == 1).all(axis=0)
@@ -35,35 +35,11 @@ def check_bags(bags: Bags) -> list[str]:
         )
     warnings += _duplicates(bags, [members for members in twins.values() if len(members) > 1])
     warnings += _shared_barcodes(bags)
-    if bags.labels is None or bags.task not in (None, "binary") or not 0 < bags.labels.sum() < len(bags):
+    if bags.labels is None or len(np.unique(bags.labels)) < 2:
         return warnings
-    if (leaks := _separates(bags.labels == 1, (lowest, highest, means))).any():
-        warnings.insert(
-            0,
-            f"Column {some(map(repr, names[leaks]))} gives away the label: it alone separates the classes. "
-            "If it was made from the labels, leave it out with --ignore-column.",
-        )
-    if (share := min(bags.labels.mean(), 1 - bags.labels.mean())) <= MINORITY_SHARE:
-        warnings.append(
-            f"The classes are imbalanced: always answering the larger scores {1 - share:.3f}. Prefer --metric auc or "
-            "balanced-accuracy, and try class_weight=balanced."
-        )
-    return warnings
-
-
-def _separates(positive: np.ndarray, summaries: tuple[np.ndarray, ...]) -> np.ndarray:
-    """Features whose bag minimum, maximum or mean splits the classes, but for at most 2% of each."""
-    from scipy.stats import hypergeom
-
-    found = np.zeros(summaries[0].shape[1], bool)
-    total, count = len(positive), int(positive.sum())
-    slips = int(0.02 * count), int(0.02 * (total - count))
-    if 6 * len(found) * hypergeom.sf(count - slips[0] - 1, total, count, count - slips[0] + slips[1]) > CHANCE:
-        return found
-    for summary in summaries:
-        ones, zeros = np.sort(summary[positive], axis=0), np.sort(summary[~positive], axis=0)
-        found |= (ones[slips[0]] > zeros[-1 - slips[1]]) | (ones[-1 - slips[0]] < zeros[slips[1]])
-    return found
+    task = task_of(bags.labels, bags.task)
+    given_away = leaks(bags, task, names, (lowest, highest, means))
+    return given_away + warnings + task.cautions(bags.labels, bags.class_names) + shortcuts(bags, task, norms)
 
 
 def _id_like(
@@ -114,5 +90,6 @@ def _duplicates(bags: Bags, twins: list[list[int]]) -> list[str]:
     if torn := [
         members for members in twins if bags.labels is not None and len(set(bags.labels[members].tolist())) > 1
     ]:
-        warnings.append(f"{len(torn)} sets of identical bags carry both labels, such as {example(torn)}.")
+        what = "both labels" if len(np.unique(bags.labels)) == 2 else "different targets"
+        warnings.append(f"{len(torn)} sets of identical bags carry {what}, such as {example(torn)}.")
     return warnings

@@ -20,7 +20,7 @@ from milbench.data.sources import Sources
 from milbench.errors import InputError, some
 
 # How the training cohort's files are laid out, which the other's need not share.
-_OPTIONAL = frozenset({"bag_column", "group_column", "ignore_columns", "layout", "sheet"})
+_OPTIONAL = frozenset({"bag_column", "group_column", "site_column", "ignore_columns", "layout", "sheet"})
 _TCGA_PATIENT = re.compile(r"TCGA-\w\w-\w{4}", re.IGNORECASE)
 
 
@@ -33,6 +33,7 @@ def join_external(
         options,
         label_files=as_label_files(test_labels),
         need_labels=True,
+        known_task=train.task,
         known_classes=tuple(train.class_names or ()),
         known_labels=tuple(train.known_labels or ()),
         known_features=tuple(train.feature_names or ()),
@@ -159,6 +160,7 @@ def _bag_details(train: Bags, test: Bags) -> dict[str, Any]:
         "ids": train_ids + test_ids,
         "groups": or_own("groups"),
         "patients": None if train.patients is None and test.patients is None else or_own("patients"),
+        "sites": None if train.sites is None or test.sites is None else np.concatenate([train.sites, test.sites]),
         **{name: getattr(train, name) for name in ("feature_names", "class_names", "known_labels", "task")},
     }
 

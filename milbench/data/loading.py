@@ -23,6 +23,8 @@ from milbench.tables.columns import plain
 from milbench.tasks import TASKS
 from milbench.tasks.labels import KNOWN_LABELS
 
+log = logging.getLogger(__name__)
+
 
 @dataclass
 class Dataset:
@@ -51,7 +53,9 @@ class Dataset:
 
         if (copy := copy_behind(self.bags)) is None:
             return check_bags(self.bags)
-        described = [getattr(self.bags, name) for name in (*PER_BAG, "feature_names", "slide_names", "task")]
+        described = [
+            getattr(self.bags, name) for name in (*PER_BAG, "feature_names", "class_names", "slide_names", "task")
+        ]
         question = ("checks", __version__, [np.asarray(values).tolist() for values in described])
         return remember(copy, question, lambda: check_bags(self.bags))
 
@@ -102,11 +106,11 @@ def _from_catalogue(name: str, options: ReadOptions, sources: Sources) -> Datase
         if site_column and site_column != usual_sites:
             bags.sites = sites_by(site_column, entry, sources)
         dataset = Dataset(name, bags, name, entry.family, file, True, presets=(name, entry.family), inputs=(file,))
-    if options.task not in (None, dataset.bags.task) and "task" not in options.recalled:
-        raise InputError(f"{name} is a catalogue dataset, whose task is {dataset.bags.task}. Leave out --task.")
+    if options.task not in (None, dataset.bags.task):
+        log.warning("%s is a catalogue dataset: --task does not apply, and its task is %s.", name, dataset.bags.task)
     choices = ("group_column", "ignore_columns", "positive", "label_files", "merge_by", *SURVIVAL_COLUMNS)
     if any(getattr(options, choice) for choice in choices if choice not in options.recalled):
-        logging.getLogger(__name__).warning("%s is a catalogue dataset: column and label options do not apply.", name)
+        log.warning("%s is a catalogue dataset: column and label options do not apply.", name)
     if options.known_task:
         _read_as_the_model_does(dataset, options)
     return dataset
@@ -129,13 +133,16 @@ def _is_new_task(bags: Bags) -> bool:
     return bags.task not in (None, "binary")
 
 
+def _times(options: ReadOptions) -> str:
+    return f"{options.time_column}+{options.event_column or f'not-{options.censored_column}'}"
+
+
 def _name(path: Path, bags: Bags, options: ReadOptions) -> str:
     """The path's last part, then what chose among its labels: `kidney:clinical,subtype=CCRCC,per-patient`."""
     parts = [_sheet_name(Path(file).expanduser(), path) for file in options.label_files]
     parts.append(options.sheet or "")
     if _is_new_task(bags):
-        times = "+".join(filter(None, (getattr(options, name) for name in SURVIVAL_COLUMNS)))
-        parts += [times] if times else [options.label_column or "", options.task or ""]
+        parts += [_times(options)] if options.time_column else [options.label_column or "", options.task or ""]
     elif path.is_dir():
         one_against_rest = options.positive if len(bags.known_labels or ()) > 2 else None
         parts.append("=".join(filter(None, [options.label_column, one_against_rest])))
@@ -159,8 +166,7 @@ def _source(path: Path, bags: Bags, options: ReadOptions) -> str:
     choices += [str(Path(file).expanduser().resolve()) for file in options.label_files]
     choices += [options.sheet, options.merge_by and f"per-{options.merge_by}"]
     if _is_new_task(bags):
-        choices += [bags.task, options.time_column, options.event_column]
-        choices.append(options.censored_column and f"not-{options.censored_column}")
+        choices += [bags.task, options.time_column and _times(options)]
     return " ".join([str(path.resolve()), *filter(None, choices)])
 
 

@@ -81,7 +81,7 @@ class ReadOptions(TableOptions):
         claims = {f"--task {self.task}": self.task, "the training data": self.known_task}
         if self.task == "multiclass" and self.known_task == "binary":
             del claims["--task multiclass"]
-        if self.positive is not None:
+        if self.positive is not None and "positive" not in self.recalled:
             claims["--positive"] = "binary"
         claims |= {flag_of(name): "survival" for name in SURVIVAL_COLUMNS if getattr(self, name)}
         reasons = {task: reason for reason, task in claims.items() if task}

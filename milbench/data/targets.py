@@ -68,7 +68,10 @@ def target_columns(names: Sequence[str], options: ReadOptions, taken: Collection
     else:
         label = find_column(names, options.label_column, usual, "--label-column", not_labels)
         if label is None and options.need_labels:
-            raise InputError(f"no label column was found among {some(names, 8)}. Name it with --label-column.")
+            raise InputError(
+                f"no label column was found among {some(names, 8)}. Name it with --label-column, or the times of a "
+                "survival task with --time-column."
+            )
         targets, unused = {} if label is None else {"label": label}, []
     others = {*targets.values(), *features}
     patients = [index for index, name in enumerate(names) if plain(name) in PATIENT_NAMES and index not in others]
@@ -104,6 +107,8 @@ def read_targets(
     found = _read(columns.targets_in(table), owners, options, place, one_label_per_bag)
     if columns.site is not None:
         found["sites"] = _one_per_bag(table.iloc[:, columns.site], "site", owners, place)
+    if columns.unused:
+        found["notes"].append(f"The column {some(map(repr, table.columns[columns.unused]))} is not used.")
     patients = _read_patients(table, columns, owners, options, place)
     return found | patients | {"notes": found["notes"] + patients["notes"]}
 
@@ -111,7 +116,7 @@ def read_targets(
 def read_labels(labels: Any, owners: np.ndarray, options: ReadOptions, place: Place) -> dict[str, Any]:
     """As `read_targets`, where there are no named columns. `labels` has one entry per row, or is None."""
     if options.reads_times and (options.need_labels or not options.for_model):
-        raise InputError(f"it has no named columns for times and events. {NAME_THE_TIMES} Give a table with a header.")
+        raise InputError(f"no times and events were found. {NAME_THE_TIMES} Only a header can name them.")
     columns = {} if labels is None or options.reads_times else {"label": pd.Series(labels, name="label")}
     return _read(columns, owners, options, place, False)
 
@@ -153,7 +158,7 @@ def _read(
     try:
         return (TASKS[name] if (name := options.named_task()) else suggested_task(rows)).read(rows)
     except UnknownLabels as error:
-        if options.need_labels:
+        if options.need_labels or not options.for_model:
             raise
         return {"notes": [f"Warning: no metric is given. {error}"]}
 
@@ -170,8 +175,7 @@ def _column(cells: pd.Series, options: ReadOptions, place: Place) -> Column:
         try:
             return to_numbers(frame, options, "Correct it, or choose another --task.", place)[name].to_numpy(np.float64)
         except InputError as error:
-            # Bags that are only to be scored may carry labels of another kind.
-            raise UnknownLabels(str(error)) if options.for_model else error from None
+            raise UnknownLabels(str(error)) from None
 
     return Column(name, codes, [as_seen(text) for text in texts], numbers)
 

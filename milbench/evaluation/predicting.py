@@ -27,6 +27,7 @@ def open_new_bags(model: Any, data: str, options: ReadOptions, sources: Sources)
         options.recalling(model.origin_.get("reading", {})),
         need_labels=False,
         allow_missing=model.impute is not None,
+        known_task=model.task_,
         known_features=tuple(model.feature_names_ or ()),
         known_classes=tuple(class_names(model) or ()),
         known_labels=tuple(model.origin_.get("known_labels") or ()),

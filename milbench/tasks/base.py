@@ -51,6 +51,18 @@ class Task:
         """What `milbench datasets` says of the targets, as JSON values."""
         raise NotImplementedError
 
+    def contrasts(self, y: np.ndarray, names: Sequence[str] | None) -> dict[str, np.ndarray]:
+        """What no single feature should give away, by name: a truth value or a number per bag."""
+        raise NotImplementedError
+
+    def separations(self, y: np.ndarray, ranks: np.ndarray, names: Sequence[str] | None) -> dict[str, np.ndarray]:
+        """Each high figure that the bags' `ranks` on one number reach, in words, with the values that they follow."""
+        raise NotImplementedError
+
+    def cautions(self, y: np.ndarray, names: Sequence[str] | None) -> list[str]:
+        """What in the targets themselves would make a metric mislead."""
+        return []
+
     def from_list(self, values: list[Any]) -> np.ndarray:
         """Encoded targets from their `tolist()`, as a result file has them."""
         raise NotImplementedError

@@ -60,6 +60,9 @@ class Binary(Classification):
     def example(self, levels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return levels % 2, levels % 2
 
+    def contrasts(self, y: np.ndarray, names: Sequence[str] | None) -> dict[str, np.ndarray]:
+        return {"the label": y == 1}
+
     def class_name(self, label: int, names: Sequence[str] | None = None) -> str:
         return "positive" if label else "negative"
 

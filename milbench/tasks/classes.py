@@ -11,6 +11,8 @@ from milbench.tasks.base import Metric, Task
 ACCURACY = Metric("accuracy", "Accuracy", True)
 BALANCED_ACCURACY = Metric("balanced-accuracy", "Balanced accuracy", True)
 AUC = Metric("auc", "AUC", True)
+TELLING_AUC = 0.75
+RARE_CLASS = 0.2  # of an even share, so 10% of the bags where there are two classes
 
 
 class Classification(Task):
@@ -26,6 +28,24 @@ class Classification(Task):
         if len(unknown := np.setdiff1d(y, classes)):
             raise InputError(f"No training bag has the label {some(unknown)}.")
         return np.searchsorted(classes, y), classes
+
+    def separations(self, y: np.ndarray, ranks: np.ndarray, names: Sequence[str] | None) -> dict[str, np.ndarray]:
+        found = {}
+        for name, members in self.contrasts(y, names).items():
+            auc = 0.5 + abs(ranks[members].mean() - ranks[~members].mean()) / len(y)  # Mann and Whitney's U
+            if auc >= TELLING_AUC:
+                found[f"an AUC of {auc:.2f} for {name}"] = members
+        return found
+
+    def cautions(self, y: np.ndarray, names: Sequence[str] | None) -> list[str]:
+        counts = np.unique(y, return_counts=True)[1]
+        if counts.min() * len(counts) / len(y) > RARE_CLASS:
+            return []
+        return [
+            f"The classes are imbalanced: the smallest has {counts.min():,} of the {len(y):,} bags, and always "
+            f"answering the largest scores {counts.max() / len(y):.3f}. Prefer --metric auc or balanced-accuracy, and "
+            "try class_weight=balanced."
+        ]
 
     def from_list(self, values: list[Any]) -> np.ndarray:
         y = np.array(values)

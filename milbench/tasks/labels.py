@@ -14,7 +14,7 @@ KNOWN_LABELS = {label for pair in KNOWN_PAIRS for label in pair}
 
 
 class UnknownLabels(InputError):
-    """The labels are not those on which the model was trained."""
+    """The labels cannot be read as the task or the model needs. Bags that are only to be scored can do without."""
 
 
 def canonical(label: object) -> str:

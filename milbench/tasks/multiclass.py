@@ -59,6 +59,9 @@ class Multiclass(Classification):
     def example(self, levels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return levels % 3, levels % 3
 
+    def contrasts(self, y: np.ndarray, names: Sequence[str] | None) -> dict[str, np.ndarray]:
+        return {f"the label {self.class_name(label, names)}": y == label for label in np.unique(y).tolist()}
+
     def score_shape(self, y: np.ndarray) -> tuple[int, ...]:
         return (self.outputs(y),)
 

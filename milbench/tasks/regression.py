@@ -10,6 +10,7 @@ from milbench.tasks.base import Metric, Task
 from milbench.tasks.reading import TargetRows
 
 STRATA = 10
+TELLING_CORRELATION = 0.5
 
 
 class Regression(Task):
@@ -48,6 +49,15 @@ class Regression(Task):
 
     def facts(self, y: np.ndarray, names: Sequence[str] | None) -> dict[str, Any]:
         return {"target_range": [float(y.min()), float(y.max())]}
+
+    def contrasts(self, y: np.ndarray, names: Sequence[str] | None) -> dict[str, np.ndarray]:
+        return {"the target": y}
+
+    def separations(self, y: np.ndarray, ranks: np.ndarray, names: Sequence[str] | None) -> dict[str, np.ndarray]:
+        from scipy.stats import rankdata
+
+        spearman = np.corrcoef(own := rankdata(y), ranks)[0, 1]
+        return {f"a Spearman's correlation of {spearman:.2f}": own} if abs(spearman) >= TELLING_CORRELATION else {}
 
     def from_list(self, values: list[Any]) -> np.ndarray:
         return self.encode(np.array(values, float))[0]

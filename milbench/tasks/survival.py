@@ -8,11 +8,12 @@ from scipy.special import expit
 
 from milbench.errors import InputError, some
 from milbench.tasks.base import Metric, Task
-from milbench.tasks.labels import canonical
+from milbench.tasks.labels import UnknownLabels, canonical
 from milbench.tasks.reading import Column, TargetRows
 
 OUTCOME = np.dtype([("event", bool), ("time", np.float64)])  # as scikit-survival has it
 BINS = 4
+TELLING_C_INDEX, RARE_EVENTS = 0.65, 0.1
 
 # A flag means what its column says. A status says itself whether the event was seen, as do cBioPortal's 1:DECEASED.
 _FLAGS = dict.fromkeys(("1", "true", "yes", "y"), True) | dict.fromkeys(("0", "false", "no", "n"), False)
@@ -68,6 +69,21 @@ class Survival(Task):
 
     def facts(self, y: np.ndarray, names: Sequence[str] | None) -> dict[str, Any]:
         return {"events": int(y["event"].sum())}
+
+    def contrasts(self, y: np.ndarray, names: Sequence[str] | None) -> dict[str, np.ndarray]:
+        return {"the event": y["event"], "the time": y["time"]}
+
+    def separations(self, y: np.ndarray, ranks: np.ndarray, names: Sequence[str] | None) -> dict[str, np.ndarray]:
+        sample = slice(None, None, 1 + len(y) // 20_000)  # the count of pairs is quadratic
+        index = 0.5 + abs(concordance(y[sample], ranks[sample]) - 0.5)
+        return {f"a C-index of {index:.2f}": self.numeric_targets(y)[:, 0]} if index >= TELLING_C_INDEX else {}
+
+    def cautions(self, y: np.ndarray, names: Sequence[str] | None) -> list[str]:
+        if y["event"].mean() > RARE_EVENTS:
+            return []
+        return [
+            f"Only {y['event'].sum():,} of the {len(y):,} bags have an event, and the C-index rests on those alone."
+        ]
 
     def from_list(self, values: list[Any]) -> np.ndarray:
         return self.encode(np.array([tuple(pair) for pair in values], OUTCOME))[0]
@@ -133,7 +149,7 @@ def _seen(rows: TargetRows, column: Column, flag_means_event: bool) -> np.ndarra
     meanings = {word: flag == flag_means_event for word, flag in _FLAGS.items()} | _STATUSES
     words = ["".join(canonical(text).partition(":")[:2]) for text in column.texts]
     if (unknown := np.array([word not in meanings for word in words])[column.codes]).any():
-        raise InputError(
+        raise UnknownLabels(
             f"{rows.named(column, unknown)} in {column.name!r}, which does not say whether the event was seen. Use 1 "
             "and 0, true and false, yes and no, dead and alive, or deceased and living."
         )

@@ -1,6 +1,8 @@
 import hashlib
 import os
 import shutil
+import subprocess
+import sys
 import threading
 import time
 import zipfile
@@ -8,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from scipy import sparse
@@ -15,6 +18,9 @@ from scipy import sparse
 import milbench
 from milbench.data import catalogue, sources
 from milbench.data.catalogue import RemoteFile
+from milbench.data.loading import open_dataset
+from milbench.data.options import ReadOptions
+from milbench.errors import WorkError
 from tests.data.test_cache import set_version
 
 CONTENT = b"1,1,0.5,2\n1,1,1.5,3\n0,2,2.5,4\n0,3,3.5,5\n"
@@ -30,7 +36,10 @@ def server(monkeypatch):
             action = host.script.pop(0) if host.script else "serve"
             if action == "stall":
                 return time.sleep(0.6)
+            action, _, wait = action.partition(" ")
             self.send_response(int(action) if action.isdigit() else 200)
+            if wait:
+                self.send_header("Retry-After", wait)
             self.send_header("Content-Length", str(len(CONTENT)))
             self.end_headers()
             self.wfile.write({"cut": CONTENT[:9], "alter": CONTENT.replace(b"5", b"6")}.get(action, CONTENT))
@@ -197,11 +206,55 @@ def test_unknown_names(cli):
     cli("fetch elefant").refused("Did you mean elephant")
 
 
+def test_a_busy_host_is_given_time_within_a_bound(cli, server, monkeypatch):
+    waits = []
+    monkeypatch.setattr(sources, "time", SimpleNamespace(sleep=waits.append))
+    server.script = ["429", "429 30", "429 86400", "429 soon", "429 Wed, 21 Oct 2015 07:28:00 GMT"]
+    assert cli("fetch toy").code == 0 and list(filter(None, waits)) == [2, 30, 120, 16, 32]
+    server.script = ["429"] * 50
+    assert "HTTP 429" in cli("fetch spare").err and len(server.script) == 50 - 7
+
+
+def test_many_files_have_one_bar_resume_and_are_shared(cli, server, monkeypatch):
+    checksum = hashlib.sha256(CONTENT).hexdigest()
+    monkeypatch.setitem(catalogue._slides(), "toy", [(f"{number}.pt", checksum) for number in range(9)])
+    toy = replace(catalogue.catalogue()["toy"], slides_url=f"{server.url}/slides")
+    bars = []
+    progress = SimpleNamespace(start=lambda *bar: bars.append(bar), advance=lambda: None, finish=lambda: None)
+    downloads = sources.Sources(progress=progress)
+    server.script = ["serve"] * 4 + ["alter"] * 3
+    with pytest.raises(WorkError, match=r"3\.pt.*wrong checksum.*4 of 10 files are kept"):
+        downloads.obtain_all(toy)
+    Path("cache/downloads/toy/1.pt").write_bytes(b"damaged")
+    server.asked.clear()
+    paths = downloads.obtain_all(toy)
+    assert bars == [("toy", 10, "files")] * 2 and all(path.read_bytes() == CONTENT for path in paths)
+    assert downloads.obtain_all(replace(toy, name="other", files_of="toy")) == paths
+    assert server.asked == [f"/slides/{number}.pt" for number in (1, 3, 4, 5, 6, 7, 8)]
+
+
+def test_the_datasets_beyond_two_classes(mirror):
+    slides, patients, corel = map(milbench.load, ("tcga-rcc", "tcga-rcc-survival", "corel10"))
+    assert (slides.class_names, len(set(slides.groups)), len(set(slides.sites))) == (
+        ["CCRCC", "CHRCC", "PRCC"],
+        866,
+        55,
+    )
+    assert patients.ids.tolist() == patients.patients.tolist() == list(dict.fromkeys(slides.patients))
+    assert patients.labels[0].tolist() == (False, 12.81) and corel.labels[[0, 99, 100, 999]].tolist() == [0, 0, 1, 9]
+    by_sex = open_dataset("tcga-rcc-survival", ReadOptions(site_column="is_female"), sources.Sources())
+    assert len(set(by_sex.bags.sites)) == 2
+    with pytest.raises(milbench.InputError, match="no sites"):
+        open_dataset("corel10", ReadOptions(site_column="site"), sources.Sources())
+    script = "import sys, milbench; milbench.load('tcga-rcc'); sys.exit(bool({'torch', 'pandas'} & set(sys.modules)))"
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 0
+
+
 def test_the_whole_catalogue(cli, mirror):
     result = cli("fetch")
     absent = [] if (mirror / "messidor").exists() else ["messidor"]
     assert [row["name"] for row in cli("datasets --json").json() if not row["cached"]] == absent
-    assert result.code == len(absent) and len(catalogue.catalogue()) == 41
+    assert result.code == len(absent) and len(catalogue.catalogue()) == 47
     web = milbench.load("web1").instances
     assert sparse.issparse(web) and web.data.min() == 1 and (web.data % 1 == 0).all()
 
@@ -230,8 +283,14 @@ def test_suites_and_digits():
         "mutagenesis": 2,
         "yan2018": 27,
         "pevny2016": 14,
+        "miproblems": 41,
+        "corel": 2,
+        "tcga": 4,
     }
     assert {name: len(catalogue.suites()[name]) for name in sizes} == sizes
     digits = milbench.load("digits")
     assert (len(digits), digits.n_instances) == (200, 1674)
     assert [digits[[index]].instance_labels.max() for index in range(200)] == digits.labels.tolist()
+    counted = milbench.load("digits-count")
+    assert [counted[[index]].instance_labels.sum() for index in range(200)] == counted.labels.tolist()
+    assert counted.task == "regression" and counted.labels.sum() == 180

@@ -12,6 +12,21 @@ def test_the_catalogue_is_listed_without_a_download(cli):
     assert "academic use" in cli("datasets web1").out and "talk.religion.misc" in cli("datasets").out
 
 
+def test_each_task_is_listed(cli):
+    corel, lung, count = cli("datasets corel10 tcga-nsclc-survival digits-count --json").json()
+    assert [row["task"] for row in (corel, lung, count)] == ["multiclass", "survival", "regression"]
+    assert [row["positive"] for row in (corel, lung, count)] == [None] * 3
+    assert corel["classes"]["9"] == 100 and count["target_range"] == [0, 4] and 0 < lung["events"] < lung["bags"]
+    assert "CCRCC 498" in cli("datasets tcga-rcc").out and max(map(len, cli("datasets").out.splitlines())) <= 80
+
+
+def test_a_warning_among_the_notes_is_a_finding(cli, table):
+    header, *rows = table.read_text().splitlines()
+    table.write_text("\n".join([header + ",stamp", *(f"{row},{1.7e9 + n % 7}" for n, row in enumerate(rows))]))
+    (row,) = cli("datasets bags.csv --json").json()
+    assert "float32" in row["warnings"][0] and "float32" not in str(row["notes"])
+
+
 def test_a_users_file_is_described_and_checked(cli, table):
     table.write_text(table.read_text() + "one,1,1,2,3,4,5\ntwo,0,1,2,3,4,5\n")
     text = cli("datasets bags.csv").out

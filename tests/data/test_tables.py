@@ -122,7 +122,7 @@ REFUSED = {
     "Row 4 has a value in column 5": CLEAN.replace("5.5", "5,5"),
     "Expected 4 fields in line 306": CLEAN + "7,0,1,1\n" * 300 + "7,0,1,1,1\n",
     "normal, tumour. Say which is positive": "bag,y,u\na,tumour,1\nb,normal,2\n",
-    "0, 1, 2. Say which": "bag,y,u\na,0,1\nb,1,2\nc,2,2\n",
+    "0, 1, 2, which could be classes": "bag,y,u\na,0,1\nb,1,2\nc,2,2\n",
     "Every bag has the label": "bag,y,u\na,1,1\nb,1,2\n",
     "'label', 'y' could each be meant.*--label-column": CLEAN.replace("u,v", "u,y"),
     "no bag column.*--bag-column": CLEAN.replace("bag", "slide"),

@@ -8,13 +8,14 @@ from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from milbench.bags import Bags
 from milbench.data.identifiers import check_bag_count
-from milbench.data.options import MAX_BAGS, MAX_FILE_BYTES, ReadOptions
+from milbench.data.options import MAX_BAGS, MAX_FILE_BYTES, SURVIVAL_COLUMNS, ReadOptions
 from milbench.data.readers.rows import NOT_A_NUMBER, bags_from_rows, kept_columns
 from milbench.data.readers.table import read_numbered_rows
 from milbench.errors import InputError, check_limit
@@ -95,12 +96,15 @@ def _read_flat(attributes: list[_Attribute], data: Lines, options: ReadOptions) 
             )
         options = replace(options, bag_column=names[0])
         notes.append(f"The first attribute, {names[0]!r}, is taken for the bag id.")
-    last_is_free = names[-1] not in (options.bag_column, *options.ignore_columns, *options.known_features)
+    named = [getattr(options, option) for option in ("bag_column", "site_column", *SURVIVAL_COLUMNS)]
+    last_is_free = plain(names[-1]) not in map(
+        plain, [*filter(None, named), *options.ignore_columns, *options.known_features]
+    )
     if (
         not options.label_column
         and not spelt & (set(LABEL_NAMES) - {"y"})
         and last_is_free
-        and not attributes[-1].is_numeric
+        and (not attributes[-1].is_numeric or (options.task and not options.reads_times))
     ):
         options = replace(options, label_column=names[-1])
         notes.append(f"The last attribute, {names[-1]!r}, is taken for the label.")
@@ -119,7 +123,8 @@ def _read_flat(attributes: list[_Attribute], data: Lines, options: ReadOptions) 
 
 
 def _read_relational(attributes: list[_Attribute], data: Lines, options: ReadOptions) -> Bags:
-    if [bool(attribute.inner) for attribute in attributes] != [False, True, False]:
+    relational = [index for index, attribute in enumerate(attributes) if attribute.inner]
+    if relational != [1] or (len(attributes) < 3 and options.need_labels):
         raise InputError(
             "a relational ARFF file declares a bag id, one relational attribute and a class, in that order."
         )
@@ -132,7 +137,7 @@ def _read_relational(attributes: list[_Attribute], data: Lines, options: ReadOpt
     cells: list[list[str]] = []
     owners: dict[str, int] = {}
     for number, line in data.items():
-        (name, content, label), weighted = _record(line, outer_defaults, number)
+        (name, content, *targets), weighted = _record(line, outer_defaults, number)
         any_weighted |= weighted
         if owners.setdefault(name, number) != number:
             raise InputError(f"Rows {owners[name]} and {number} are both bag {name}. Give each its own id.")
@@ -144,8 +149,11 @@ def _read_relational(attributes: list[_Attribute], data: Lines, options: ReadOpt
             values, weighted = _record(text.replace("\\'", "'"), defaults, number)
             any_weighted |= weighted
             cells.append(values)
-            records.append((number, name, label))
-    numbers, ids, labels = zip(*records, strict=True)
+            records.append((number, name, targets))
+    numbers, ids, rows = zip(*records, strict=True)
+    labels: Any = pd.DataFrame(rows, columns=[attribute.name for attribute in attributes[2:]], dtype=object)
+    if labels.shape[1] == 1 and not options.reads_times:
+        labels = labels.iloc[:, 0].tolist()
     kept = kept_columns(len(names), names, options)
     matrix, names = np.array(cells, object)[:, kept], [names[index] for index in kept]
     try:
@@ -157,7 +165,7 @@ def _read_relational(attributes: list[_Attribute], data: Lines, options: ReadOpt
         matrix,
         ids,
         labels,
-        options,
+        replace(options.for_columns(attribute.name for attribute in attributes[2:]), ignore_columns=(), decimal="."),
         place=lambda row: f"Row {numbers[row]} (bag {ids[row]})",
         feature_names=names,
         notes=[_WEIGHTS_UNUSED] if any_weighted else [],

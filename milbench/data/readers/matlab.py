@@ -8,7 +8,7 @@ import pandas as pd
 from scipy import io
 
 from milbench.bags import Bags, dense, offsets_of, stack
-from milbench.data.options import MAX_BAGS, ReadOptions
+from milbench.data.options import MAX_BAGS, SURVIVAL_COLUMNS, ReadOptions
 from milbench.data.readers.rows import bags_from_rows, check_width, without_ignored
 from milbench.errors import InputError, check_limit, some
 from milbench.tables.columns import BAG_NAMES, LABEL_NAMES, plain
@@ -41,9 +41,24 @@ def read_matlab(path: Path, options: ReadOptions) -> Bags:
                 f"the variables are {some(variables) or 'none'}. Expected a PRTools dataset; features, bag_ids and "
                 "labels; or a cell array with one row per bag."
             )
+        times = _times(named, options) if options.reads_times else None
     if cells:
-        return _read_cells(cells[0], labels, ids, options)
-    return bags_from_rows(without_ignored(instances, options), ids, labels, options)
+        return _read_cells(cells[0], labels, times, ids, options)
+    instances = without_ignored(instances, options)
+    if times is None:
+        return bags_from_rows(instances, ids, labels, options)
+    return bags_from_rows(instances, ids, times, options.for_columns(times.columns))
+
+
+def _times(named: dict[str, Any], options: ReadOptions) -> pd.DataFrame | None:
+    """The variables that the options name as times and events."""
+    wanted = [name for option in SURVIVAL_COLUMNS if (name := getattr(options.for_columns(named), option))]
+    if absent := [name for name in wanted if plain(name) not in named]:
+        raise InputError(f"there is no variable {absent[0]!r}. The variables are {some(named)}.")
+    columns = {name: _vector(named[plain(name)]) for name in wanted}
+    if len(set(map(len, columns.values()))) > 1:
+        raise InputError(f"the variables {some(columns)} differ in length. Give as many times as events.")
+    return pd.DataFrame(columns) if columns else None
 
 
 def _check_declared_sizes(path: Path) -> None:
@@ -81,7 +96,7 @@ def _read_prtools(dataset: Any) -> tuple[Any, np.ndarray, np.ndarray | None]:
     return dataset["data"], _vector(dataset["ident"][0, 0]["milbag"]), labels
 
 
-def _read_cells(cells: np.ndarray, labels: Any, ids: Any, options: ReadOptions) -> Bags:
+def _read_cells(cells: np.ndarray, labels: Any, times: pd.DataFrame | None, ids: Any, options: ReadOptions) -> Bags:
     if labels is None and cells.shape[1] == 2:
         matrices, labels = cells[:, 0], cells[:, 1]
     elif 1 in cells.shape:
@@ -92,6 +107,8 @@ def _read_cells(cells: np.ndarray, labels: Any, ids: Any, options: ReadOptions) 
         )
     names = np.arange(1, len(matrices) + 1) if ids is None else _vector(ids)
     labels = None if labels is None else _vector(labels)
+    if times is not None:
+        labels = times
     if len(names) != len(matrices) or (labels is not None and len(labels) != len(matrices)):
         raise InputError(f"There are {len(matrices)} bags, but not as many ids or labels. Give one per bag.")
     if (repeated := pd.Index(names).duplicated()).any():
@@ -115,8 +132,8 @@ def _read_cells(cells: np.ndarray, labels: Any, ids: Any, options: ReadOptions) 
     return bags_from_rows(
         without_ignored(instances, options),
         names[owners],
-        None if labels is None else labels[owners],
-        options,
+        None if labels is None else labels.take(owners, axis=0),
+        options if times is None else options.for_columns(times.columns),
         place=lambda row: f"Bag {names[owners[row]]}, instance {row - offsets[owners[row]] + 1}",
         instance_labels=instance_labels,
         notes=notes,
