@@ -34,11 +34,13 @@ def distinct_texts(values: Any) -> tuple[np.ndarray, list[str]]:
     return merged[codes], [texts[index] if key else "" for index, key in zip(first.tolist(), seen, strict=True)]
 
 
-def identify(values: Any, what: str, place: Place) -> tuple[np.ndarray, list[str]]:
+def identify(values: Any, what: str, place: Place, otherwise: str = "remove it") -> tuple[np.ndarray, list[str]]:
     """As `distinct_texts`, but a blank is refused."""
     codes, texts = distinct_texts(values)
     if "" in texts:
-        raise InputError(f"{place(int((codes == texts.index('')).argmax()))} has no {what}. Fill it in, or remove it.")
+        raise InputError(
+            f"{place(int((codes == texts.index('')).argmax()))} has no {what}. Fill it in, or {otherwise}."
+        )
     return codes, texts
 
 

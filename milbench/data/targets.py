@@ -165,7 +165,7 @@ def _read(
 
 def _column(cells: pd.Series, options: ReadOptions, place: Place) -> Column:
     codes, texts = distinct_texts(cells)
-    name = str(cells.name)
+    name, remedy = str(cells.name), "Correct it." if options.reads_times else "Correct it, or choose another --task."
 
     @cache
     def numbers() -> np.ndarray:
@@ -173,7 +173,7 @@ def _column(cells: pd.Series, options: ReadOptions, place: Place) -> Column:
         frame = pd.DataFrame({name: texts}, firsts, dtype=object)
         frame.attrs = cells.attrs
         try:
-            return to_numbers(frame, options, "Correct it, or choose another --task.", place)[name].to_numpy(np.float64)
+            return to_numbers(frame, options, remedy, place)[name].to_numpy(np.float64)
         except InputError as error:
             raise UnknownLabels(str(error)) from None
 
@@ -196,7 +196,7 @@ def _without_targets(role: str, column: Column, blank: np.ndarray, options: Read
 
 
 def _one_per_bag(cells: pd.Series, what: str, owners: np.ndarray, place: Place) -> np.ndarray:
-    codes, names = identify(cells, what, place)
+    codes, names = identify(cells, what, place, f"choose another --{what}-column")
     of_bag, torn = per_bag(codes, owners)
     if torn is not None:
         raise InputError(f"{place(torn)}: its bag is in two {what}s. Give each bag one.")

@@ -242,8 +242,8 @@ def test_the_datasets_beyond_two_classes(mirror):
     )
     assert patients.ids.tolist() == patients.patients.tolist() == list(dict.fromkeys(slides.patients))
     assert patients.labels[0].tolist() == (False, 12.81) and corel.labels[[0, 99, 100, 999]].tolist() == [0, 0, 1, 9]
-    by_sex = open_dataset("tcga-rcc-survival", ReadOptions(site_column="is_female"), sources.Sources())
-    assert len(set(by_sex.bags.sites)) == 2
+    by_type = open_dataset("tcga-rcc-survival", ReadOptions(site_column="oncotree_code"), sources.Sources())
+    assert len(set(by_type.bags.sites)) == 3
     with pytest.raises(milbench.InputError, match="no sites"):
         open_dataset("corel10", ReadOptions(site_column="site"), sources.Sources())
     script = "import sys, milbench; milbench.load('tcga-rcc'); sys.exit(bool({'torch', 'pandas'} & set(sys.modules)))"
