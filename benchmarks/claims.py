@@ -6,28 +6,37 @@ import numpy as np
 
 from milbench.evaluation.reference import read_reference
 from milbench.evaluation.studies import EARLIER_METHODS, EMBEDDED, LOSSES, NETWORKS, ROUTINGS
-from milbench.report.content import report_on_cells
+from milbench.report.board import Entrants
+from milbench.report.content import Request, report_on_cells
+from milbench.report.layout import p_value
 from milbench.report.leaderboard import select_with_reference
 from milbench.report.pictures import rank_diagram, save_picture
 from milbench.report.published import published_accuracy
 from milbench.report.ranking import Method
 from milbench.report.selection import Filter
 from milbench.report.statistics import holm
-from milbench.report.tables import p_value, verdict
-from milbench.tasks import METRICS
+from milbench.report.tables import board_means, board_tables
+from milbench.report.verdicts import coverage, significance, verdict
+from milbench.tasks import METRICS, TASKS
 
 CELLS = read_reference()
 
 
-def report(models=(), datasets=(), metric="accuracy", pooled=False, **method):
-    cells, own, notes = select_with_reference([], CELLS, Filter(models, datasets))
-    return report_on_cells(cells, METRICS[metric], Method(**method), notes, pooled, False, own)
+def report(models=(), datasets=(), metric="accuracy", pooled=False, task="binary", **method):
+    """One task's leaderboard."""
+    wanted = Filter(models, datasets, tasks=[task])
+    cells, own, notes = select_with_reference([], CELLS, wanted)
+    method = Method(**method, large_families_once=True)
+    request = Request(METRICS[metric], method, pooled=pooled, entrants=Entrants.of(own, wanted))
+    content = report_on_cells(cells, request, notes)
+    (section,) = content.sections
+    section.notes = coverage(section) + content.every_note()
+    return section
 
 
 def mean(content, model, metric=None):
-    """Over the datasets that were ranked."""
-    rows = [row for row in content.results if row["model"] == model and row["dataset"] in content.ranking.datasets]
-    return np.mean([row[metric or content.ranking.metric] for row in rows])
+    """Over the datasets that were ranked, with their weights."""
+    return board_means(content, content.board, [model], metric or content.scores[0].metric.name)[0]
 
 
 def print_table(header, rows):
@@ -36,7 +45,7 @@ def print_table(header, rows):
 
 def leaderboard():
     content, classic = report(), report(datasets=["classic"])
-    by_auc = report(list(content.ranking.mean_ranks), content.ranking.datasets, "auc").ranking
+    by_auc = report(list(content.ranking.mean_ranks), content.board.datasets, "auc").ranking
     rows = []
     for model, rank in content.ranking.mean_ranks.items():
         means = [f"{mean(content, model, metric):.3f}" for metric in ("accuracy", "auc", "eer")]
@@ -46,6 +55,16 @@ def leaderboard():
     print_table(["model", "mean rank", "accuracy", "rank by AUC", "AUC", "EER", "classic five (published)"], rows)
     print(*verdict(content.ranking), *verdict(by_auc), *content.notes, content.ranking.groups[0], sep="\n")
     save_picture(rank_diagram(content.ranking), Path(__file__).parents[1] / "docs/leaderboard.png")
+
+
+def other_leaderboards():
+    for task in TASKS.values():
+        if task.name != "binary" and any(cell.task is task for cell in CELLS):
+            content = report(metric=task.metrics[0].name, task=task.name)
+            (table,) = board_tables(content)
+            print(table.title)
+            print_table(table.header, table.rows)
+            print(*significance(content, 0.05), *content.notes, sep="\n")
 
 
 def duels(pairs, datasets, metric):
@@ -72,6 +91,7 @@ def ranks(content):
 
 if __name__ == "__main__":
     leaderboard()
+    other_leaderboards()
     for suites in (["classic", "ucsb"], ["newsgroups"]):
         duels([("dpminn", other) for other in NETWORKS if other != "dpminn"], suites, "accuracy")
     ranks(report(ROUTINGS, ["classic"]))

@@ -1,3 +1,5 @@
+import logging
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -24,7 +26,17 @@ def report(
     ] = None,
     metric: Annotated[
         str | None,
-        Option(help="accuracy, balanced-accuracy, sensitivity, specificity, auc, eer, eer-min; error for --scores."),
+        Option(
+            help="Rank by this, on the tasks that have it: accuracy, balanced-accuracy, sensitivity, specificity, auc, "
+            "eer, eer-min, macro-f1, rmse, mae, r2, spearman or c-index; with --scores also error."
+        ),
+    ] = None,
+    task: Annotated[
+        Literal["binary", "multiclass", "regression", "survival"] | None,
+        Option(case_sensitive=False, help="Only this task. Default: one ranking for each."),
+    ] = None,
+    names: Annotated[
+        list[str] | None, Option("--name", metavar="NEW=MODEL", help="Show a model under another name. Repeatable.")
     ] = None,
     format: Annotated[
         Literal["text", "markdown", "csv", "json", "latex", "html"] | None,
@@ -41,93 +53,148 @@ def report(
     pooled: Pooled = False,
     published: Annotated[bool, Option("--published", help="Show the two papers' figures beside ours.")] = False,
     reference: Annotated[bool, Option("--reference", help="Rank among the results that ship with milbench.")] = False,
+    variants: Annotated[
+        bool, Option("--variants", help="With --reference, rank each method's variants as well as the method.")
+    ] = False,
     folds: Annotated[int | None, Option(help="Choose among the stored protocols.")] = None,
     repeats: Annotated[int | None, Option(help="Choose among the stored protocols.")] = None,
     seed: Annotated[int | None, Option(help="Choose among the stored protocols.")] = None,
     scores: Annotated[
-        Path | None, Option(help="Rank this table instead: one row per dataset, one column per model.")
+        Path | None,
+        Option(help="Rank this table instead: one row per dataset and one column per model, or one row per score."),
     ] = None,
     encoding: Encoding = None,
     decimal: Decimal = None,
 ) -> None:
     """Print tables, rankings and significance tests."""
-    from milbench.evaluation.reference import read_reference
-    from milbench.evaluation.store import read_folders
     from milbench.locations import results_folder
-    from milbench.report.content import report_on_cells
-    from milbench.report.leaderboard import select_with_reference
+    from milbench.report.content import Request
     from milbench.report.ranking import Method
-    from milbench.report.selection import Filter, select
-    from milbench.tasks import find_metric
+    from milbench.report.selection import Filter
 
     console.check_text(output)
     console.check_picture(diagram)
     folders = results or [results_folder()]
     console.check_outputs([output, diagram], [scores, *folders])
-    method, wanted = (
-        Method(test.lower(), alpha, control, by_family),
-        Filter(models or (), datasets or (), folds, repeats, seed),
+    if variants and not reference:
+        raise InputError("--variants goes with --reference. Any other report shows all the variants that you ran.")
+    request = Request(
+        None, Method(test.lower(), alpha, control, by_family, reference), pooled=pooled, published=published
     )
+    wanted = Filter(models or (), datasets or (), folds, repeats, seed)
     if scores:
         if results or reference or published or pooled or (folds, repeats, seed) != (None, None, None):
             raise InputError("--scores ranks its table alone. Leave out the options for stored results.")
-        content = _on_scores(
-            scores, metric or "accuracy", ReadOptions(encoding=encoding, decimal=decimal), method, wanted
-        )
+        options = ReadOptions(encoding=encoding, decimal=decimal)
+        build, shown = _on_scores(scores, options, metric, task, names or [], request, wanted)
     else:
-        shown = find_metric(metric) if metric else None
-        absent, stored = [folder for folder in folders if not folder.is_dir()], read_folders(folders)
-        if (absent or not stored) and (results or not reference):
-            raise InputError(
-                f"There are no results in {some(absent or folders)}. "
-                "Use `milbench run` first, or --results DIR, or --reference alone."
-            )
-        own = None
-        if reference:
-            cells, own, notes = select_with_reference(stored, read_reference(), wanted)
-        else:
-            cells, notes = select(stored, wanted)
-        content = report_on_cells(cells, shown, method, notes, pooled, published, own)
+        stored = _read(folders, needed=bool(results) or not reference)
+        build, shown = _on_cells(stored, folders, metric, task, names or [], request, wanted, reference, variants)
     kind = format or _BY_SUFFIX.get(output.suffix.lower() if output else "", "text")
-    console.deliver(_render(content, kind), output)
+    # A program that reads the JSON knows the models by their stored names.
+    content = build(replace(shown, short={}) if kind == "json" else shown)
+    console.deliver(_render(content, kind, output), output)
+    for warning in content.warnings:
+        logging.getLogger(__name__).warning("%s", warning)
     if kind == "csv":
-        for note in content.notes:
+        for note in content.every_note()[len(content.warnings) :]:
             console.say(note)
     if diagram:
-        from milbench.report.pictures import rank_diagram, save_picture
-
-        if content.ranking is None:
-            raise InputError(f"{diagram} was not drawn. It needs two models finished on two datasets.")
-        save_picture(rank_diagram(content.ranking, own=content.own), diagram)
-        console.say(f"Wrote {diagram}")
+        _draw(build(shown) if kind == "json" and shown.short else content, diagram)
 
 
-def _on_scores(path: Path, metric: str, options: ReadOptions, method: Any, wanted: Any) -> Any:
+def _read(folders: list[Path], needed: bool) -> list[Any]:
+    from milbench.evaluation.store import read_folders
+
+    absent, stored = [folder for folder in folders if not folder.is_dir()], read_folders(folders)
+    if (absent or not stored) and needed:
+        raise InputError(
+            f"There are no results in {some(absent or folders)}. "
+            "Use `milbench run` first, or --results DIR, or --reference alone."
+        )
+    return stored
+
+
+def _on_cells(
+    stored: list[Any],
+    folders: list[Path],
+    metric: str | None,
+    task: str | None,
+    typed_names: list[str],
+    request: Any,
+    wanted: Any,
+    reference: bool,
+    variants: bool,
+) -> tuple[Callable[[Any], Any], Any]:
+    """A function from the models' names to the report, and those names."""
+    from milbench.evaluation.names import read_names
+    from milbench.evaluation.reference import read_reference
+    from milbench.report.board import Entrants
+    from milbench.report.content import report_on_cells
+    from milbench.report.leaderboard import select_with_reference, under_shipped_names
+    from milbench.report.naming import choose_names
+    from milbench.report.selection import select, tasks_with
+    from milbench.tasks import find_metric
+
+    request = replace(request, metric=find_metric(metric) if metric else None)
+    shipped = read_reference() if reference else []
+    defaults = {new: model for folder in folders for new, model in read_names(folder).items()}
+    names = choose_names({cell.model for cell in under_shipped_names(stored, shipped) + shipped}, typed_names, defaults)
+    wanted = replace(wanted, models=[*map(names.stored, wanted.models)], tasks=tasks_with(request.metric, task))
+    if reference:
+        cells, own, notes = select_with_reference(stored, shipped, wanted, variants)
+        request = replace(request, entrants=Entrants.of(own, wanted, variants))
+    else:
+        cells, notes = select(stored, wanted)
+    return lambda shown: report_on_cells(cells, request.under(shown, names), notes), names
+
+
+def _on_scores(
+    path: Path,
+    options: ReadOptions,
+    metric: str | None,
+    task: str | None,
+    typed_names: list[str],
+    request: Any,
+    wanted: Any,
+) -> tuple[Callable[[Any], Any], Any]:
     from milbench.report.content import report_on_scores
-    from milbench.report.score_file import read_scores
+    from milbench.report.naming import choose_names
+    from milbench.report.score_file import ERROR, read_scores
     from milbench.report.selection import wanted_names
-    from milbench.tasks import Metric, find_metric
+    from milbench.tasks import find_metric
 
-    table, notes = read_scores(
-        path, Metric("error", "Error", False) if metric.lower() == "error" else find_metric(metric), options
-    )
-    datasets, models = (
-        wanted_names("dataset", wanted.datasets, table.datasets),
-        wanted_names("model", wanted.models, table.models),
-    )
-    rows, columns = [table.datasets.index(name) for name in datasets], [table.models.index(name) for name in models]
-    families = [table.families[row] for row in rows]
-    table = replace(table, datasets=datasets, families=families, models=models, values=table.values[rows][:, columns])
-    return report_on_scores(table, method, notes)
+    ranked = None if metric is None else ERROR if metric.lower() == "error" else find_metric(metric)
+    table, notes = read_scores(path, ranked, options, task)
+    names = choose_names(table.models, typed_names, {})
+    models = wanted_names("model", [*map(names.stored, wanted.models)], table.models)
+    table = table.only(wanted_names("dataset", wanted.datasets, table.datasets), models)
+    return lambda shown: report_on_scores(table, request.under(shown, names), notes), names
 
 
-def _render(content: Any, kind: str) -> str:
-    from milbench.report import markup, terminal
+def _render(content: Any, kind: str, output: Path | None) -> str:
+    from milbench.report import latex, markup, terminal
 
     if kind == "html":
         from milbench.report.page import render_html
 
         return render_html(content)
-    return (
-        terminal.render_text(content, console.width()) if kind == "text" else getattr(markup, f"render_{kind}")(content)
-    )
+    if kind == "latex":
+        return latex.render_latex(content, output.stem) if output else latex.render_latex(content)
+    if kind == "text":
+        return terminal.render_text(content, console.width())
+    return getattr(markup, f"render_{kind}")(content)
+
+
+def _draw(content: Any, path: Path) -> None:
+    from milbench.report.pictures import rank_diagram, save_picture
+
+    if not (ranked := content.ranked()):
+        raise InputError(f"{path} was not drawn. It needs two models finished on two datasets of one task.")
+    save_picture(rank_diagram(ranked[0].ranking, own=ranked[0].own), path)
+    console.say(f"Wrote {path}")
+    if len(ranked) > 1:
+        console.say(
+            f"It shows the first of {len(ranked)} rankings ({ranked[0].title.lower()}). Choose another with --task, "
+            "or that of the fixed test sets with --folds 1 --repeats 1."
+        )

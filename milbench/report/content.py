@@ -1,90 +1,212 @@
 """What a report says, in no particular format."""
 
-import hashlib
-from dataclasses import dataclass, field
-from itertools import combinations
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from milbench.errors import some
+from milbench.errors import InputError, some, unknown_name
 from milbench.evaluation.cell import Cell
 from milbench.evaluation.figures import summarise
-from milbench.report import statistics
+from milbench.folds import Protocol
+from milbench.report.ablations import Ablation, find_ablations
+from milbench.report.board import Board, Entrants, choose_board
+from milbench.report.cautions import mixture_notes, stale_warnings, twin_notes
+from milbench.report.comparisons import compare_on_one_dataset
+from milbench.report.naming import TUNED, Names, is_baseline
 from milbench.report.published import published_figures
-from milbench.report.ranking import Method, Ranking, Scores, rank
-from milbench.tasks import METRICS, Metric
+from milbench.report.ranking import LARGEST_SMALL_FAMILY, Method, Ranking, Scores, rank
+from milbench.tasks import METRICS, TASKS, Metric
+
+MOST_METRICS = 4  # a task with more shows its headline ones
+
+
+@dataclass(frozen=True)
+class Request:
+    metric: Metric | None = None
+    method: Method = field(default_factory=Method)
+    names: Names = field(default_factory=Names)
+    pooled: bool = False
+    published: bool = False
+    entrants: Entrants | None = None  # given for a leaderboard
+
+    def under(self, shown: Names, known: Names) -> "Request":
+        """With these names shown. The control may have been given by any of its `known` names."""
+        control = self.method.control and shown.shown(known.stored(self.method.control))
+        return replace(self, names=shown, method=replace(self.method, control=control))
+
+
+@dataclass
+class Section:
+    """The results of one task under one protocol, which are all that can be ranked together. Names are as shown."""
+
+    scores: list[Scores]  # the first is the one ranked
+    results: list[dict[str, Any]]
+    baselines: list[str]
+    design: str  # how the figures were obtained
+    title: str = ""  # given where a report has several sections
+    cells: list[Cell] = field(default_factory=list)
+    own: list[str] = field(default_factory=list)  # the user's models
+    board: Board | None = None
+    ranking: Ranking | None = None
+    comparisons: list[dict[str, Any]] = field(default_factory=list)
+    ablations: list[Ablation] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    def label(self, model: str) -> str:
+        if model in self.baselines:
+            return f"{model} (baseline)"
+        return f"{model} (yours)" if self.board and model in self.own else model
+
+    def contenders(self) -> Scores:
+        scores = self.scores[0]
+        return scores.only(scores.datasets, [model for model in scores.models if model not in self.baselines])
 
 
 @dataclass
 class Report:
-    scores: list[Scores]  # the first is the one ranked
-    results: list[dict[str, Any]]
-    ranking: Ranking | None
+    sections: list[Section]
+    request: Request
     notes: list[str]
-    protocol: str
-    cells: list[Cell] = field(default_factory=list)
-    comparisons: list[dict[str, Any]] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    rules: list[str] = field(default_factory=list)  # how a leaderboard weighs its datasets and chooses its rows
     published: list[dict[str, Any]] = field(default_factory=list)
-    own: list[str] | None = None  # in a leaderboard, the models that the user added
 
-    def label(self, model: str) -> str:
-        return f"{model} (yours)" if model in (self.own or ()) else model
+    def ranked(self) -> list[Section]:
+        return [section for section in self.sections if section.ranking]
+
+    def every_note(self) -> list[str]:
+        notes = [f"{s.title}: {note}" if s.title else note for s in self.sections for note in s.notes]
+        return [*self.warnings, *self.notes, *notes, *self.rules]
 
 
-def report_on_scores(scores: Scores, method: Method, notes: list[str]) -> Report:
+def report_on_scores(scores: Scores, request: Request, notes: list[str]) -> Report:
+    baselines = [request.names.shown(model) for model in scores.models if is_baseline(model)]
+    scores = replace(scores, models=[request.names.shown(model) for model in scores.models])
     results = [
         {"model": scores.models[column], "dataset": scores.datasets[row], scores.metric.name: float(value)}
         for (row, column), value in np.ndenumerate(scores.values)
         if not np.isnan(value)
     ]
-    ranking, more = rank(scores, method)
-    return Report([scores], results, ranking, notes + more, "Scores as given, with no run by milbench.")
+    section = Section([scores], results, baselines, "Scores as given, with no run by milbench.")
+    _check_control(request.method, [section])
+    section.ranking, section.notes = rank(section.contenders(), request.method)
+    return Report([section], request, notes)
 
 
-def report_on_cells(
-    cells: list[Cell],
-    metric: Metric | None,
-    method: Method,
-    notes: list[str],
-    pooled: bool,
-    published: bool,
-    own: list[str] | None = None,
-) -> Report:
-    """With no metric named, it shows accuracy and EER, and ranks by the first."""
-    results = summarise(cells, pooled)
-    families = {cell.dataset: cell.family for cell in cells}
-    datasets, models = list(families), list(dict.fromkeys(cell.model for cell in cells))
-    tables = []
-    for shown in [metric] if metric else [METRICS["accuracy"], METRICS["eer"]]:
-        values = np.full((len(datasets), len(models)), np.nan)
-        for row in results:
-            values[datasets.index(row["dataset"]), models.index(row["model"])] = row[shown.name]
-        tables.append(Scores(shown, datasets, list(families.values()), models, values))
-    ranking, more = rank(tables[0], method, own or ())
-    how = "pooled over each repeat" if pooled else "computed for each fold and averaged"
-    protocol = f"Cross-validation over bags, {cells[0].protocol}; metrics {how}."
-    if cells[0].planned == 1:
-        protocol = f"Training once, and scoring {cells[0].protocol}."
-    notes = [*notes, *result_notes(results), *twin_notes(cells), *_mixture_notes(cells), *more]
-    report = Report(tables, results, ranking, notes, protocol, cells, own=own)
-    if len(datasets) == 1 and not pooled:
-        report.comparisons = _compare(
-            [cell for cell in cells if cell.finished and cell.is_cross_validation()], tables[0].metric, own
-        )
-    if published:
-        report.published = [
-            {"model": row["model"], "dataset": row["dataset"], "ours": row[figure["metric"]], **figure}
-            for cell, row in zip(cells, results, strict=True)
-            for figure in published_figures(cell.model, cell.source)
-            if not cell.identity["source"]  # the user's own code, whatever its label
-        ]
+def report_on_cells(cells: list[Cell], request: Request, notes: list[str]) -> Report:
+    parts: dict[tuple[str, Protocol], list[Cell]] = {}
+    for cell in sorted(cells, key=lambda cell: (list(TASKS).index(cell.task.name), cell.planned == 1)):
+        parts.setdefault((cell.task.name, cell.protocol), []).append(cell)
+    sections = [_section(members, request) for members in parts.values()]
+    _check_control(request.method, sections)
+    for (task, protocol), section in zip(parts, sections, strict=True):
+        if len(sections) > 1:
+            section.title = f"{task.capitalize()}, fixed test set" if protocol.folds == 1 else task.capitalize()
+        _compare(section, request)
+    report = Report(sections, request, [*notes, *_cautions(sections)], stale_warnings(cells, request.names))
+    if request.entrants:
+        report.rules = _leaderboard_rules(sections, request.method)
+    if request.published:
+        report.published = [figure for section in sections for figure in _published(section, request.names)]
         report.notes.append(
             "Published figures are on each paper's own folds and metric, and are not ranked."
             if report.published
             else "Neither paper has a figure for these models on these datasets."
         )
     return report
+
+
+def _section(stored: list[Cell], request: Request) -> Section:
+    names, entrants, task = request.names, request.entrants, stored[0].task
+    cells = [replace(cell, model=names.shown(cell.model)) for cell in stored]
+    results = summarise(cells, request.pooled)
+    usual = task.metrics if len(task.metrics) <= MOST_METRICS else [METRICS[name] for name in task.headline]
+    tables = [_scores(cells, results, metric) for metric in ([request.metric] if request.metric else usual)]
+    models = list(dict.fromkeys(cell.model for cell in stored))
+    baselines = [names.shown(model) for model in models if is_baseline(model)]
+    own = entrants.own if entrants else {cell.model for cell in stored if cell.identity["source"]}
+    section = Section(tables, results, baselines, _design(cells[0], request.pooled), cells=cells)
+    section.own = [names.shown(model) for model in models if model in own]
+    section.ablations = find_ablations(stored, tables[0], names)
+    if entrants:
+        section.board = board = choose_board(section.contenders(), stored, entrants, names, request.method)
+        section.scores = [table.only(board.listed_datasets, board.listed_models + baselines) for table in tables]
+        if not (entrants.variants or entrants.named):
+            section.ablations = [each for each in section.ablations if set(each.scores.models) & set(section.own)]
+    return section
+
+
+def _scores(cells: list[Cell], results: list[dict[str, Any]], metric: Metric) -> Scores:
+    families = {cell.dataset: cell.family for cell in cells}
+    datasets, models = list(families), list(dict.fromkeys(cell.model for cell in cells))
+    values = np.full((len(datasets), len(models)), np.nan)
+    for row in results:
+        values[datasets.index(row["dataset"]), models.index(row["model"])] = row[metric.name]
+    return Scores(metric, datasets, list(families.values()), models, values)
+
+
+def _design(cell: Cell, pooled: bool) -> str:
+    if cell.planned == 1:
+        return f"Training once, and scoring {cell.protocol}."
+    how = "pooled over each repeat" if pooled else "computed for each fold and averaged"
+    return f"Cross-validation over bags, {cell.protocol}; metrics {how}."
+
+
+def _check_control(method: Method, sections: Sequence[Section]) -> None:
+    if any(method.control in section.baselines for section in sections):
+        raise InputError(f"{method.control} is a baseline, and so outside the ranking. Choose another --control.")
+    models = dict.fromkeys(model for section in sections for model in section.scores[0].models)
+    if method.control is not None and method.control not in models:
+        raise unknown_name("control model", method.control, models)
+
+
+def _compare(section: Section, request: Request) -> None:
+    """Rank the section's models across its datasets or, if it has only one, test their differences on that."""
+    scores, method, board = section.contenders(), request.method, section.board
+    if board:
+        scores = scores.only(board.datasets, board.models)
+    if len(scores.datasets) == 1 and not request.pooled:
+        cells = [c for c in section.cells if c.finished and c.model in scores.models and c.dataset in scores.datasets]
+        own = section.own if board else []
+        section.comparisons = compare_on_one_dataset(cells, scores.metric, method.alpha, own)
+    if method.control is not None and method.control not in scores.models:
+        section.notes.append(f"No ranking: the control, {method.control}, has too few results here.")
+    elif not (board and board.models and len(board.datasets) == 1):
+        section.ranking, section.notes = rank(scores, method)
+
+
+def _cautions(sections: list[Section]) -> list[str]:
+    """They concern only the cells that the tables show."""
+    cells, results = [], []
+    for section in sections:
+        for cell, row in zip(section.cells, section.results, strict=True):
+            if cell.model in section.scores[0].models and cell.dataset in section.scores[0].datasets:
+                cells.append(cell)
+                results.append(row)
+    contenders = [cell for cell in cells if not any(cell.model in section.baselines for section in sections)]
+    return [*result_notes(results), *twin_notes(contenders), *mixture_notes(cells)]
+
+
+def _leaderboard_rules(sections: list[Section], method: Method) -> list[str]:
+    notes = []
+    if not method.by_family and len({family for section in sections for family in section.scores[0].families}) > 1:
+        notes.append(
+            f"Each dataset counts once, but a family of more than {LARGEST_SMALL_FAMILY} is averaged and counts as one."
+        )
+    if any(model.endswith(TUNED) for section in sections if section.board for model in section.board.models):
+        notes.append(f"{TUNED}: tuned by inner folds. It is a method's row only if it has all the board's datasets.")
+    return notes
+
+
+def _published(section: Section, names: Names) -> list[dict[str, Any]]:
+    return [
+        {"model": row["model"], "dataset": row["dataset"], "ours": row[figure["metric"]], **figure}
+        for cell, row in zip(section.cells, section.results, strict=True)
+        for figure in published_figures(names.stored(cell.model), cell.source)
+        if not cell.identity["source"]  # the user's own code, whatever its label
+    ]
 
 
 def interval_note(results: list[dict[str, Any]], pooled: bool) -> str:
@@ -111,44 +233,3 @@ def result_notes(results: list[dict[str, Any]]) -> list[str]:
             "folds. Try --pooled."
         )
     return notes
-
-
-def twin_notes(cells: list[Cell]) -> list[str]:
-    """Models whose scores have the same order and signs on every dataset that they share."""
-    prints: dict[str, dict[str, bytes]] = {}
-    for cell in filter(lambda cell: cell.finished, cells):
-        prints.setdefault(cell.model, {})[cell.dataset] = hashlib.sha1(cell.signed_ranks().data).digest()
-    twins = [
-        f"{first} and {second}"
-        for first, second in combinations(prints, 2)
-        if (shared := prints[first].keys() & prints[second].keys())
-        and all(prints[first][dataset] == prints[second][dataset] for dataset in shared)
-    ]
-    if not twins:
-        return []
-    return [f"Twins, which score the bags alike and so count as one function twice: {'; '.join(twins)}."]
-
-
-def _mixture_notes(cells: list[Cell]) -> list[str]:
-    """Settings chosen for each dataset, by a preset or under one label, are an advantage that the reader should see."""
-    first: dict[str, Cell] = {}
-    varied: dict[str, set[str]] = {}
-    for cell in filter(lambda cell: cell.finished, cells):
-        if differing := cell.differences(first.setdefault(cell.model, cell)):
-            varied.setdefault(cell.model, set()).update(differing)
-    names = some(sorted(set().union(*varied.values())))
-    return [f"The settings of {some(varied, 10)} differ between datasets: {names}."] if varied else []
-
-
-def _compare(cells: list[Cell], metric: Metric, own: list[str] | None) -> list[dict[str, Any]]:
-    """Every pair or, where the user's models join the reference, those models against each other one."""
-    values, rows = {cell.model: cell.measure()[metric.name] for cell in cells}, []
-    for first, second in combinations(sorted(cells, key=lambda cell: cell.model not in (own or ())), 2):
-        if own and first.model not in own:
-            break
-        gaps = values[first.model] - values[second.model]
-        if len(gaps := gaps[~np.isnan(gaps)]) > 1:
-            p = statistics.corrected_t_test(gaps, first.test_to_train())
-            rows.append({"model": first.model, "against": second.model, "difference": float(gaps.mean()), "p": p})
-    adjusted = statistics.holm(np.array([row["p"] for row in rows]))
-    return [row | {"holm_p": float(p)} for row, p in zip(rows, adjusted, strict=True)]

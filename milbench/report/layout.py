@@ -5,7 +5,7 @@ import math
 import re
 import textwrap
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import rich.table
 from rich.box import Box
@@ -29,6 +29,15 @@ class Table:
     labels: int = 1  # leading columns of names; the others hold numbers
     footer: list[str] = field(default_factory=list)
     marks: dict[tuple[int, int], int] = field(default_factory=dict)  # (row, column): 1 for best, 2 for second
+    remark: str = ""  # what must be said with the table
+    key: str = ""  # a short name for cross-references
+    alternative: "Table | None" = None  # the same with rows and columns exchanged, for a page that it fits better
+
+    def turned(self, corner: str) -> "Table":
+        lines = [self.header, *self.rows, self.footer] if self.footer else [self.header, *self.rows]
+        header, *rows = map(list, zip(*lines, strict=True))
+        marks = {(column - 1, row + 1): mark for (row, column), mark in self.marks.items()}
+        return replace(self, header=[corner, *header[1:]], rows=rows, footer=[], marks=marks, alternative=self)
 
     def column_runs(self, width_of: Callable[[int], float], room: float) -> Iterator[list[int]]:
         """The columns in runs that each fit the room, with the names repeated in every run."""
@@ -42,8 +51,12 @@ class Table:
         yield run
 
 
-def number(value: float | None) -> str:
-    return "-" if value is None or math.isnan(value) else f"{value:.3f}"
+def number(value: float | None, decimals: int = 3) -> str:
+    return "-" if value is None or math.isnan(value) else f"{value:.{decimals}f}"
+
+
+def p_value(value: float) -> str:
+    return f"{value:.3f}" if value >= 0.001 else f"{value:.1e}"
 
 
 def paragraph(text: str, width: int, indent: str = "") -> str:
@@ -73,6 +86,8 @@ def text_table(table: Table, width: int) -> str:
         blocks.append(_plain_text(_rich_table(table, run), room))
     title = f"{table.title} (* best)" if table.marks else table.title
     text = "\n\n".join(blocks)
+    if table.remark:
+        text += "\n" + paragraph(table.remark, width)
     return f"{paragraph(title, width)}\n{text}" if title else text
 
 

@@ -5,36 +5,49 @@ from dataclasses import replace
 
 from milbench.errors import InputError, some
 from milbench.evaluation.cell import Cell
-from milbench.evaluation.studies import ABLATIONS, ALIASES
+from milbench.evaluation.studies import ABLATIONS
+from milbench.report.board import swept_built_ins
+from milbench.report.naming import is_baseline, shipped_name
 from milbench.report.selection import Filter, select
 
 
 def select_with_reference(
-    own: list[Cell], reference: list[Cell], wanted: Filter
+    own: list[Cell], reference: list[Cell], wanted: Filter, variants: bool = False
 ) -> tuple[list[Cell], list[str], list[str]]:
     """The cells to report, the models among them that the user added, and notes.
 
-    Unless datasets are asked for, they are those where the user adds a model or, failing those, the suite pevny2016.
+    Unless datasets are asked for, they are those where the user adds a model or, failing those, all the shipped ones.
     """
     protocol = reference[0].protocol
     if not wanted.allows(protocol):
         raise InputError(f"The reference results are for {protocol}. Leave out --folds, --repeats and --seed.")
-    wanted = replace(wanted, models=[ALIASES.get(name.lower(), name) for name in wanted.models])
+    wanted = replace(wanted, models=[_as_shipped(name) for name in wanted.models])
     own, notes = _on_reference_folds(own, reference, wanted)
     shipped = {_place(cell): cell for cell in reference}
-    own = list(_beside_shipped(own, shipped))
+    own = under_shipped_names(own, reference)
     ran = set(map(_place, own))
-    field = [cell for cell in reference if _place(cell) not in ran and (wanted.models or cell.model not in ABLATIONS)]
+    field = [cell for cell in reference if _place(cell) not in ran]
+    if not (wanted.models or variants):
+        field = [cell for cell in field if cell.model not in ABLATIONS]
+
+    def added(cells: list[Cell]) -> list[Cell]:
+        return [cell for cell in cells if _place(cell) not in shipped and not is_baseline(cell.model)]
+
     if not wanted.datasets:
-        added = [cell for cell in select(own + field, wanted)[0] if _place(cell) not in shipped]
-        # Datasets where the model failed count too, so that the report names them.
-        usual = [] if any(cell.finished for cell in added) else ["pevny2016"]
-        wanted = replace(wanted, datasets=usual + [cell.dataset for cell in added])
+        new = added(select(own + field, wanted)[0])
+        swept = swept_built_ins(new)
+        if any(cell.finished for cell in new if cell.model not in swept):
+            # Datasets where the model failed count too, so that the report names them.
+            wanted = replace(wanted, datasets=[cell.dataset for cell in new])
     cells, more = select(own + field, wanted)
     if again := [f"{cell.model} on {cell.dataset}" for cell in cells if _place(cell) in ran & shipped.keys()]:
         notes.append(f"Your own runs replace the shipped ones for {some(again)}.")
-    own_models = [cell.model for cell in cells if _place(cell) not in shipped]
+    own_models = [cell.model for cell in added(cells)]
     return cells, list(dict.fromkeys(own_models)), notes + more + provenance(cells)
+
+
+def _as_shipped(name: str) -> str:
+    return name if shipped_name(name.lower()) == name.lower() else shipped_name(name.lower())
 
 
 def _place(cell: Cell) -> tuple[str, str]:
@@ -65,11 +78,15 @@ def _on_reference_folds(own: list[Cell], reference: list[Cell], wanted: Filter) 
     return alike, notes
 
 
+def under_shipped_names(own: list[Cell], reference: list[Cell]) -> list[Cell]:
+    return list(_beside_shipped(own, {_place(cell): cell for cell in reference})) if reference else own
+
+
 def _beside_shipped(own: list[Cell], shipped: dict[tuple[str, str], Cell]) -> Iterator[Cell]:
     """A finished run of a shipped cell replaces it. Another model under a shipped name gets a name of its own."""
     methods = {cell.model: (cell.identity["method"], cell.identity["source"]) for cell in shipped.values()}
     for cell in own:
-        name, method = ALIASES.get(cell.model, cell.model), (cell.identity["method"], cell.identity["source"])
+        name, method = shipped_name(cell.model), (cell.identity["method"], cell.identity["source"])
         twin, namesake = shipped.get((name, cell.dataset)), replace(cell, model=f"{cell.model}#2")
         if methods.get(name, method) != method:
             yield namesake
@@ -89,10 +106,8 @@ def _folds(cell: Cell) -> tuple[object, ...]:
 
 def provenance(cells: list[Cell]) -> list[str]:
     """Where the reference cells among these were computed. Only they record their hardware."""
-    made = (dict(cell.versions) for cell in cells if cell.finished and "hardware" in cell.versions)
-    sentences = (
-        f"Reference results were made on {versions.pop('hardware')}, {versions.pop('machine')}, with "
-        f"{', '.join(f'{name} {version}' for name, version in versions.items())}."
-        for versions in made
-    )
-    return list(dict.fromkeys(sentences))
+    machines: dict[str, dict[str, None]] = {}
+    for versions in (dict(cell.versions) for cell in cells if cell.finished and "hardware" in cell.versions):
+        machine = f"{versions.pop('hardware')}, {versions.pop('machine')}"
+        machines.setdefault(", ".join(f"{name} {version}" for name, version in versions.items()), {})[machine] = None
+    return [f"Reference results were made on {' and on '.join(on)}, with {used}." for used, on in machines.items()]

@@ -1,31 +1,22 @@
-"""A report as Markdown, LaTeX, CSV or JSON."""
+"""A report as Markdown, CSV or JSON."""
 
 import json
 import re
 from collections.abc import Callable
 from dataclasses import asdict
+from typing import Any
 
 import numpy as np
 
-from milbench.report.content import Report
-from milbench.report.layout import Table, fold_name
-from milbench.report.tables import further_tables, score_tables, sentences
+from milbench.report import tables, verdicts
+from milbench.report.ablations import CAUTION
+from milbench.report.content import Report, Section
+from milbench.report.layout import Table
 from milbench.text import printable, to_csv
-
-# What fits the text block of LaTeX's article class in \small type.
-LATEX_CHARACTERS, LATEX_NAME, LATEX_LINES = 69, 27, 44
-
-_LATEX = {char: "\\" + char for char in "&%$#_{}"} | {char: "{" + char + "}" for char in "[]*"}
-_LATEX |= {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
-_LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", '"': r"\texttt{\char34}", "`": r"\textasciigrave{}"}
 
 
 def markdown_text(text: str) -> str:
     return re.sub(r"([\\`*_\[\]<>|&~$#])", r"\\\1", printable(text))
-
-
-def latex_text(text: str) -> str:
-    return re.sub("-(?=-)", "-{}", "".join(_LATEX.get(char, char) for char in printable(text)))
 
 
 def marked_rows(table: Table, escape: Callable[[str], str], best: str, second: str) -> list[list[str]]:
@@ -42,86 +33,76 @@ def markdown_table(table: Table) -> str:
     rows = [[*map(markdown_text, table.header)], alignment, *marked_rows(table, markdown_text, "**%s**", "*%s*")]
     if table.footer:
         rows.append(table.footer)
-    return f"### {markdown_text(table.title)}\n\n" + "\n".join(f"| {' | '.join(row)} |" for row in rows)
+    parts = [f"### {markdown_text(table.title)}", "\n".join(f"| {' | '.join(row)} |" for row in rows)]
+    return "\n\n".join(filter(None, [*parts, markdown_text(table.remark)]))
 
 
 def render_markdown(report: Report) -> str:
-    tables = map(markdown_table, score_tables(report) + further_tables(report))
-    return "\n\n".join([*tables, *map(markdown_text, sentences(report))]) + "\n"
-
-
-def _latex_tables(table: Table, remarks: list[str]) -> list[str]:
-    """A table too wide or too long for the page continues in further floats."""
-
-    def cell(text: str) -> str:
-        if len(text) <= LATEX_NAME:
-            return latex_text(text)
-        return r"\shortstack[l]{" + r"\\".join(map(latex_text, fold_name(text, LATEX_NAME))) + "}"
-
-    def width(column: int) -> float:
-        return min(max(len(row[column]) for row in (table.header, *table.rows)), LATEX_NAME) + 2
-
-    body, floats = marked_rows(table, cell, r"\textbf{%s}", r"\underline{%s}"), list[str]()
-    caption = [f"{table.title}.", *remarks]
-    if table.marks:
-        caption.insert(1, "Best in bold, second best underlined.")
-    # The caption and long names take several lines.
-    heights = [max(len(fold_name(text, LATEX_NAME)) for text in row) for row in table.rows]
-    pages = (np.cumsum(heights) + len(" ".join(caption)) // LATEX_CHARACTERS) // LATEX_LINES
-    for run in table.column_runs(width, LATEX_CHARACTERS):
-        for page in np.unique(pages):
-            sections = [[[*map(cell, table.header)]], [body[row] for row in np.flatnonzero(pages == page)]]
-            if table.footer and page == pages[-1]:
-                sections.append([table.footer])
-            rows = ["".join(" & ".join(row[column] for column in run) + " \\\\\n" for row in part) for part in sections]
-            floats.append(
-                "\\begin{table}[htbp]\n\\centering\\small"
-                "\\setlength{\\tabcolsep}{4pt}\\setlength{\\belowcaptionskip}{5pt}\n"
-                f"\\caption{{{latex_text(f'{table.title}, continued.' if floats else ' '.join(caption))}}}\n"
-                f"\\begin{{tabular}}{{{'l' * table.labels}{'r' * (len(run) - table.labels)}}}\n\\toprule\n"
-                + "\\midrule\n".join(rows)
-                + "\\bottomrule\n\\end{tabular}\n\\end{table}\n"
-            )
-    return floats
-
-
-def render_latex(report: Report) -> str:
-    first, *others = score_tables(report) + further_tables(report)
-    floats = _latex_tables(first, sentences(report)) + [text for table in others for text in _latex_tables(table, [])]
-    # LaTeX holds only so many floats back.
-    for index in range(11, len(floats), 12):
-        floats[index] += "\\clearpage\n"
-    return "% Needs \\usepackage{booktabs}\n" + "\n".join(floats)
+    blocks = [*map(markdown_text, [*verdicts.standings(report), *report.warnings])]
+    for section in report.sections:
+        blocks += map(markdown_table, tables.main_tables(section, report) + tables.pairwise_tables(section))
+        blocks += map(markdown_text, verdicts.section_sentences(section, report))
+    blocks += map(markdown_table, tables.published_tables(report))
+    return "\n\n".join([*blocks, *map(markdown_text, verdicts.closing_sentences(report))]) + "\n"
 
 
 def render_csv(report: Report) -> str:
-    """The ranked metric, in the shape that `--scores` reads. Published figures follow as further columns."""
-    scores = report.scores[0]
+    """The ranked metric, in the shape that `--scores` reads. Published figures follow as further columns.
+
+    Where there are several sections, three more columns say what each row's figures are.
+    """
     extra: dict[str, dict[str, float]] = {}
     for figure in report.published:
-        name = f"{figure['model']} {figure['metric']}"
+        name, place = f"{figure['model']} {figure['metric']}", f"{figure['paper']} table {figure['table']}"
         extra.setdefault(f"{name} (ours)", {})[figure["dataset"]] = figure["ours"]
-        extra.setdefault(f"{name} ({figure['paper']} table {figure['table']})", {})[figure["dataset"]] = figure[
-            "published"
+        extra.setdefault(f"{name} ({place})", {})[figure["dataset"]] = figure["published"]
+    models = list(dict.fromkeys(model for section in report.sections for model in section.scores[0].models))
+    rows, about = [], dict[str, str]()
+    for section in report.sections:
+        scores = section.scores[0]
+        if len(report.sections) > 1:
+            cell = section.cells[0]
+            about = {"task": cell.task.name, "metric": scores.metric.name, "protocol": str(cell.protocol)}
+        for dataset, values in zip(scores.datasets, scores.values.tolist(), strict=True):
+            known = {model: value for model, value in zip(scores.models, values, strict=True) if not np.isnan(value)}
+            published = [column.get(dataset) for column in extra.values()]
+            rows.append([dataset, *about.values(), *map(known.get, models), *published])
+    return to_csv([["dataset", *about, *models, *extra], *rows])
+
+
+def _scope(section: Section) -> dict[str, Any]:
+    if not section.cells:
+        return {"task": None, "protocol": None}
+    return {"task": section.cells[0].task.name, "protocol": asdict(section.cells[0].protocol)}
+
+
+def _ablations(section: Section) -> list[dict[str, Any]]:
+    found = []
+    for ablation in section.ablations:
+        scores = ablation.scores
+        figures = np.where(np.isnan(scores.values), np.array(None), scores.values).T.tolist()
+        rows = [
+            {"model": model, "settings": settings, "scores": dict(zip(scores.datasets, values, strict=True))}
+            for model, settings, values in zip(scores.models, ablation.settings, figures, strict=True)
         ]
-    rows = [
-        [
-            dataset,
-            *(None if np.isnan(value) else value for value in values.tolist()),
-            *(c.get(dataset) for c in extra.values()),
-        ]
-        for dataset, values in zip(scores.datasets, scores.values, strict=True)
-    ]
-    return to_csv([["dataset", *scores.models, *extra], *rows])
+        about = {"method": ablation.method, "metric": scores.metric.name, "parameters": list(ablation.settings[0])}
+        found.append(_scope(section) | about | {"rows": rows, "note": CAUTION})
+    return found
 
 
 def render_json(report: Report) -> str:
+    sections = report.sections
+    rankings = [asdict(section.ranking) | _scope(section) for section in sections if section.ranking]
     content = {
-        "results": report.results,
-        "ranking": report.ranking and asdict(report.ranking),
-        "protocol": asdict(report.cells[0].protocol) if report.cells else None,
-        "comparisons": report.comparisons,
+        "results": [row for section in sections for row in section.results],
+        "ranking": rankings[0] if rankings else None,
+        "rankings": rankings,
+        "protocol": _scope((report.ranked() or sections)[0])["protocol"],
+        "comparisons": [row for section in sections for row in section.comparisons],
+        "ablations": [ablation for section in sections for ablation in _ablations(section)],
+        "baselines": list(dict.fromkeys(model for section in sections for model in section.baselines)),
+        "names": {new: model for model, new in report.request.names.given.items()},
         "published": report.published,
-        "notes": report.notes,
+        "notes": [*report.every_note(), *(line for section in sections for line in verdicts.coverage(section))],
     }
     return json.dumps(content, indent=1, allow_nan=False) + "\n"

@@ -1,7 +1,7 @@
 """A report as one HTML page that needs no other file."""
 
-import html
 import re
+from collections.abc import Callable, Iterable
 from importlib.resources import files
 from string import Template
 
@@ -9,33 +9,21 @@ import numpy as np
 
 from milbench.data.catalogue import catalogue
 from milbench.evaluation.cell import Cell
-from milbench.report.content import Report
+from milbench.evaluation.figures import bootstrap
+from milbench.report import plots, tables, verdicts
+from milbench.report.content import Report, Section
 from milbench.report.layout import Table, number
 from milbench.report.markup import marked_rows
 from milbench.report.pictures import picture_bytes, rank_diagram
-from milbench.report.tables import further_tables, score_tables, sentences
+from milbench.report.plots import escaped
 from milbench.tasks import Metric
-from milbench.tasks.roc import Sweep
-from milbench.text import printable
 
-# The small plots are written as SVG directly: matplotlib would take half a minute over the whole catalogue.
-_COLOURS = [
-    "#0b6aa8",
-    "#d55e00",
-    "#009e73",
-    "#b0489a",
-    "#c79200",
-    "#56b4e9",
-    "#7b4b2a",
-    "#222222",
-    "#888888",
-    "#7a5fd0",
-]
-_DASHES = ["none", "6 3", "2 2", "8 2 2 2"]
+BEST_SHOWN, OWN_SHOWN = 3, 4
+SPREAD_WIDTH = 240
 
 
-def _text(text: str) -> str:
-    return html.escape(printable(text))
+def _paragraphs(sentences: Iterable[str], kind: str = "") -> str:
+    return "".join(f'<p class="{kind}">{escaped(sentence)}</p>' for sentence in sentences)
 
 
 def _table(table: Table) -> str:
@@ -47,65 +35,106 @@ def _table(table: Table) -> str:
             + "</tr>"
         )
 
-    head = row([f"<button>{_text(name)}</button>" for name in table.header], "th")
-    body = "\n".join(row(cells, "td") for cells in marked_rows(table, _text, "<b>%s</b>", "<u>%s</u>"))
+    head = row([f"<button>{escaped(name)}</button>" for name in table.header], "th")
+    body = "\n".join(row(cells, "td") for cells in marked_rows(table, escaped, "<b>%s</b>", "<u>%s</u>"))
     foot = f"<tfoot>{row(table.footer, 'td')}</tfoot>" if table.footer else ""
     sections = f"<thead>{head}</thead><tbody>{body}</tbody>{foot}"
-    return f'<h2>{_text(table.title)}</h2><div class="wide"><table>{sections}</table></div>'
+    remark = _paragraphs([table.remark]) if table.remark else ""
+    return f'<h2>{escaped(table.title)}</h2><div class="wide"><table>{sections}</table></div>{remark}'
 
 
-def _stroke(index: int) -> str:
-    dashes = _DASHES[index // len(_COLOURS) % len(_DASHES)]
-    return f'stroke="{_COLOURS[index % len(_COLOURS)]}" stroke-dasharray="{dashes}" fill="none" stroke-width="1.6"'
+def _spread(cell: Cell, metric: Metric) -> np.ndarray:
+    values = bootstrap(cell)[metric.name] if cell.planned == 1 else cell.measure()[metric.name]
+    return values[~np.isnan(values)]
 
 
-def _sweep(cell: Cell) -> Sweep:
-    tests, scores = zip(*cell.parts(pooled=True), strict=True)
-    return Sweep([cell.labels[test] for test in tests], scores)
-
-
-def _roc_plot(cells: list[Cell], models: list[str]) -> str:
-    """Each repeat's pooled curve, averaged at fixed false positive rates."""
-    grid, curves = np.linspace(0, 1, 101), []
-    for cell in cells:
-        rates = np.mean([np.interp(grid, *curve) for curve in zip(*_sweep(cell).roc(), strict=True)], axis=0)
-        points = " ".join(f"{200 * x:.0f},{200 - 200 * y:.1f}" for x, y in zip(grid, np.nan_to_num(rates), strict=True))
-        stroke = _stroke(models.index(cell.model))
-        curves.append(f'<polyline points="0,200 {points}" {stroke}><title>{_text(cell.model)}</title></polyline>')
-    return (
-        '<svg class="roc" viewBox="-30 -8 240 244" role="img" aria-label="ROC curves">'
-        f'<path class="frame" d="M0 0H200V200H0ZM0 200L200 0"/>{"".join(curves)}'
-        '<text x="0" y="214">0</text><text x="200" y="214">1</text><text x="-10" y="5">1</text>'
-        '<text x="100" y="226">false positive rate</text>'
-        '<text transform="translate(-14 100) rotate(-90)">true positive rate</text></svg>'
-    )
-
-
-def _spread_plot(cells: list[Cell], models: list[str], metric: Metric) -> str:
-    rows = []
-    for cell in cells:
-        values, stroke = cell.measure()[metric.name], _stroke(models.index(cell.model))
-        if not len(values := values[~np.isnan(values)]):
-            continue
-        low, first, median, third, high = np.quantile(values, [0, 0.25, 0.5, 0.75, 1]) * 240
-        whiskers = f"M{low:.1f} 8H{first:.1f}M{third:.1f} 8H{high:.1f}"
-        box = f"M{first:.1f} 3H{third:.1f}V13H{first:.1f}ZM{median:.1f} 3V13"
-        drawing = f'<path class="frame" d="M0 0V16M120 0V16M240 0V16"/><path d="{whiskers}{box}" {stroke}/>'
-        rows.append((_text(cell.model), drawing, number(values.mean())))
-    rows.append(("", "".join(f'<text x="{240 * x}" y="12">{x:g}</text>' for x in (0, 0.5, 1)), "mean"))
-    line = '<span>{}</span><svg viewBox="-6 0 252 16">{}</svg><span>{}</span>'
+def _chooser(cells: list[Cell], figures: dict[str, float], metric: Metric, shown: list[bool]) -> str:
+    """Each model's box plot, beside the tick box that shows its curves."""
+    spreads, rows = [_spread(cell, metric) for cell in cells], []
+    limits = plots.span(np.concatenate(spreads) if any(map(len, spreads)) else np.array([0, 1]))
+    for index, (cell, values) in enumerate(zip(cells, spreads, strict=True)):
+        drawing = '<path class="frame" d="M0 0V16M120 0V16M240 0V16"/>'
+        if len(values):
+            quartiles = np.quantile(values, [0, 0.25, 0.5, 0.75, 1])
+            low, first, median, third, high = plots.scaled(quartiles, limits, SPREAD_WIDTH)
+            whiskers = f"M{low:.1f} 8H{first:.1f}M{third:.1f} 8H{high:.1f}"
+            box = f"M{first:.1f} 3H{third:.1f}V13H{first:.1f}ZM{median:.1f} 3V13"
+            drawing += f'<path d="{whiskers}{box}" {plots.stroke(index)}/>'
+        tick = f'<input type="checkbox" autocomplete="off" value="{index}"{" checked" if shown[index] else ""}>'
+        rows.append((f"<label>{tick}{escaped(cell.model)}</label>", drawing, number(figures[cell.model])))
+    ticks = zip((0, 120, 240), np.linspace(*limits, 3), strict=True)
+    rows.append(("<span></span>", "".join(f'<text x="{x}" y="12">{value:.3g}</text>' for x, value in ticks), ""))
+    line = '{}<svg viewBox="-16 0 272 16">{}</svg><span>{}</span>'
     return f'<div class="spread">{"".join(line.format(*row) for row in rows)}</div>'
+
+
+def _dataset_plots(section: Section, cells: list[Cell]) -> str:
+    """Every model's plots, of which the user's and the best few are visible at first."""
+    scores = section.scores[0].only([cells[0].dataset], [cell.model for cell in cells])
+    merits = dict(zip(scores.models, np.nan_to_num(scores.merits()[0], nan=-np.inf), strict=True))
+    cells = sorted(cells, key=lambda cell: (cell.model in section.baselines, -merits[cell.model]))
+    own = [cell.model for cell in cells if cell.model in section.own][:OWN_SHOWN]
+    best = [cell.model for cell in cells if cell.model not in section.own][:BEST_SHOWN]
+    shown = [cell.model in own + best for cell in cells]
+    marks = [f'data-model="{index}"' + ("" if visible else ' class="off"') for index, visible in enumerate(shown)]
+
+    def panels(title: str, draw: Callable[[Cell], str]) -> str:
+        figures = [
+            f"<figure {mark}><figcaption>{escaped(cell.model)}</figcaption>{drawing}</figure>"
+            for cell, mark in zip(cells, marks, strict=True)
+            if (drawing := draw(cell))
+        ]
+        return f'<h4>{title}</h4><div class="plots">{"".join(figures)}</div>' if figures else ""
+
+    top = _chooser(cells, dict(zip(scores.models, scores.values[0], strict=True)), scores.metric, shown)
+    task, below = cells[0].task.name, ""
+    if task in plots.SHARED_PLOT:
+        top = (
+            plots.SHARED_PLOT[task](cells, [f"{mark} {plots.stroke(index)}" for index, mark in enumerate(marks)]) + top
+        )
+    if task in plots.PLOT_PER_MODEL:
+        title, draw = plots.PLOT_PER_MODEL[task]
+        below = panels(f"{title}, in the first repeat" if cells[0].protocol.repeats > 1 else title, draw)
+    below += panels("Learning curves of the first folds; a dot marks the chosen epoch", plots.learning_curves)
+    return f'<section><h3>{escaped(cells[0].dataset)}</h3><div class="plots">{top}</div>{below}</section>'
+
+
+def _drawn(section: Section) -> list[Cell]:
+    scores = section.scores[0]
+    return [cell for cell in section.cells if cell.model in scores.models and cell.dataset in scores.datasets]
+
+
+def _section(section: Section, report: Report) -> list[str]:
+    parts = [*map(_table, tables.main_tables(section, report))]
+    parts.insert(1, _paragraphs(verdicts.section_sentences(section, report)))
+    if section.ranking:
+        diagram = picture_bytes(rank_diagram(section.ranking, own=section.own), "svg").decode()
+        # Without the XML preamble and metadata, the page names no outside address but SVG's own namespaces.
+        diagram = re.sub(r"<metadata>.*?</metadata>", "", diagram[diagram.index("<svg") :], count=1, flags=re.DOTALL)
+        parts.append(f'<h2>Mean ranks</h2><div class="wide">{diagram}</div>')
+    parts += map(_table, tables.pairwise_tables(section))
+    scores = section.scores[0]
+    if cells := [cell for cell in _drawn(section) if cell.finished]:
+        over = "resamples of the test set" if cells[0].planned == 1 else "folds"
+        parts.append(
+            f"<h2>Each dataset</h2><p>{escaped(scores.metric.title)}: range, quartiles and median over {over}. "
+            "Tick a model to draw it.</p>"
+        )
+    for dataset in dict.fromkeys(cell.dataset for cell in cells):
+        parts.append(_dataset_plots(section, [cell for cell in cells if cell.dataset == dataset]))
+    return parts
 
 
 def _citations(report: Report) -> list[str]:
     from milbench.models.registry import registry
 
+    cells = [cell for section in report.sections for cell in _drawn(section)]
     papers = {entry.model.__qualname__: entry.model.paper for entry in registry().values()}
     credits: dict[str, dict[str, None]] = {}
-    for cell in report.cells:
+    for cell in cells:
         if not cell.identity["source"] and (paper := papers.get(cell.identity["method"])):
             credits.setdefault(paper, {})[cell.model] = None
-    for cell in report.cells:
+    for cell in cells:
         if entry := catalogue().get(cell.source):
             credits.setdefault(entry.citation, {})[cell.dataset] = None
     tests = "Tests across datasets: Demsar 2006, Statistical comparisons of classifiers over multiple data sets."
@@ -113,21 +142,11 @@ def _citations(report: Report) -> list[str]:
 
 
 def render_html(report: Report) -> str:
-    parts = [f"<p>{_text(sentence)}</p>" for sentence in sentences(report)]
-    parts += map(_table, score_tables(report))
-    if report.ranking:
-        diagram = picture_bytes(rank_diagram(report.ranking, own=report.own), "svg").decode()
-        # Without the XML preamble and metadata, the page names no outside address but SVG's own namespaces.
-        diagram = re.sub(r"<metadata>.*?</metadata>", "", diagram[diagram.index("<svg") :], count=1, flags=re.DOTALL)
-        parts.append(f'<h2>Mean ranks</h2><div class="wide">{diagram}</div>')
-    parts += map(_table, further_tables(report))
-    scores = report.scores[0]
-    if report.cells:
-        parts.append("<h2>ROC curves, and the spread over folds</h2>")
-        parts.append(f"<p>{_text(scores.metric.title)}: range, quartiles and median.</p>")
-    for dataset in scores.datasets:
-        if cells := [cell for cell in report.cells if cell.dataset == dataset and cell.finished]:
-            plots = _roc_plot(cells, scores.models) + _spread_plot(cells, scores.models, scores.metric)
-            parts.append(f'<h3>{_text(dataset)}</h3><div class="plots">{plots}</div>')
-    parts.append("<h2>Citations</h2><ul>" + "".join(f"<li>{_text(line)}</li>" for line in _citations(report)) + "</ul>")
+    parts = [_paragraphs(verdicts.standings(report), "lead"), _paragraphs(report.warnings, "warning")]
+    for section in report.sections:
+        parts += _section(section, report)
+    parts += map(_table, tables.published_tables(report))
+    parts.append("<h2>Protocol and notes</h2>" + _paragraphs(verdicts.closing_sentences(report)))
+    citations = "".join(f"<li>{escaped(line)}</li>" for line in _citations(report))
+    parts.append(f"<h2>Citations</h2><ul>{citations}</ul>")
     return Template(files("milbench.report").joinpath("page.html").read_text("utf-8")).substitute(body="\n".join(parts))

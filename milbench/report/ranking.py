@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import combinations
 from typing import Any
 
@@ -15,6 +15,7 @@ from milbench.tasks import Metric
 
 TEST_TITLES = {"nemenyi": "Nemenyi", "bonferroni-dunn": "Bonferroni-Dunn", "wilcoxon-holm": "Wilcoxon-Holm"}
 MAX_MODELS = 300
+LARGEST_SMALL_FAMILY = 3
 
 
 @dataclass
@@ -28,6 +29,11 @@ class Scores:
     def merits(self) -> np.ndarray:
         return self.values if self.metric.higher_is_better else -self.values
 
+    def only(self, datasets: Sequence[str], models: Sequence[str]) -> "Scores":
+        rows, columns = [*map(self.datasets.index, datasets)], [*map(self.models.index, models)]
+        families = [self.families[row] for row in rows]
+        return Scores(self.metric, list(datasets), families, list(models), self.values[rows][:, columns])
+
 
 @dataclass(frozen=True)
 class Method:
@@ -35,6 +41,7 @@ class Method:
     alpha: float = 0.05
     control: str | None = None
     by_family: bool = False
+    large_families_once: bool = False
 
     def __post_init__(self) -> None:
         if self.test not in TEST_TITLES:
@@ -62,9 +69,25 @@ class Ranking:
     groups: list[list[str]]
     pairs: list[dict[str, Any]]
     by_family: bool  # `datasets` then names families
+    averaged: dict[str, list[str]] = field(default_factory=dict)  # the datasets of each family among `datasets`
 
     def extent(self) -> str:
+        if self.averaged and not self.by_family:
+            return f"{len(self.datasets)} datasets or families"
         return f"{len(self.datasets)} {'families' if self.by_family else 'datasets'}"
+
+
+def counted_as(datasets: Sequence[str], families: Sequence[str], method: Method) -> list[str]:
+    """For each dataset, the row of the ranking that it goes into: its own, or its family's."""
+    sizes = Counter(families)
+    if method.by_family:
+        return list(families)
+    if not method.large_families_once or len(sizes) == 1:
+        return list(datasets)
+    return [
+        family if sizes[family] > LARGEST_SMALL_FAMILY else name
+        for name, family in zip(datasets, families, strict=True)
+    ]
 
 
 def complete_block(present: np.ndarray, required: Sequence[int] = ()) -> tuple[np.ndarray, np.ndarray] | None:
@@ -95,7 +118,7 @@ def rank(scores: Scores, method: Method, preferred: Sequence[str] = ()) -> tuple
         if present[:, [*required, column]].all(axis=1).sum() > 1:
             required.append(column)
     if (block := complete_block(present, required)) is None:
-        have = f"{_count(len(scores.models), 'model')} and {_count(len(scores.datasets), 'dataset')}"
+        have = f"{count(len(scores.models), 'model')} and {count(len(scores.datasets), 'dataset')}"
         return None, [f"No ranking: it needs two models that are both finished on two datasets. Here: {have}."]
     (rows, columns), notes = block, []
     for kind, names, kept in (("models", scores.models, columns), ("datasets", scores.datasets, rows)):
@@ -103,19 +126,23 @@ def rank(scores: Scores, method: Method, preferred: Sequence[str] = ()) -> tuple
             notes.append(f"Left out of the ranking for missing cells, {kind}: {some(left_out, 40)}.")
     merits, datasets = scores.merits()[np.ix_(rows, columns)], [scores.datasets[row] for row in rows]
     families = [scores.families[row] for row in rows]
-    family, members = Counter(families).most_common(1)[0]
+    units, members = counted_as(datasets, families, method), dict[str, list[str]]()
+    for unit, dataset in zip(units, datasets, strict=True):
+        members.setdefault(unit, []).append(dataset)
+    if units != datasets:
+        merits = np.array([merits[np.array(units) == unit].mean(axis=0) for unit in members])
+    family, size = Counter(families).most_common(1)[0]
     if method.by_family:
-        datasets = list(dict.fromkeys(families))
-        merits = np.array([merits[np.array(families) == name].mean(axis=0) for name in datasets])
-        notes.append(f"Each family was averaged before ranking: {some(datasets, 40)}.")
-        if len(datasets) < 2:
+        notes.append(f"Each family was averaged before ranking: {some(members, 40)}.")
+        if len(members) < 2:
             return None, [*notes, "No ranking: it needs two families. Leave out --by-family."]
-    elif members > 3 and 2 * members >= len(rows):
+    elif units == datasets and size > LARGEST_SMALL_FAMILY and 2 * size >= len(rows):
         notes.append(
-            f"The {family} family dominates the ranking, with {members} of its {len(rows)} datasets, which are not "
+            f"The {family} family dominates the ranking, with {size} of its {len(rows)} datasets, which are not "
             "independent. --by-family averages each family first."
         )
-    ranking = _test(merits, [scores.models[column] for column in columns], datasets, scores.metric, method)
+    ranking = _test(merits, [scores.models[column] for column in columns], list(members), scores.metric, method)
+    ranking.averaged = {unit: names for unit, names in members.items() if names != [unit]}
     if not _could_differ(ranking):
         notes.append(f"{ranking.extent()} are too few for any difference to be significant in this test.")
     return ranking, notes
@@ -133,6 +160,8 @@ def _test(merits: np.ndarray, models: list[str], datasets: list[str], metric: Me
         formula = statistics.nemenyi_difference if method.test == "nemenyi" else statistics.bonferroni_dunn_difference
         critical = formula(len(models), len(datasets), method.alpha)
         differ = np.abs(mean_ranks[:, None] - mean_ranks) >= critical
+        if method.control is not None:
+            p_values = statistics.bonferroni_dunn_p(mean_ranks[:, None] - mean_ranks, len(models), len(datasets))
         if len(models) == 2:
             # The critical difference is then an approximate sign test, which calls even 4 wins in 4 significant.
             p_values = np.full((2, 2), statistics.sign_test(merits))
@@ -149,8 +178,15 @@ def _test(merits: np.ndarray, models: list[str], datasets: list[str], metric: Me
         tested = method.control in (None, models[first], models[second])
         pair: dict[str, Any] = {"model": models[first], "against": models[second]}
         pair |= zip(("wins", "ties", "losses"), statistics.wins_ties_losses(merits, first, second), strict=True)
-        pair["p"] = None if p_values is None else float(p_values[first, second])
-        pairs.append(pair | {"significant": bool(differ[first, second]) if tested else None})
+        pair["p"] = float(p_values[first, second]) if tested and p_values is not None else None
+        pair |= {"significant": bool(differ[first, second]) if tested else None, "winner": None}
+        if pair["significant"]:
+            # Wilcoxon's test weighs the gaps, so it may favour the model with the worse mean rank.
+            upset = (
+                critical is None and statistics.signed_ranks(statistics.differences(merits, first, second)).sum() < 0
+            )
+            pair["winner"] = models[second if upset else first]
+        pairs.append(pair)
     by_name, named_groups = (
         dict(zip(models, mean_ranks.tolist(), strict=True)),
         [[models[i] for i in group] for group in groups],
@@ -180,5 +216,5 @@ def _could_differ(ranking: Ranking) -> bool:
     return ranking.critical_difference <= models - 1
 
 
-def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'s' * (number != 1)}"
+def count(number: int, noun: str) -> str:
+    return f"1 {noun}" if number == 1 else f"{number} {noun}s"

@@ -8,11 +8,11 @@ import numpy as np
 from milbench.evaluation.cell import Cell
 from milbench.evaluation.figures import summarise
 from milbench.evaluation.studies import Experiment
-from milbench.report.content import twin_notes
+from milbench.report.cautions import twin_notes
 from milbench.report.layout import Table, number
 from milbench.report.published import table_figures
 from milbench.report.ranking import Method, Ranking, Scores, rank
-from milbench.report.tables import verdict
+from milbench.report.verdicts import verdict
 from milbench.tasks import METRICS
 
 GAP = "gap"

@@ -1,91 +1,214 @@
-"""A report as tables and sentences of plain text, which each format then escapes and lays out."""
+"""A report as tables of plain text, which each format then escapes and lays out."""
 
+from collections.abc import Collection, Sequence
 from dataclasses import replace
-from itertools import compress
+from typing import Any
 
 import numpy as np
 
-from milbench.report.content import Report
-from milbench.report.layout import Table, number
+from milbench.report import ablations
+from milbench.report.board import Board
+from milbench.report.comparisons import TESTS
+from milbench.report.content import Report, Section
+from milbench.report.layout import Table, number, p_value
 from milbench.report.published import CITATIONS
-from milbench.report.ranking import TEST_TITLES, Ranking, Scores
-from milbench.tasks import METRICS
+from milbench.report.ranking import Ranking, Scores
+from milbench.tasks import METRICS, Metric
+
+TRIVIAL = "trivial baseline"
+MOST_MODELS_ACROSS = 4  # more of them run down the page, unless there are still more datasets
+Row = dict[str, Any]
 
 
-def p_value(value: float) -> str:
-    return f"{value:.3f}" if value >= 0.001 else f"{value:.1e}"
+def with_interval(row: Row, metric: str, decimals: int = 3) -> str:
+    figure = number(row.get(metric), decimals)
+    if (bounds := row.get("bounds", {}).get(metric)) is None:
+        return figure
+    if row["interval_method"] == "bootstrap":
+        return f"{figure} [{bounds[0]:.{decimals}f}, {bounds[1]:.{decimals}f}]"
+    return f"{figure} ± {row['intervals'][metric]:.{decimals}f}"
 
 
-def score_table(scores: Scores, ranking: Ranking | None) -> Table:
-    title = scores.metric.title + ("" if scores.metric.higher_is_better else ", lower is better")
-    rows = [[name, *map(number, row)] for name, row in zip(scores.datasets, scores.values, strict=True)]
-    table = Table(title, ["dataset", *scores.models], rows)
-    for row, merits in enumerate(scores.merits()):
-        # By the digits shown, so that figures which look equal are marked alike.
-        shown = np.array([float(f"{merit:.3f}") for merit in merits])
-        known = shown[~np.isnan(shown)]
-        for mark, value in enumerate(np.unique(known)[::-1][: min(2, len(known) - 1)], 1):
-            table.marks |= {(row, int(column) + 1): mark for column in np.flatnonzero(shown == value)}
-    if ranking and ranking.metric == scores.metric.name:
-        ranks = ranking.mean_ranks
-        table.footer = ["mean rank", *(f"{ranks[model]:.2f}" if model in ranks else "-" for model in scores.models)]
+def _titled(section: Section, title: str) -> str:
+    return f"{section.title}: {title}" if section.title else title
+
+
+def _with_direction(metric: Metric) -> str:
+    return f"{metric.title}, {'higher' if metric.higher_is_better else 'lower'} is better"
+
+
+def _directions(metrics: Sequence[Metric]) -> str:
+    lower = [metric.heading for metric in metrics if not metric.higher_is_better]
+    if len(lower) == len(metrics):
+        return "lower is better"
+    return f"higher is better, but lower for {' and '.join(lower)}" if lower else "higher is better"
+
+
+def _trivial(section: Section, metric: str) -> dict[str, float]:
+    figures = {r["dataset"]: r["baseline"][metric] for r in section.results if r.get("status") == "finished"}
+    return {dataset: np.nan if figure is None else figure for dataset, figure in figures.items()}
+
+
+def _decimals(values: Sequence[float]) -> int:
+    """More than three where the targets' unit makes every figure tiny."""
+    largest = np.nanmax(np.abs([*values, 0]))
+    return 2 - int(np.floor(np.log10(largest))) if 1e-9 < largest < 0.01 else 3
+
+
+def _marks(merits: np.ndarray, decimals: int, outside: Collection[int] = ()) -> dict[int, int]:
+    """The places of the best and second best. It goes by the digits shown, so that figures which look equal tie."""
+    shown = np.array([np.nan if i in outside else float(f"{merit:.{decimals}f}") for i, merit in enumerate(merits)])
+    known = shown[~np.isnan(shown)]
+    best = np.unique(known)[::-1][: min(2, len(known) - 1)]
+    return {int(place): mark for mark, value in enumerate(best, 1) for place in np.flatnonzero(shown == value)}
+
+
+def _figures(section: Section, scores: Scores, with_trivial: bool = True) -> Table:
+    """One row per dataset and one column per model, with the trivial baseline last."""
+    results, name = {(row["dataset"], row["model"]): row for row in section.results}, scores.metric.name
+    trivial = _trivial(section, name)
+    outside = [column for column, model in enumerate(scores.models) if model in section.baselines]
+    header = ["dataset", *map(section.label, scores.models)]
+    table = Table(_titled(section, _with_direction(scores.metric)), header, [], key=name)
+    for row, (dataset, merits) in enumerate(zip(scores.datasets, scores.merits(), strict=True)):
+        decimals = _decimals([*merits, trivial.get(dataset, np.nan)])
+        figures = [with_interval(results.get((dataset, model), {}), name, decimals) for model in scores.models]
+        if trivial and with_trivial:
+            figures.append(number(trivial.get(dataset), decimals))
+        table.rows.append([dataset, *figures])
+        table.marks |= {(row, column + 1): mark for column, mark in _marks(merits, decimals, outside).items()}
+    if trivial and with_trivial:
+        table.header.append(TRIVIAL)
     return table
 
 
-def _leaderboard(report: Report, ranking: Ranking) -> Table:
-    """Means over the cells that were ranked."""
-    scores, metrics = report.scores[0], list(dict.fromkeys([ranking.metric, "accuracy", "eer", "auc"]))
-    block = scores.values[:, [scores.models.index(model) for model in ranking.mean_ranks]]
-    datasets, rows = list(compress(scores.datasets, ~np.isnan(block).any(axis=1))), []
-    for model, mean_rank in ranking.mean_ranks.items():
-        place = 1 + sum(other < mean_rank for other in ranking.mean_ranks.values())
-        ranked = [row for row in report.results if row["model"] == model and row["dataset"] in datasets]
-        means = [number(np.mean([row[metric] for row in ranked])) for metric in metrics]
-        name = f"{place}. {report.label(model)}"
-        rows.append([name, f"{mean_rank:.2f}", *means, f"{sum(row['seconds'] for row in ranked) / 60:.1f}"])
-    title = f"Leaderboard by {scores.metric.title}: means over {len(datasets)} datasets, and the minutes of all fits"
-    return Table(title, ["model", "rank", *metrics, "minutes"], rows)
+def _in_order(section: Section, scores: Scores) -> Scores:
+    """Baselines go last, and on a leaderboard the best model goes first."""
+    models = [model for model in scores.models if model not in section.baselines]
+    if board := section.board:
+        places = {model: place for place, (model, _) in enumerate(_standings(section, board))}
+        models.sort(key=lambda model: places.get(model, len(places)))
+    return scores.only(scores.datasets, models + section.baselines)
 
 
-def _by_model(report: Report) -> Table:
-    """A field of many models runs down the page, best first."""
-    scores = report.scores[0]
-    ranks = report.ranking and [report.ranking.mean_ranks.get(model, np.nan) for model in scores.models]
-    order = np.argsort(ranks or -scores.merits()[0], kind="stable")
-    names = [report.label(scores.models[column]) for column in order]
-    table = score_table(replace(scores, models=names, values=scores.values[:, order]), None)
-    header, *rows = map(list, zip(["model", *table.header[1:]], *table.rows, strict=True))
-    marks = {(column - 1, row + 1): mark for (row, column), mark in table.marks.items()}
-    return Table(table.title, header, rows, marks=marks)
+def score_table(section: Section, scores: Scores) -> Table:
+    scores = _in_order(section, scores)
+    table = _figures(section, scores)
+    if section.ranking and section.ranking.metric == scores.metric.name:
+        ranks = [number(section.ranking.mean_ranks.get(model), 2) for model in scores.models]
+        table.footer = ["mean rank", *ranks] + ["-"] * (len(table.header) - len(ranks) - 1)
+    turned = table.turned("model")
+    if section.board or len(scores.models) > max(MOST_MODELS_ACROSS, len(scores.datasets)):
+        return turned
+    return replace(table, alternative=turned)
 
 
-def score_tables(report: Report) -> list[Table]:
-    if report.own is not None:
-        leaderboard = [_leaderboard(report, report.ranking)] if report.ranking else []
-        return [*leaderboard, _by_model(report)]
-    return [score_table(scores, report.ranking) for scores in report.scores]
+def _metrics_table(section: Section, dataset: str, models: list[str]) -> Table:
+    """One dataset: one row per model and one column per metric."""
+    metrics, table = [scores.metric for scores in section.scores], Table("", [], [])
+    for row, scores in enumerate(section.scores):
+        figures = _figures(section, scores.only([dataset], models))
+        table.header = figures.header
+        table.rows.append([scores.metric.heading, *figures.rows[0][1:]])
+        table.marks |= {(row, column): mark for (_, column), mark in figures.marks.items()}
+    subject = f"{metrics[0].title} on {dataset}" if len(metrics) == 1 else f"Results on {dataset}"
+    title = _titled(section, f"{subject}; {_directions(metrics)}")
+    return replace(table.turned("model"), title=title, key="results", alternative=None)
 
 
-def further_tables(report: Report) -> list[Table]:
-    tables = [_pair_table(report.ranking)] if report.ranking and report.own is None else []
-    if report.comparisons:
-        title = f"{report.scores[0].metric.title}: corrected paired t-test (Nadeau and Bengio)"
-        rows = [
-            [c["model"], c["against"], f"{c['difference']:+.3f}", p_value(c["p"]), p_value(c["holm_p"])]
-            for c in report.comparisons
-        ]
-        tables.append(Table(title, ["model", "against", "difference", "p", "Holm p"], rows, labels=2))
-    for paper, citation in CITATIONS.items():
-        if figures := [figure for figure in report.published if figure["paper"] == paper]:
-            rows = [
-                [f["dataset"], f["model"], number(f["ours"]), number(f["published"]), str(f["table"])] for f in figures
-            ]
-            title = f"{METRICS[figures[0]['metric']].title}, beside {citation}"
-            tables.append(Table(title, ["dataset", "model", "ours", "published", "table"], rows, labels=2))
+def figure_tables(section: Section) -> list[Table]:
+    """Each model's figures on each dataset. A leaderboard has them for its ranked metric only."""
+    first = _in_order(section, section.scores[0])
+    if section.cells and len(first.datasets) == 1:
+        if section.board and section.board.models:
+            return []  # the board says it all
+        return [_metrics_table(section, first.datasets[0], first.models)]
+    return [score_table(section, scores) for scores in (section.scores[:1] if section.board else section.scores)]
+
+
+def _standings(section: Section, board: Board) -> list[tuple[str, float]]:
+    """The board's models, best first, each with a number of which less is better."""
+    if section.ranking:
+        return list(section.ranking.mean_ranks.items())
+    merits = board.weights @ section.scores[0].only(board.datasets, board.models).merits()
+    return sorted(zip(board.models, -merits, strict=True), key=lambda pair: pair[1])
+
+
+def board_means(section: Section, board: Board, models: list[str], metric: str) -> list[float]:
+    """For each model, and then for the trivial baseline."""
+    results, trivial = {(r["dataset"], r["model"]): r[metric] for r in section.results}, _trivial(section, metric)
+    figures = [[*(results.get((data, model)) for model in models), trivial.get(data)] for data in board.datasets]
+    return np.average(np.array(figures, float), axis=0, weights=board.weights).tolist()
+
+
+def board_tables(section: Section, with_baselines: bool = True) -> list[Table]:
+    if not ((board := section.board) and board.models):
+        return []
+    standings, ranked, task = _standings(section, board), section.scores[0].metric, section.cells[0].task
+    models = [model for model, _ in standings] + section.baselines
+    if len(board.datasets) == 1:
+        shown = [scores for scores in section.scores if scores.metric.name in (ranked.name, *task.headline)]
+        table = _metrics_table(replace(section, scores=shown), board.datasets[0], models)
+        table.marks, extent = {}, board.datasets[0]
+    else:
+        metrics = list(dict.fromkeys([ranked.name, *task.headline]))
+        ranks = section.ranking.mean_ranks if section.ranking else {}
+        columns = [[*map(section.label, models), TRIVIAL], [number(ranks.get(model), 2) for model in [*models, ""]]]
+        columns += [[*map(number, board_means(section, board, models, metric))] for metric in metrics]
+        table = Table("", ["model", "rank", *metrics], [*map(list, zip(*columns, strict=True))])
+        extent = f"means over {len(board.datasets)} datasets"
+    table.title = _titled(section, f"Leaderboard by {_with_direction(ranked)}; {extent}")
+    table.key, table.header = "leaderboard", [*table.header, "minutes"]
+    for row in table.rows[len(standings) :]:
+        row.append("-")
+    for row, (model, standing) in zip(table.rows, standings, strict=False):
+        seconds = sum(r["seconds"] for r in section.results if r["model"] == model and r["dataset"] in board.datasets)
+        row[0] = f"{1 + sum(other < standing for _, other in standings)}. {row[0]}"
+        row.append(f"{seconds / 60:.1f}")
+    return [table if with_baselines else replace(table, rows=table.rows[: len(standings)])]
+
+
+def ablation_tables(section: Section, named: Collection[str]) -> list[Table]:
+    """One column per varied parameter. `named` holds the names that the user gave, which then get a column too."""
+    tables = []
+    for ablation in section.ablations:
+        scores, labels = ablation.scores, [dict(settings) for settings in ablation.settings]
+        if set(scores.models) & set(named):
+            for label, model in zip(labels, scores.models, strict=True):
+                label["called"] = model if model in named else ""
+        table = _figures(section, scores, with_trivial=False).turned("")
+        table.header = [*labels[0], *table.header[1:]]
+        table.rows = [[*label.values(), *row[1:]] for label, row in zip(labels, table.rows, strict=True)]
+        table.labels = len(labels[0])
+        table.marks = {(row, column + table.labels - 1): mark for (row, column), mark in table.marks.items()}
+        if len(scores.datasets) > 1:
+            means = scores.values.mean(axis=0)
+            for row, mean in zip(table.rows, means, strict=True):
+                row.append(number(mean, _decimals(means)))
+            marks = _marks(scores.merits().mean(axis=0), _decimals(means))
+            table.marks |= {(row, len(table.header)): mark for row, mark in marks.items()}
+            table.header.append("mean")
+        title = _titled(section, f"Ablation of {ablation.method}: {_with_direction(scores.metric)}")
+        tables.append(replace(table, title=title, remark=ablations.CAUTION, key="ablation", alternative=None))
     return tables
 
 
-def _pair_table(ranking: Ranking) -> Table:
+def pairwise_tables(section: Section) -> list[Table]:
+    tables, ranking = [], section.ranking
+    if ranking and not section.board:
+        tables.append(_wins_table(ranking))
+    if ranking and ranking.control:
+        tables.append(_control_table(ranking, ranking.control))
+    if pairs := section.comparisons:
+        rows = [
+            [c["model"], c["against"], f"{c['difference']:+.3f}", p_value(c["p"]), p_value(c["holm_p"])] for c in pairs
+        ]
+        title = f"{section.scores[0].metric.title}: {TESTS[pairs[0]['test']]}"
+        tables.append(Table(title, ["model", "against", "difference", "p", "Holm p"], rows, labels=2))
+    return tables
+
+
+def _wins_table(ranking: Ranking) -> Table:
     models, records = list(ranking.mean_ranks), {}
     for pair in ranking.pairs:
         star, counts = "*" if pair["significant"] else "", [str(pair[key]) for key in ("wins", "ties", "losses")]
@@ -99,21 +222,28 @@ def _pair_table(ranking: Ranking) -> Table:
     return Table(title, ["model", *(str(place + 1) for place in range(len(models)))], rows)
 
 
-def verdict(ranking: Ranking) -> list[str]:
-    test = TEST_TITLES[ranking.test] + (f" against {ranking.control}" if ranking.control else "")
-    found = sum(bool(pair["significant"]) for pair in ranking.pairs)
-    tested = sum(pair["significant"] is not None for pair in ranking.pairs)
-    critical = "" if ranking.critical_difference is None else f"critical difference {ranking.critical_difference:.2f}; "
-    name, p = "Friedman test", p_value(ranking.friedman_p)
-    if len(ranking.mean_ranks) == 2:
-        name, p = "Sign test" if critical else "Wilcoxon's test", p_value(ranking.pairs[0]["p"])
-    elif ranking.iman_davenport_p:  # it has no value where every dataset gives the same order
-        p += f" (Iman-Davenport p = {p_value(ranking.iman_davenport_p)})"
-    return [
-        f"{name} on {ranking.metric}, {len(ranking.mean_ranks)} models and {ranking.extent()}: p = {p}.",
-        f"{test} at alpha {ranking.alpha:g}: {critical}{found} of {tested} pairs differ significantly.",
-    ]
+def _control_table(ranking: Ranking, control: str) -> Table:
+    rows, ranks = [], ranking.mean_ranks
+    for pair in ranking.pairs:
+        if pair["p"] is not None:
+            other = pair["against"] if pair["model"] == control else pair["model"]
+            rows.append([other, f"{ranks[other] - ranks[control]:+.2f}", p_value(pair["p"])])
+    title = f"Bonferroni-Dunn against {control}; p is corrected for the number of comparisons"
+    return Table(title, ["model", "difference in mean rank", "p"], rows)
 
 
-def sentences(report: Report) -> list[str]:
-    return [report.protocol, *(verdict(report.ranking) if report.ranking else []), *report.notes]
+def published_tables(report: Report) -> list[Table]:
+    tables = []
+    for paper, citation in CITATIONS.items():
+        if figures := [figure for figure in report.published if figure["paper"] == paper]:
+            rows = [
+                [f["dataset"], f["model"], number(f["ours"]), number(f["published"]), str(f["table"])] for f in figures
+            ]
+            title = f"{METRICS[figures[0]['metric']].title}, beside {citation}"
+            tables.append(Table(title, ["dataset", "model", "ours", "published", "table"], rows, labels=2, key=paper))
+    return tables
+
+
+def main_tables(section: Section, report: Report) -> list[Table]:
+    named = report.request.names.given.values()
+    return [*board_tables(section), *figure_tables(section), *ablation_tables(section, named)]

@@ -2,11 +2,14 @@
 
 from rich.cells import cell_len, set_cell_size
 
-from milbench.report.content import Report
-from milbench.report.layout import fold_name, paragraph, text_table
+from milbench.report import tables, verdicts
+from milbench.report.content import Report, Section
+from milbench.report.layout import fold_name, number, paragraph, text_table
 from milbench.report.ranking import Ranking
-from milbench.report.tables import further_tables, score_tables, sentences
 from milbench.text import printable
+
+LEADERBOARD_LINES, USUAL_WIDTH = 120, 100
+ELSEWHERE = "--format markdown or html has each dataset's figures and every note; --variants ranks variants too."
 
 
 def text_diagram(ranking: Ranking, width: int) -> str:
@@ -41,9 +44,69 @@ def text_diagram(ranking: Ranking, width: int) -> str:
     return paragraph(legend, width) + "\n" + "\n".join(lines)
 
 
+def _paragraphs(sentences: list[str], width: int) -> str:
+    return "\n".join(paragraph(sentence, width) for sentence in sentences)
+
+
+def _joined(blocks: list[str]) -> str:
+    return "\n\n".join(filter(None, blocks)) + "\n"
+
+
 def render_text(report: Report, width: int) -> str:
-    blocks = [text_table(table, width) for table in score_tables(report)]
-    if report.ranking:
-        blocks.append(text_diagram(report.ranking, width))
-    blocks += [text_table(table, width) for table in further_tables(report)]
-    return "\n\n".join([*blocks, "\n".join(paragraph(sentence, width) for sentence in sentences(report))]) + "\n"
+    if report.request.entrants:
+        return _leaderboards(report, width)
+    blocks = []
+    for section in report.sections:
+        blocks += [text_table(table, width) for table in tables.main_tables(section, report)]
+        if section.ranking:
+            blocks.append(text_diagram(section.ranking, width))
+        blocks += [text_table(table, width) for table in tables.pairwise_tables(section)]
+        blocks.append(_paragraphs(verdicts.section_sentences(section, report), width))
+    blocks += [text_table(table, width) for table in tables.published_tables(report)]
+    return _joined([*blocks, _paragraphs([*verdicts.closing_sentences(report), *report.warnings], width)])
+
+
+def _leaderboards(report: Report, width: int) -> str:
+    """The user's standing and the boards. Further tables, and the last notes, are shown as far as there is room."""
+    blocks, details = [_paragraphs([*verdicts.standings(report), *report.warnings], width)], []
+    for section in report.sections:
+        named = report.request.names.given.values()
+        if boards := tables.board_tables(section, with_baselines=False):
+            blocks.append(text_table(boards[0], width) + "\n" + paragraph(_summary(section, report), width))
+            details += [text_table(table, width) for table in tables.figure_tables(section)]
+        else:
+            blocks += [text_table(table, width) for table in tables.figure_tables(section)]
+            blocks.append(_paragraphs(section.notes, width))
+        blocks += [text_table(table, width) for table in tables.ablation_tables(section, named)]
+        details += [text_table(table, width) for table in tables.pairwise_tables(section)]
+        if section.ranking and len(report.sections) == 1:
+            details.append(text_diagram(section.ranking, width))
+    blocks += [text_table(table, width) for table in tables.published_tables(report)]
+    notes = verdicts.closing_sentences(report)
+
+    def text(more: list[str], sentences: list[str], room: int = width) -> str:
+        return _joined([*blocks, *more, paragraph(" ".join([*sentences, ELSEWHERE]), room)])
+
+    if len(report.sections) == 1:
+        shown = list[str]()
+        for detail in details:
+            if text([*shown, detail], notes).count("\n") <= LEADERBOARD_LINES:
+                shown.append(detail)
+        return text(shown, notes)
+    while len(notes) > 1 and text([], notes, max(width, USUAL_WIDTH)).count("\n") > LEADERBOARD_LINES:
+        notes.pop()
+    return text([], notes)
+
+
+def _summary(section: Section, report: Report) -> str:
+    """What is said under a board, in as few lines as it takes."""
+    assert section.board is not None
+    metric, alone = section.scores[0].metric, len(report.sections) == 1
+    means = tables.board_means(section, section.board, section.baselines, metric.name)
+    figures = (f"{name} {number(mean)}" for name, mean in zip([*section.baselines, "trivial"], means, strict=True))
+    if alone and section.ranking:
+        tests = verdicts.verdict(section.ranking, most_clauses=2, most_names=4)
+    else:
+        tests = verdicts.significance(section, report.request.method.alpha, most_clauses=1, most_names=2)
+    coverage = verdicts.coverage(section, most=3)
+    return " ".join([f"Baselines: {', '.join(figures)}.", *coverage, *tests, *section.notes])

@@ -3,13 +3,13 @@
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from milbench.data.catalogue import suites
 from milbench.evaluation.figures import summarise
 from milbench.evaluation.reference import read_reference
 from milbench.evaluation.store import Store
-from milbench.models.registry import groups
 
 JSON = "report --reference --format json"
 
@@ -31,15 +31,17 @@ def store_copy():
 
 def test_a_fresh_install_prints_the_leaderboard(cli):
     report = cli(JSON).json()
-    assert {row["model"] for row in report["results"]} >= set(groups()["all"])
+    assert {row["model"] for row in report["results"]} >= {"miles", "embedded-1-max-after"}
     ranks, datasets = report["ranking"]["mean_ranks"], report["ranking"]["datasets"]
     assert len(ranks) > 20 and "dpminn:routing=1" not in ranks and "sci.med" not in datasets
     best = next(iter(ranks))
-    accuracies = [row["accuracy"] for row in report["results"] if row["model"] == best and row["dataset"] in datasets]
+    assert {"embedded-1-max-after", "mind:distance=minmin", "size-only"}.isdisjoint(ranks)
+    accuracy = {row["dataset"]: row["accuracy"] for row in report["results"] if row["model"] == best}
+    accuracies = [np.mean([accuracy[d] for d in report["ranking"]["averaged"].get(name, [name])]) for name in datasets]
     text = cli("report --reference").out
     line = next(line for line in text.splitlines() if line.startswith("1. "))
     assert line.split()[1:4] == [best, f"{ranks[best]:.2f}", f"{sum(accuracies) / len(datasets):.3f}"]
-    assert "yours" not in text and "Reference results were made on" in text
+    assert "yours" not in text and "Reference results were made on" in " ".join(report["notes"])
     assert not Path("results").exists() and not Path("cache").exists()
 
 
@@ -53,9 +55,10 @@ def test_a_users_model_is_ranked_against_the_field_on_its_datasets(cli, mirror):
     ran = cli("run -m mikernel:C=0.5 -d musk1 -d mutagenesis-hard --jobs 1 --json").json()
     report = cli(JSON).json()
     assert report["ranking"]["datasets"] == ["musk1", "mutagenesis-hard"]
-    assert set(report["ranking"]["mean_ranks"]) >= {"mikernel:C=0.5", *groups()["all"]}
+    assert set(report["ranking"]["mean_ranks"]) >= {"mikernel:C=0.5", "mikernel", "miles", "dpminn"}
     assert [row for row in report["results"] if row["model"] == "mikernel:C=0.5"] == ran
-    assert cli("report --reference").out.count("(yours)") == 2
+    text = cli("report --reference").out
+    assert text.startswith("mikernel:C=0.5 is in place") and "mikernel:C=0.5 (yours)" in text
     comparisons = cli(f"{JSON} -d musk1").json()["comparisons"]
     assert {row["model"] for row in comparisons} == {"mikernel:C=0.5"} and len(comparisons) > 20
 
@@ -72,8 +75,8 @@ def test_rerunning_a_shipped_cell_does_not_narrow_the_leaderboard(cli, store_cop
 def test_naming_models_keeps_the_datasets_and_takes_their_other_names(cli):
     report = cli(f"{JSON} -m dpminn:routing=3 -m minet -m embedded").json()
     assert set(report["ranking"]["mean_ranks"]) == {"dpminn", "minet", "embedded-2-max-before"}
-    assert {row["dataset"] for row in report["results"]} == set(suites()["pevny2016"]) - {"messidor"}
-    assert "There are no results on messidor." in report["notes"]
+    assert set(report["ranking"]["datasets"]) >= set(suites()["pevny2016"]) - {"messidor", "alt.atheism"}
+    assert "There are no results on messidor." in cli(f"{JSON} -m minet -d pevny2016").json()["notes"]
 
 
 def test_a_dataset_on_which_the_users_model_failed_is_named(cli, store_copy):
@@ -114,9 +117,9 @@ def test_one_label_with_other_settings_on_each_dataset_is_pointed_out(cli, store
 
 
 def test_one_dataset_lists_the_best_model_first(cli):
-    results = cli(f"{JSON} -d fox --metric eer").json()["results"]
-    lines = cli("report --reference -d fox --metric eer").out.splitlines()
-    assert lines[3].split()[0] == min(results, key=lambda row: row["eer"])["model"]
+    results = cli(f"{JSON} -d fox --metric eer -m miles -m mind -m minet").json()["results"]
+    lines = cli("report --reference -d fox --metric eer -m miles -m mind -m minet").out.splitlines()
+    assert lines[3].split()[1] == min(results, key=lambda row: row["eer"])["model"]
 
 
 def test_five_wins_in_five_are_not_significant(cli):
@@ -124,7 +127,7 @@ def test_five_wins_in_five_are_not_significant(cli):
     (pair,) = report["ranking"]["pairs"]
     assert (pair["wins"], pair["p"], pair["significant"]) == (5, pytest.approx(2 / 2**5), False)
     assert any("too few" in note for note in report["notes"])
-    assert "Sign test on accuracy" in cli("report --reference -m minet -m dpminn -d classic").out
+    assert "Sign test on accuracy" in cli("report --reference -m minet -m dpminn -d classic --format markdown").out
     (pair,) = cli(f"{JSON} -m minet -m dpminn -d classic -d ucsb").json()["ranking"]["pairs"]
     assert (pair["wins"], pair["p"], pair["significant"]) == (6, pytest.approx(2 / 2**6), True)
 

@@ -13,7 +13,9 @@ import pytest
 from scipy import stats
 
 from milbench import evaluate
+from milbench.tasks import TASKS
 from tests.conftest import require
+from tests.report.cells import FIXED, store_field
 from tests.samples import witness_bags
 
 NASTY = ["a_b & 50% <script>[x]=$y$", "=cmd|' /C calc'!A0", "\\input{/nowhere} #^~", "red\x1b[31m|*b*", "[1]--"]
@@ -122,11 +124,23 @@ def test_yans_table_2_gives_scipys_ranks(cli):
         "set\t a \tb\nx\t0.9 ± 0.1\t0.8+-0.2\ny\t0.5\t0.75\nz\t0.6\tN/A\n",
         ",dataset,a,b\n0,x,90%,80 %\n1,y,50%,75%\n2,z,60%,\n",
         "dataset,a,b,Avg.\nx,0.9,0.8,0.85\ny,0.5,0.75,0.6\nz,0.6,,0.6\nGrand Total,2,1.55,2\nSum,2,1.55,2\n",
+        "classifier_name,dataset_name,accuracy\na,x,0.9\na,y,0.5\na,z,0.6\nb,x,0.8\nb,y,0.75\n",
+        "Results\n\nData set;Method;Score\nx;a;0,9\nx;b;0,8\n;;\ny;b;0,75\ny;a;0,5\nz;a;0,6\nz;b;-\nMean;a;1\n",
+        ",model,dataset,auc,ACC\n0,a,x,1,90%\n1,b,x,1,80%\n2,a,y,1,50%\n3,b,y,1,75%\n4,a,z,1,60%\n",
+        "dataset,model,fold,value\nx,a,0,0.9\nx,b,0,0.8\ny,a,0,0\ny,a,1,1\ny,b,0,0.5\ny,b,1,1\nz,a,0,0.6\nz,a,1,0.6\nz,b,0,1\n",
+        "Method,x,y,z,Mean\na,0.9,0.5,0.6,1\nb,0.8,0.75,,1\n",
     ],
 )
 def test_score_tables_as_people_save_them(cli, text):
     Path("scores.csv").write_bytes(text.encode())
     assert cli("report --scores scores.csv --format csv").out == "dataset,a,b\nx,0.9,0.8\ny,0.5,0.75\nz,0.6,\n"
+
+
+def test_a_long_table_gives_its_metric_and_notes(cli):
+    Path("scores.csv").write_text("Table 1\nmodel,dataset,RMSE\na,x,2\nb,x,1\na,y,4\nb,y,3\n")
+    report = cli("report --scores scores.csv --format json").json()
+    assert (report["ranking"]["metric"], report["ranking"]["mean_ranks"]) == ("rmse", {"b": 1, "a": 2})
+    assert "Table 1" in report["notes"][0] and "long form" in report["notes"][1]
 
 
 def test_a_column_named_like_a_pooling_is_ranked_with_a_note(cli):
@@ -145,6 +159,13 @@ def test_a_column_named_like_a_pooling_is_ranked_with_a_note(cli):
         ("a,b,c\n0.9,0.5,0.2\n0.8,0.1,0.3\n", "'a', holds scores"),
         ("d,a,b\nx,90%,0.8\n", "% sign"),
         ("d,a,b\nx,inf,1\n", "finite"),
+        ("model,dataset,score\na,x,1\na,x,2\n", "a has two scores on x"),
+        ("model,dataset,loss\na,x,1\nb,x,2\n", "--metric error"),
+        ("model,dataset,auc,eer\na,x,1,1\n", "--metric"),
+        ("model,dataset,metric,value\na,x,auc,1\na,x,eer,0\n", "--metric"),
+        ("who,where,accuracy\na,x,1\na,y,2\n", "long form"),
+        ("model,where,accuracy\na,x,1\nb,y,2\n", "long form"),
+        ("model,dataset,score\na,x,1\nb,X,2\n", "only in case"),
     ],
 )
 def test_bad_score_tables(cli, text, cause):
@@ -212,7 +233,8 @@ def test_the_page_is_self_contained_and_names_stay_text(cli):
     assert any("Cheplygina" in text for text in texts) and any("1 x 2 folds" in text for text in texts)
 
 
-def test_latex_marks_the_best_two_and_compiles(cli):
+@pytest.mark.parametrize("columns", ["onecolumn", "twocolumn"])
+def test_latex_marks_the_best_two_and_compiles(cli, columns):
     Path("three.csv").write_text("d,a,b,c\nx,0.3,0.1,0.2\n")
     assert (
         r"x & 0.300 & \textbf{0.100} & \underline{0.200}"
@@ -224,9 +246,14 @@ def test_latex_marks_the_best_two_and_compiles(cli):
         [*NASTY, *("d" * n for n in range(1, 50))],
     )
     assert cli("report --scores scores.csv --output table.tex").code == 0
-    assert cli("report --reference --output leaderboard.tex").code == 0
+    assert cli("report --reference -d classic --output leaderboard.tex").code == 0
+    for task in TASKS:
+        store_field(task, [f"{task}_{n}" for n in range(5)], ["a.py:Net:dim=8", "a.py:Net:dim=16", "size-only", "MIL"])
+    store_field("regression", ["here -> there"], protocol=FIXED)
+    assert cli("report --output tasks.tex").code == 0
     Path("paper.tex").write_text(
-        r"\documentclass{article}\usepackage{booktabs}\begin{document}\input{table}\clearpage\input{leaderboard}\end{document}"
+        rf"\documentclass[{columns}]{{article}}\usepackage{{booktabs}}\begin{{document}}"
+        r"\input{table}\clearpage\input{leaderboard}\clearpage\input{tasks}\end{document}"
     )
     run = subprocess.run(
         ["pdflatex", "-interaction=nonstopmode", "paper"], capture_output=True, text=True, errors="replace"

@@ -8,7 +8,7 @@ from scipy import stats
 
 from milbench.report import statistics
 from milbench.report.ranking import Method, Scores, rank
-from milbench.report.tables import verdict
+from milbench.report.verdicts import verdict
 from milbench.tasks import METRICS
 
 
@@ -117,6 +117,18 @@ def test_a_control_is_the_only_one_tested():
     ranking, _ = ranked([[4, 3, 2, 1]] * 8, test="bonferroni-dunn", control="a")
     assert ranking.groups == [["a", "b"]]
     assert [pair["significant"] for pair in ranking.pairs] == [False, True, True, None, None, None]
+
+
+def test_bonferroni_dunn_gives_each_tested_pair_its_p_value():
+    ranking, _ = ranked([[4, 3, 2, 1]] * 8, test="bonferroni-dunn", control="a")
+    expected = [6 * stats.norm.sf(gap / (20 / 48) ** 0.5) for gap in (1, 2, 3)]
+    assert [pair["p"] for pair in ranking.pairs] == [*map(pytest.approx, expected), None, None, None]
+    assert verdict(ranking)[1].endswith("2 of 3 pairs differ significantly: a beats c and d.")
+
+
+def test_wilcoxons_winner_need_not_have_the_better_rank():
+    (pair,) = ranked([[0.01, 0]] * 51 + [[0, 0.5]] * 49, test="wilcoxon-holm")[0].pairs
+    assert (pair["model"], pair["winner"]) == ("a", "b")
 
 
 def test_gaps_few_datasets_and_families():
