@@ -1,4 +1,4 @@
-"""The critical-difference diagram, and the picture of instance weights."""
+"""Saving pictures, and the critical-difference diagram."""
 
 import io
 import textwrap
@@ -7,18 +7,14 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from matplotlib import rc_context
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
 
-from milbench.bags import Bags
 from milbench.files import replacing
 from milbench.report.ranking import TEST_TITLES, Ranking
 from milbench.text import printable
 
 INK, ACCENT = "#222222", "#0b6aa8"
-MOST_BAGS = 12
 DOTS_PER_INCH = 160
 # Real text in SVG, and fonts that publishers accept in PDF.
 FONTS: Any = {"svg.fonttype": "none", "pdf.fonttype": 42}
@@ -88,33 +84,4 @@ def rank_diagram(ranking: Ranking, title: str = "", own: Collection[str] | None 
     text(1, -0.56 if critical else -0.42, caption, "left")
     if title:
         text(1, -0.76, title, "left")
-    return figure
-
-
-def instance_picture(bags: Bags, bag_scores: np.ndarray, weights: np.ndarray, labels: list[str]) -> Figure:
-    """A panel for each of the highest-scoring bags: a map where there are coordinates, otherwise bars."""
-    shown, offsets = np.argsort(-bag_scores, kind="stable")[:MOST_BAGS], bags.offsets
-    columns = min(len(shown), 4)
-    rows = -(-len(shown) // columns)
-    figure = Figure(figsize=(3.3 * columns + 0.5, 2.6 * rows + 0.4), layout="constrained")
-    figure.suptitle(f"Instance weights in the {len(shown)} highest-scoring of {len(bags)} bags", fontsize=10)
-    for place, bag in enumerate(shown, 1):
-        axes, own = figure.add_subplot(rows, columns, place), slice(offsets[bag], offsets[bag + 1])
-        title = f"{bags.ids[bag][:30]}: {labels[bag][:20]} ({bag_scores[bag]:+.2f})"
-        axes.set_title(printable(title), fontsize=9, parse_math=False)
-        axes.tick_params(labelsize=8)
-        if bags.coords is not None and not np.isnan(bags.coords[own]).any():
-            order, size = np.argsort(weights[own]), min(60, 12_000 / bags.sizes[bag])
-            x, y = bags.coords[own][order].T
-            dots = axes.scatter(x, y, size, weights[own][order], marker="s", linewidths=0)
-            figure.colorbar(dots, shrink=0.8).ax.tick_params(labelsize=8)
-            axes.set_aspect("equal", "datalim")
-            axes.invert_yaxis()  # image coordinates run downward
-        else:
-            axes.vlines(
-                np.arange(bags.sizes[bag]) + 1, 0, weights[own], ACCENT, linewidth=np.clip(90 / bags.sizes[bag], 0.5, 9)
-            )
-            axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
-            axes.set_xlim(0.4, bags.sizes[bag] + 0.6)
-            axes.set_xlabel("instance", fontsize=8)
     return figure
