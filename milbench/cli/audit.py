@@ -1,14 +1,12 @@
+from dataclasses import replace
+from typing import Annotated
+
 import typer
+from typer import Option
 
 from milbench.cli import console
 from milbench.cli.devices import Device
 from milbench.cli.options import DataAccess, Datasets, Folds, Jobs, Json, Models, Repeats, Seed, reads_data
-
-_LEGEND = (
-    "Only the honest figure estimates accuracy on new bags. The next columns are what the same fits would claim with "
-    "the threshold or the checkpoint (best of 100) chosen on the test fold, with scaling fitted on all bags, and with "
-    "all that apply. They show what such choices are worth, not how any published figure was obtained. None is stored."
-)
 
 
 @reads_data
@@ -16,6 +14,10 @@ def audit(
     data: DataAccess,
     models: Models,
     datasets: Datasets,
+    metric: Annotated[str | None, Option(help="The metric to audit. Default: the task's first.")] = None,
+    site_column: Annotated[
+        str | None, Option(help="The column of hospitals or other sites. Whole sites are then held out too.")
+    ] = None,
     folds: Folds = 10,
     repeats: Repeats = 5,
     seed: Seed = 0,
@@ -23,35 +25,28 @@ def audit(
     json: Json = False,
     device: Device = "cpu",
 ) -> None:
-    """Show what choosing on the test fold would have claimed."""
-    from milbench.evaluation.audit import FIGURES, audit_cells
+    """Show what choosing on the test fold, ignoring patients or mixing sites would have claimed."""
+    from milbench.evaluation.audit import audit_cells
     from milbench.evaluation.planning import plan_cells
     from milbench.evaluation.settings import Settings
     from milbench.folds import Protocol
     from milbench.models.parsing import choose_models
-    from milbench.report.layout import Table, number, paragraph, text_table
-    from milbench.report.published import published_accuracy
+    from milbench.report.audits import audit_text
+    from milbench.report.published import published_figures
+    from milbench.tasks import find_metric
 
-    settings = Settings(protocol=Protocol(folds, repeats, seed), jobs=jobs, device=device, options=data.options)
+    options, shown = replace(data.options, site_column=site_column), find_metric(metric) if metric else None
+    settings = Settings(protocol=Protocol(folds, repeats, seed), jobs=jobs, device=device, options=options)
     specs = choose_models(models)
     plans = plan_cells(specs, datasets, settings, data.sources)
     plans = [plan for spec in specs for plan in plans if plan.spec is spec]
-    rows = audit_cells(plans, settings, console.progress())
+    rows = audit_cells(plans, settings, console.progress(), shown)
     for row, plan in zip(rows, plans, strict=True):
-        row["published"] = published_accuracy(row["model"], plan.cell.source)
+        figures = published_figures(row["model"], plan.cell.source)
+        row["published"] = next((figure["published"] for figure in figures if figure["metric"] == row["metric"]), None)
     if json:
         console.print_json(rows)
     else:
-        header = ["dataset", "honest", "threshold", "checkpoint", "scaling", "all", "published"]
-        for spec in specs:
-            body = [
-                [row["dataset"], *(number(row[key]) for key in (*FIGURES, "published"))]
-                for row in rows
-                if row["model"] == spec.name
-            ]
-            print(
-                text_table(Table(f"Accuracy of {spec.name}, {settings.protocol}", header, body), console.width()) + "\n"
-            )
-        print(paragraph(_LEGEND, console.width()))
+        print(audit_text(rows, settings.protocol, console.width()))
     if any(row["error"] for row in rows):
         raise typer.Exit(1)

@@ -1,23 +1,15 @@
-"""The experiments behind each table of the two papers."""
+"""The two papers' studies, which `papers/` holds, as the experiments behind each of their tables."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import product
 from typing import NamedTuple
 
 from milbench.data.catalogue import expand_suites
 from milbench.errors import InputError, unknown_name
+from milbench.evaluation.study_files import PAPERS, read_study
 
 NETWORKS = ("minet", "attention", "gated-attention", "dpminn")
-ROUTINGS = ("dpminn:routing=1", "dpminn:routing=2", "dpminn", "dpminn:routing=4", "dpminn:routing=5")
-LOSSES = ("dpminn", "dpminn:loss=cross-entropy")
-ABLATIONS = tuple(name for name in ROUTINGS + LOSSES if name != "dpminn")
-
 EMBEDDED = "embedded-2-max-before"
-TOPOLOGIES = tuple(
-    f"embedded-{layers}-{pooling}-{position}"
-    for position, layers, pooling in product(("before", "after"), (2, 1), ("max", "mean"))
-)
 # Other names of models in the papers' tables.
 ALIASES = {
     "embedded": EMBEDDED,
@@ -26,10 +18,6 @@ ALIASES = {
     "minet:pooling=max": "minet",
     "mind:distance=meanmin": "mind",
 }
-EARLIER_METHODS = (
-    *("emdd", "milboost", "citation-knn", "simplemil", "covcoef", "misvm-bag", "miles"),
-    *("mind:distance=minmin", "mind", "mind:distance=meanmean", "mind:distance=hausdorff"),
-)
 
 
 class Figure(NamedTuple):
@@ -56,25 +44,20 @@ class Experiment:
         return expand_suites(self.suites)
 
 
-def _yan(table: int, subject: str, models: tuple[str, ...], *suites: str) -> Experiment:
-    return Experiment("yan2018", table, subject, "accuracy", models, suites)
+def _experiments_of(paper: str) -> list[Experiment]:
+    experiments = []
+    for entry in read_study(PAPERS / f"{paper}.toml").experiments:
+        figure = Figure(**entry["figure"]) if "figure" in entry else None
+        models, suites = tuple(entry["models"]), tuple(entry["datasets"])
+        experiments.append(Experiment(paper, **entry["paper"], models=models, suites=suites, figure=figure))
+    return experiments
 
 
-def _pevny(table: int, subject: str, models: tuple[str, ...], figure: Figure | None) -> Experiment:
-    return Experiment("pevny2016", table, subject, "eer-min", models, ("pevny2016",), figure, against_best=not figure)
-
-
-_EARLIER_THAN_YAN = ("misvm", "misvm-bag", "mikernel", "emdd", "migraph", "mivlad", "mifv")
-EXPERIMENTS = (
-    _yan(1, "the classic five", _EARLIER_THAN_YAN + NETWORKS, "classic"),
-    _yan(2, "Newsgroups", ("mikernel", "migraph", "mifv", *NETWORKS), "newsgroups"),
-    _yan(3, "medical images", ("misvm-bag", "mifv", *NETWORKS), "ucsb", "messidor"),
-    _yan(6, "iterations of dynamic pooling; dpminn has 3", ROUTINGS, "classic"),
-    _yan(7, "the loss; dpminn has the margin loss", LOSSES, "classic"),
-    _pevny(1, "the network and the best earlier method", (EMBEDDED, *EARLIER_METHODS), None),
-    _pevny(2, "eight topologies", TOPOLOGIES, Figure(3, "nemenyi")),
-    _pevny(3, "the earlier methods", (EMBEDDED, *EARLIER_METHODS), Figure(2, "bonferroni-dunn", EMBEDDED)),
-)
+EXPERIMENTS = (*_experiments_of("yan2018"), *_experiments_of("pevny2016"))
+_MODELS = {(experiment.paper, experiment.table): experiment.models for experiment in EXPERIMENTS}
+ROUTINGS, LOSSES, TOPOLOGIES = _MODELS["yan2018", 6], _MODELS["yan2018", 7], _MODELS["pevny2016", 2]
+ABLATIONS = tuple(name for name in ROUTINGS + LOSSES if name != "dpminn")
+EARLIER_METHODS = tuple(name for name in _MODELS["pevny2016", 3] if name != EMBEDDED)
 
 
 def models_by_dataset(experiments: Iterable[Experiment]) -> dict[str, list[str]]:

@@ -1,5 +1,6 @@
 """The one way in which a model is fitted, by `run`, `audit`, `train`, tuning, `auto` and a cluster's workers alike."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 from itertools import product
 from typing import Any
@@ -124,4 +125,5 @@ def search(model: Any, grid: Grid, bags: Bags, fold: Fold, device: str | None = 
             return (-np.inf,)
         return tuple(np.nan_to_num(task.merit(y, scores, task.weights(y, model.class_weight))))
 
-    return max((dict(zip(grid, values, strict=True)) for values in product(*grid.values())), key=merit)
+    with warnings.catch_warnings(action="ignore"):  # what matters is what the chosen point's own fit warns of
+        return max((dict(zip(grid, values, strict=True)) for values in product(*grid.values())), key=merit)

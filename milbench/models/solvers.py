@@ -113,6 +113,28 @@ def fit_linear_svm(features: Matrix, y: np.ndarray, weight: np.ndarray, C: float
     return _line_of(solver.fit(features, y, sample_weight=weight))
 
 
+def fit_hinge(features: Matrix, y: np.ndarray, weight: np.ndarray, C: float, start: Linear | None = None) -> Linear:
+    """The linear SVM with a free intercept, as libsvm has it, but without a kernel matrix.
+
+    The hinge's corner is rounded off, by less and less, down to libsvm's own tolerance.
+    """
+    from scipy.optimize import minimize
+
+    signs, cost = 2.0 * y - 1, weight / weight.sum()
+
+    def loss(line: np.ndarray, corner: float) -> tuple[float, np.ndarray]:
+        short = 1 - signs * (features @ line[:-1] + line[-1])
+        slope, penalty = (short / corner).clip(0, 1), line[:-1] / (C * weight.sum())
+        pull = cost * slope * signs
+        value = cost @ (slope * (short - slope * corner / 2)) + penalty @ line[:-1] / 2
+        return value, np.append(penalty - pull @ features, -pull.sum())
+
+    line = np.append(start.coefficients, start.intercept) if start else np.zeros(features.shape[1] + 1)
+    for corner in (1e-1, 1e-2, 1e-3):
+        line = minimize(loss, line, (corner,), "L-BFGS-B", True, options={"ftol": 1e-12, "gtol": 1e-9}).x
+    return Linear(line[:-1], float(line[-1]))
+
+
 # A kernel solver returns the support vectors' places, and the score as a function of the kernel values against them.
 
 

@@ -279,3 +279,28 @@ def test_scaling_uses_training_statistics_and_ignores_constants():
     assert scaled[0][0] == pytest.approx([2 / (8 / 3) ** 0.5, 0, 0])
     text = sparse_bags()
     np.testing.assert_array_equal(Scaler.fit(text, "auto", None).transform(text).instances.toarray(), text.instances)
+
+
+@pytest.mark.parametrize("name", ["misvm:C=1", "misvm:kernel=linear,C=1", "misvm-bag:kernel=linear,C=1"])
+def test_the_solvers_for_many_instances_match_libsvm(name, monkeypatch):
+    train, test = witness_bags(50, shift=2.5), witness_bags(20, seed=1)
+    y = train.labels * (np.arange(50) > 10)
+    expected = make_model(name, class_weight="balanced").fit(train, y).decision_function(test)
+    monkeypatch.setattr("milbench.models.methods.svm.FEW_INSTANCES", 0)
+    found = make_model(name, class_weight="balanced").fit(train, y).decision_function(test)
+    np.testing.assert_allclose(found, expected, atol=0.02)
+
+
+def test_misvm_warns_when_it_relabels_nothing(recwarn):
+    bags = witness_bags(20, features=30)
+    make_model("misvm:C=0.5,width=16").fit(witness_bags(), witness_bags().labels)
+    assert not recwarn
+    with pytest.warns(UserWarning, match="relabelled almost no instance"):
+        make_model("misvm").fit(bags, bags.labels)
+
+
+def test_covcoef_keeps_the_sizes_of_its_covariances():
+    """Z-scoring each would blow the many that are nearly constant up to the size of the one that matters."""
+    rng, labels = np.random.default_rng(0), np.arange(60) % 2
+    bags = [rng.normal(size=(12, 40)) * np.r_[1 + 2 * label, np.full(39, 0.1)] for label in labels]
+    assert fitted("covcoef", bags[:20], labels[:20]).score(bags[20:], labels[20:]) > 0.85

@@ -56,7 +56,7 @@ class CLAM(SlideModel):
         "Lu et al. 2021: Data-efficient and weakly supervised computational pathology on whole-slide images"
     )
     departures: ClassVar[str] = (
-        "Tasks without classes leave out the clustering loss. A small bag labels at most half of its instances at each end."
+        "Tasks without classes leave out the clustering loss. A small bag labels half of its instances at each end."
     )
 
 

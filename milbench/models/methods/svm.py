@@ -1,17 +1,25 @@
 """mi-SVM and MI-SVM (Andrews, Tsochantaridis and Hofmann 2003)."""
 
+import warnings
+from collections.abc import Callable
+from functools import partial
 from typing import ClassVar, Literal
 
 import numpy as np
 from scipy import sparse
 
-from milbench.bags import Bags, Matrix, dense
+from milbench.bags import Bags, Matrix, dense, stack
 from milbench.models.base import Examples
 from milbench.models.distances import BLOCK, RBFModel, Squared, rbf
+from milbench.models.footprint import data_bytes
 from milbench.models.parameters import Count, Positive
 from milbench.models.registry import register
 from milbench.models.segments import bag_argmax, bag_max
-from milbench.models.solvers import Linear, fit_svm
+from milbench.models.solvers import Linear, fit_hinge, fit_svm
+
+# Up to so many instances, libsvm from nothing at every iteration is quick enough.
+FEW_INSTANCES = 2_000
+STILL_POSITIVE = 0.98
 
 
 class InstanceSVM(RBFModel):
@@ -23,18 +31,28 @@ class InstanceSVM(RBFModel):
 
     paper: ClassVar = "Andrews, Tsochantaridis and Hofmann 2003: Support vector machines for multiple-instance learning"
     departures: ClassVar = "One kernel and C for every dataset, unless tuned. The alternation stops at max_iter."
-    grid: ClassVar = {"width": (0.25, 1.0, 4.0), "C": (1.0, 10.0, 100.0)}
+    grid: ClassVar[dict[str, tuple[float, ...]]] = {"width": (0.25, 1.0, 4.0), "C": (1.0, 10.0, 100.0)}
     saved: ClassVar = ("gamma", "support", "line")
 
     def _alternate(self, kernel: np.ndarray, bags: Bags, y: np.ndarray, weight: np.ndarray) -> np.ndarray:
         """Set `line_`, and return the instances that its coefficients belong to."""
         raise NotImplementedError
 
+    def _alternate_lines(self, instances: Matrix, bags: Bags, y: np.ndarray, weight: np.ndarray) -> Linear:
+        """The same for the linear kernel, on the features themselves."""
+        raise NotImplementedError
+
+    def _needs_kernel(self, bags: Bags) -> bool:
+        return self.kernel != "linear" or bags.n_instances <= FEW_INSTANCES
+
     def _fit(self, train: Examples) -> None:
-        bags, y, weight = train.bags, train.y, train.weight
-        instances = bags.instances
+        bags, instances = train.bags, train.bags.instances
         self._choose_gamma(instances)
-        self.support_ = instances[self._alternate(self._kernel(instances, instances), bags, y, weight)]
+        if self._needs_kernel(bags):
+            self.support_ = instances[self._alternate(self._kernel(instances, instances), bags, train.y, train.weight)]
+        else:
+            line = self._alternate_lines(instances.astype(np.float64), bags, train.y, train.weight)
+            self.support_, self.line_ = line.coefficients[None], Linear(np.ones(1), line.intercept)
 
     def _kernel(self, left: Matrix, right: Matrix) -> np.ndarray:
         if self.kernel == "linear":
@@ -50,6 +68,8 @@ class InstanceSVM(RBFModel):
         return bag_max(self._score_instances(bags), bags)
 
     def estimate_memory(self, bags: Bags) -> float:
+        if not self._needs_kernel(bags):
+            return 6 * data_bytes(bags) + 100.0 * bags.n_instances
         # A sparse product briefly holds the kernel twice more.
         copies = 3 if bags.n_features > 1000 or self.kernel == "linear" else 1
         return super().estimate_memory(bags) + 8.0 * copies * bags.n_instances**2
@@ -62,17 +82,49 @@ class InstanceSVM(RBFModel):
 class InstanceLabelSVM(InstanceSVM):
     """mi-SVM: alternates between an SVM and relabelling the instances of positive bags."""
 
-    def _alternate(self, kernel: np.ndarray, bags: Bags, y: np.ndarray, weight: np.ndarray) -> np.ndarray:
-        in_positive_bag = np.repeat(y == 1, bags.sizes)
-        labels = in_positive_bag
+    grid: ClassVar = {"width": (0.25, 1.0, 4.0, 16.0), "C": (0.1, 1.0, 10.0, 100.0)}
+
+    def _relabel(self, solve: Callable[[np.ndarray], np.ndarray], bags: Bags, y: np.ndarray) -> None:
+        """`solve` fits an SVM to the instances' labels, and returns their scores."""
+        labels = in_positive_bag = np.repeat(y == 1, bags.sizes)
         for _ in range(self.max_iter):
-            support, self.line_ = fit_svm(kernel, labels, np.repeat(weight, bags.sizes), self.C)
-            scores = _training_scores(kernel, support, self.line_)
+            scores = solve(labels)
             previous, labels = labels, in_positive_bag & (scores > 0)
             labels[bag_argmax(scores, bags)[y == 1]] = True
             if np.array_equal(labels, previous):
                 break
-        return support
+        if labels.sum() > STILL_POSITIVE * in_positive_bag.sum() > y.sum():
+            warnings.warn(
+                f"it relabelled almost no instance (over {STILL_POSITIVE:.0%} of those in positive bags stayed "
+                "positive), so it acts as a plain SVM on instances with their bags' labels. Try a lower C, or --tune.",
+                stacklevel=1,
+            )
+
+    def _alternate(self, kernel: np.ndarray, bags: Bags, y: np.ndarray, weight: np.ndarray) -> np.ndarray:
+        weights, supports = np.repeat(weight, bags.sizes), []
+        svm: Callable[[np.ndarray], tuple[np.ndarray, Linear]] = partial(fit_svm, kernel, weight=weights, C=self.C)
+        if bags.n_instances > FEW_INSTANCES:
+            from milbench.models.compiled.smo import WarmSVM
+
+            svm = WarmSVM(kernel, self.C * weights).solve
+
+        def solve(labels: np.ndarray) -> np.ndarray:
+            support, self.line_ = svm(labels)
+            supports.append(support)
+            return _training_scores(kernel, support, self.line_)
+
+        self._relabel(solve, bags, y)
+        return supports[-1]
+
+    def _alternate_lines(self, instances: Matrix, bags: Bags, y: np.ndarray, weight: np.ndarray) -> Linear:
+        weights, lines = np.repeat(weight, bags.sizes), list[Linear]()
+
+        def solve(labels: np.ndarray) -> np.ndarray:
+            lines.append(fit_hinge(instances, labels, weights, self.C, lines[-1] if lines else None))
+            return lines[-1](instances)
+
+        self._relabel(solve, bags, y)
+        return lines[-1]
 
 
 @register("misvm-bag")
@@ -92,8 +144,8 @@ class WitnessSVM(InstanceSVM):
         # The negatives' part of the kernel never changes; only the witnesses' rows and columns are rewritten.
         chosen = np.pad(negatives, (0, y.sum()))
         gram, split = kernel[np.ix_(chosen, chosen)], len(negatives)
-        # A row a positive bag: the mixture of instances that stands for it.
-        mixture = sparse.csr_array((1 / bags.sizes[owner], (owner, np.arange(len(owner)))))[y == 1]
+        # One row per positive bag: the mixture of instances that stands for it.
+        mixture = _bag_means(bags, owner)[y == 1]
         witnesses = None
         for _ in range(self.max_iter):
             rows = mixture @ kernel
@@ -109,8 +161,29 @@ class WitnessSVM(InstanceSVM):
             mixture = identity[witnesses]
         return support
 
+    def _alternate_lines(self, instances: Matrix, bags: Bags, y: np.ndarray, weight: np.ndarray) -> Linear:
+        owner = np.repeat(np.arange(len(bags)), bags.sizes)
+        negative, witnesses, line = y[owner] == 0, None, None
+        labels, importance = (
+            np.repeat([0, 1], [negative.sum(), y.sum()]),
+            np.append(weight[owner[negative]], weight[y == 1]),
+        )
+        positives = _bag_means(bags, owner)[y == 1] @ instances
+        for _ in range(self.max_iter):
+            line = fit_hinge(stack([instances[negative], positives]), labels, importance, self.C, line)
+            previous, witnesses = witnesses, bag_argmax(line(instances), bags)[y == 1]
+            if previous is not None and np.array_equal(witnesses, previous):
+                break
+            positives = instances[witnesses]
+        assert line is not None
+        return line
+
     def estimate_memory(self, bags: Bags) -> float:
-        return super().estimate_memory(bags) + 8.0 * bags.n_instances**2
+        return super().estimate_memory(bags) + (8.0 * bags.n_instances**2 if self._needs_kernel(bags) else 0)
+
+
+def _bag_means(bags: Bags, owner: np.ndarray) -> Matrix:
+    return sparse.csr_array((1 / bags.sizes[owner], (owner, np.arange(len(owner)))))
 
 
 def _training_scores(kernel: np.ndarray, support: np.ndarray, line: Linear) -> np.ndarray:
