@@ -3,16 +3,19 @@
 import os
 import signal
 import sys
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from milbench import __version__
 from milbench.cli import audit, datasets, fetch, models, predict, report, reproduce, run, train
 from milbench.cli.console import say, show_log
+from milbench.cli.panels import group_options
 from milbench.errors import InputError, WorkError
 
-app = typer.Typer(add_completion=False, rich_markup_mode=None, context_settings={"help_option_names": ["-h", "--help"]})
+app = typer.Typer(
+    add_completion=False, rich_markup_mode="rich", context_settings={"help_option_names": ["-h", "--help"]}
+)
 for _command in (
     fetch.fetch,
     run.run,
@@ -40,8 +43,11 @@ def _top(
 def invoke(arguments: list[str]) -> int:
     """Run a command and return its exit code. A user's mistake gets one line."""
     show_log()
+    top: Any = typer.main.get_command(app)
+    for command in top.commands.values():
+        group_options(command)
     try:
-        code = typer.main.get_command(app).main(arguments, "milbench", standalone_mode=False)
+        code = top.main(arguments, "milbench", standalone_mode=False)
     except (InputError, WorkError) as error:
         say(f"Error: {error}")
         return 2 if isinstance(error, InputError) else 1

@@ -1,5 +1,5 @@
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Option
@@ -21,13 +21,22 @@ from milbench.cli.options import (
     Tune,
     reads_data,
 )
+from milbench.errors import InputError
 
 
 @reads_data
 def run(
     data: DataAccess,
-    models: Models,
-    datasets: Datasets,
+    models: Models = [],  # noqa: B006 (typer copies it)
+    datasets: Datasets = [],  # noqa: B006
+    sweep: Annotated[
+        list[str] | None, Option(metavar="NAME=A,B", help="Run every combination of these values. Repeatable.")
+    ] = None,
+    names: Annotated[
+        list[str] | None, Option("--name", metavar="NEW=MODEL", help="What reports are to call a model. Repeatable.")
+    ] = None,
+    study: Annotated[str | None, Option(metavar="FILE", help="Run the experiment that this file describes.")] = None,
+    save_study: Annotated[Path | None, Option(metavar="FILE", help="Write the whole experiment as TOML.")] = None,
     folds: Folds = 10,
     repeats: Repeats = 5,
     seed: Seed = 0,
@@ -54,55 +63,83 @@ def run(
 ) -> None:
     """Cross-validate models on datasets, training only what is missing."""
     from milbench.evaluation.figures import summarise
-    from milbench.evaluation.planning import plan_cells
+    from milbench.evaluation.names import write_names
     from milbench.evaluation.runner import run_cells
-    from milbench.evaluation.settings import Settings
     from milbench.evaluation.store import Store
-    from milbench.folds import Protocol
+    from milbench.evaluation.study_files import Study, reading_of, study_text
+    from milbench.evaluation.study_plans import inputs_of, plan_study, settings_of, specs_of, stored_names
     from milbench.locations import results_folder
-    from milbench.models.parsing import choose_models
     from milbench.report.runs import run_text
 
-    settings = Settings(
-        protocol=Protocol(folds, repeats, seed),
-        jobs=jobs,
-        force=force,
-        tune=tune,
-        timeout=timeout,
-        device=device,
-        scheduler=scheduler,
-        splits=splits,
-        test=test,
-        test_labels=tuple(test_labels or ()),
-        options=data.options,
-    )
-    specs, store = choose_models(models), Store(results_folder(results))
-    inputs = [
-        *datasets,
-        splits,
-        test,
-        *settings.test_labels,
-        *data.options.label_files,
-        data.sources.cache,
-        store.folder,
-    ]
-    console.check_text(save_splits, save_scores)
-    console.check_outputs([save_splits, save_scores], inputs + [file for spec in specs for file in spec.code.files])
-    plans = plan_cells(specs, datasets, settings, data.sources)
+    protocol: dict[str, Any] = {"folds": folds, "repeats": repeats, "seed": seed}
+    protocol |= _given(tune=tune, pooled=pooled, splits=splits and str(splits), test=test, test_labels=test_labels)
+    experiment = _given(models=models, datasets=datasets, sweep=sweep)
+    asked = Study([experiment], protocol, reading_of(data.options), _names(names or []))
+    described, file = _from_file(study, asked) if study else (asked, None)
+    if absent := [key for key in ("models", "datasets") if key not in described.experiments[0]]:
+        raise InputError(f"Missing option '--{absent[0].removesuffix('s')}'. Give it, or a --study. See --help.")
+    settings = settings_of(described, jobs=jobs, force=force, timeout=timeout, device=device, scheduler=scheduler)
+    specs, store = specs_of(described), Store(results_folder(results))
+    outputs = [save_splits, save_scores, save_study]
+    console.check_text(*outputs)
+    console.check_outputs(outputs, [*inputs_of(described, specs), file, data.sources.cache, store.folder])
+    plans = plan_study(described, specs, settings, data.sources)
+    shown_names = stored_names(described, plans)
+    if save_study:
+        console.deliver(study_text(described, save_study.parent), save_study)
     cells = run_cells(plans, settings, store, console.progress())
+    write_names(store.folder, shown_names)
+    pooled = described.protocol.get("pooled", False)
     rows = summarise(cells, pooled)
     if json:
         console.print_json(rows)
     else:
         print(run_text(plans, rows, pooled, console.width()))
-    if save_splits:
+    if any("sweep" in experiment for experiment in described.experiments):
+        console.say(
+            "The best row of a sweep is chosen on the test folds, so its figure flatters it. For one that does not, "
+            "use --tune. `milbench report` shows the sweep as an ablation table."
+        )
+    _export(plans, save_splits, save_scores)
+    if not all(cell.finished for cell in cells):
+        raise typer.Exit(1)
+
+
+def _given(**values: Any) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if value}
+
+
+def _names(pairs: list[str]) -> dict[str, str]:
+    names = {}
+    for pair in pairs:
+        new, _, model = (part.strip() for part in pair.partition("="))
+        if not (new and model) or new in names:
+            raise InputError(f"Cannot read --name {pair}. Give each name once, as in --name Ours=mine.py:Net.")
+        names[new] = model
+    return names
+
+
+def _from_file(name: str, asked: Any) -> tuple[Any, Path]:
+    from milbench.evaluation.study_files import find_study, read_study
+    from milbench.evaluation.study_plans import users_code
+    from milbench.folds import Protocol
+
+    changed = [key for key, value in asked.protocol.items() if value != vars(Protocol()).get(key)]
+    if flags := [*asked.experiments[0], *changed, *asked.reading, *(["name"] if asked.names else [])]:
+        raise InputError(f"The study says what to run and how. Leave out the option for {flags[0]}, or edit the file.")
+    study = read_study(file := find_study(name))
+    if code := users_code(study):
+        console.say(f"This study runs Python code that is not milbench's: {', '.join(code)}.")
+    return study, file
+
+
+def _export(plans: list[Any], splits: Path | None, scores: Path | None) -> None:
+    if splits:
         from milbench.evaluation.split_files import splits_csv
 
         opened = {plan.cell.dataset: (plan.dataset, plan.splits) for plan in plans if plan.dataset}
-        console.deliver(splits_csv(list(opened.values())), save_splits)
-    if save_scores:
+        console.deliver(splits_csv(list(opened.values())), splits)
+    if scores:
         from milbench.evaluation.exports import scores_csv
 
-        console.deliver(scores_csv(plans), save_scores)
-    if not all(cell.finished for cell in cells):
-        raise typer.Exit(1)
+        console.deliver(scores_csv(plans), scores)

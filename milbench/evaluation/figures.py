@@ -98,7 +98,7 @@ def _baseline(cell: Cell, pooled: bool) -> Figures:
 
 def _per_patient(cell: Cell, pooled: bool) -> dict[str, Any] | None:
     """A patient's score is the mean of their test bags'. A patient whose bags differ in their targets has none."""
-    if cell.groups is None:
+    if cell.groups is None or np.bincount(cell.groups).max() == 1:
         return None
     targets, scores, counted, mixed = [], [], set[int](), set[int]()
     for test, bag_scores in cell.parts(pooled):

@@ -69,6 +69,12 @@ def _from_object(estimator: Any) -> Spec:
     return spec
 
 
+def users_class(text: str) -> re.Match[str] | None:
+    """The `location`, `name` and `settings` of a class of the user's, if that is what the text names."""
+    name = canonical_name(text.strip().partition(":")[0].strip())
+    return None if name in registry() or name in plugins() else _USER_CLASS.fullmatch(text.strip())
+
+
 def parse_model(text: str) -> Spec:
     text = text.strip()
     name, _, settings = text.partition(":")
@@ -77,7 +83,7 @@ def parse_model(text: str) -> Spec:
         model, fixed = registry()[name].model(), registry()[name].fixed
     elif name in plugins():
         model = as_model(import_class(plugins()[name].module, plugins()[name].attr))
-    elif match := _USER_CLASS.fullmatch(text):
+    elif match := users_class(text):
         name, settings = f"{match['location'].removeprefix('./')}:{match['name']}", match["settings"] or ""
         model = as_model(import_class(match["location"], match["name"]))
     elif name in groups():

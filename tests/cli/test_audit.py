@@ -57,7 +57,7 @@ def test_the_published_figure(cli, mirror):
 
 
 def marked_cohort():
-    """12 sites with one class each, 5 patients per site and 2 bags per patient. Only sites and patients leave a mark."""
+    """12 sites with one class each, 5 patients per site and 2 bags per patient. Only those leave a mark."""
     rng = np.random.default_rng(0)
     sites, patients = rng.normal(size=(12, 16)), 1.2 * rng.normal(size=(60, 16))
     rows = [

@@ -163,7 +163,7 @@ class WitnessSVM(InstanceSVM):
 
     def _alternate_lines(self, instances: Matrix, bags: Bags, y: np.ndarray, weight: np.ndarray) -> Linear:
         owner = np.repeat(np.arange(len(bags)), bags.sizes)
-        negative, witnesses, line = y[owner] == 0, None, None
+        negative, witnesses, line = y[owner] == 0, np.empty(0), None
         labels, importance = (
             np.repeat([0, 1], [negative.sum(), y.sum()]),
             np.append(weight[owner[negative]], weight[y == 1]),
@@ -172,7 +172,7 @@ class WitnessSVM(InstanceSVM):
         for _ in range(self.max_iter):
             line = fit_hinge(stack([instances[negative], positives]), labels, importance, self.C, line)
             previous, witnesses = witnesses, bag_argmax(line(instances), bags)[y == 1]
-            if previous is not None and np.array_equal(witnesses, previous):
+            if np.array_equal(witnesses, previous):
                 break
             positives = instances[witnesses]
         assert line is not None
