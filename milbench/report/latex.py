@@ -12,7 +12,7 @@ from milbench.text import printable
 # In points, from LaTeX's article class, whose page is among the smallest: the widths of its text and of one of two
 # columns, and its height.
 PAGE_WIDTH, COLUMN_WIDTH, PAGE_HEIGHT = 345, 229, 535
-PADDING, RULES = 3, 22
+RULES = 22
 CAPTION_LINE, CAPTION_CHARACTERS = 12, 44  # in a narrow column
 LONGEST_NAME, LONGEST_HEADING = 27, 14  # characters on one line
 FLOATS_HELD_BACK = 12
@@ -31,12 +31,14 @@ class Size(NamedTuple):
     interval_command: str
     interval_width: float
     line: float
+    padding: float
 
 
 SIZES = (
-    Size(r"\small", 4.63, r"\scriptsize", 3.99, 11),
-    Size(r"\footnotesize", 4.25, r"\scriptsize", 3.99, 9.5),
-    Size(r"\scriptsize", 3.99, r"\tiny", 3.41, 8),
+    Size(r"\small", 4.63, r"\scriptsize", 3.99, 11, 4),
+    Size(r"\footnotesize", 4.25, r"\scriptsize", 3.99, 9.5, 3),
+    Size(r"\scriptsize", 3.99, r"\tiny", 3.41, 8, 3),
+    Size(r"\scriptsize", 3.99, r"\tiny", 3.41, 8, 1.5),
 )
 
 
@@ -77,7 +79,7 @@ def _column_width(table: Table, column: int, size: Size) -> float:
         else:
             figure, _, interval = row[column].partition(" ")
             widths.append(1.1 * size.width * _digits(figure) + 0.95 * size.interval_width * _digits(interval))
-    return max(widths) + 2 * PADDING
+    return max(widths) + 2 * size.padding
 
 
 def _floats(table: Table, size: Size, room: float) -> list[list[Block]]:
@@ -85,7 +87,7 @@ def _floats(table: Table, size: Size, room: float) -> list[list[Block]]:
     widths = [_column_width(table, column, size) for column in range(len(table.header))]
     lines = [max(len(_name_lines(name, LONGEST_NAME)) for name in row[: table.labels]) for row in table.rows]
     blocks = []
-    for columns in table.column_runs(widths.__getitem__, PAGE_WIDTH + 2 * PADDING):
+    for columns in table.column_runs(widths.__getitem__, PAGE_WIDTH + 2 * size.padding):
         width, rows = sum(widths[column] for column in columns), list[int]()
         height = bare = RULES + size.line * (1 + max(len(_heading_lines(table, column)) for column in columns))
         for row, count in enumerate(lines):
@@ -156,7 +158,7 @@ def _latex_floats(table: Table, caption: str, label: str) -> list[str]:
         texts.append(
             f"\\begin{{{kind}}}[tbp]\n\\centering\\setlength{{\\belowcaptionskip}}{{5pt}}\n"
             f"\\caption{{{latex_text(words)}}}\n\\label{{{name}}}\n"
-            f"{size.command}\\setlength{{\\tabcolsep}}{{{PADDING}pt}}\n"
+            f"{size.command}\\setlength{{\\tabcolsep}}{{{size.padding}pt}}\n"
             + "\\par\\medskip\n".join(_tabular(table, block, size) for block in blocks)
             + f"\\end{{{kind}}}\n"
         )

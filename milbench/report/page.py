@@ -48,7 +48,9 @@ def _spread(cell: Cell, metric: Metric) -> np.ndarray:
     return values[~np.isnan(values)]
 
 
-def _chooser(cells: list[Cell], figures: dict[str, float], metric: Metric, shown: list[bool]) -> str:
+def _chooser(
+    cells: list[Cell], figures: dict[str, float], metric: Metric, shown: list[bool], strokes: list[str]
+) -> str:
     """Each model's box plot, beside the tick box that shows its curves."""
     spreads, rows = [_spread(cell, metric) for cell in cells], []
     limits = plots.span(np.concatenate(spreads) if any(map(len, spreads)) else np.array([0, 1]))
@@ -59,7 +61,7 @@ def _chooser(cells: list[Cell], figures: dict[str, float], metric: Metric, shown
             low, first, median, third, high = plots.scaled(quartiles, limits, SPREAD_WIDTH)
             whiskers = f"M{low:.1f} 8H{first:.1f}M{third:.1f} 8H{high:.1f}"
             box = f"M{first:.1f} 3H{third:.1f}V13H{first:.1f}ZM{median:.1f} 3V13"
-            drawing += f'<path d="{whiskers}{box}" {plots.stroke(index)}/>'
+            drawing += f'<path d="{whiskers}{box}" {strokes[index]}/>'
         tick = f'<input type="checkbox" autocomplete="off" value="{index}"{" checked" if shown[index] else ""}>'
         rows.append((f"<label>{tick}{escaped(cell.model)}</label>", drawing, number(figures[cell.model])))
     ticks = zip((0, 120, 240), np.linspace(*limits, 3), strict=True)
@@ -76,6 +78,7 @@ def _dataset_plots(section: Section, cells: list[Cell]) -> str:
     own = [cell.model for cell in cells if cell.model in section.own][:OWN_SHOWN]
     best = [cell.model for cell in cells if cell.model not in section.own][:BEST_SHOWN]
     shown = [cell.model in own + best for cell in cells]
+    strokes = [plots.stroke(section.scores[0].models.index(cell.model)) for cell in cells]
     marks = [f'data-model="{index}"' + ("" if visible else ' class="off"') for index, visible in enumerate(shown)]
 
     def panels(title: str, draw: Callable[[Cell], str]) -> str:
@@ -86,12 +89,10 @@ def _dataset_plots(section: Section, cells: list[Cell]) -> str:
         ]
         return f'<h4>{title}</h4><div class="plots">{"".join(figures)}</div>' if figures else ""
 
-    top = _chooser(cells, dict(zip(scores.models, scores.values[0], strict=True)), scores.metric, shown)
+    top = _chooser(cells, dict(zip(scores.models, scores.values[0], strict=True)), scores.metric, shown, strokes)
     task, below = cells[0].task.name, ""
     if task in plots.SHARED_PLOT:
-        top = (
-            plots.SHARED_PLOT[task](cells, [f"{mark} {plots.stroke(index)}" for index, mark in enumerate(marks)]) + top
-        )
+        top = plots.SHARED_PLOT[task](cells, [*map(" ".join, zip(marks, strokes, strict=True))]) + top
     if task in plots.PLOT_PER_MODEL:
         title, draw = plots.PLOT_PER_MODEL[task]
         below = panels(f"{title}, in the first repeat" if cells[0].protocol.repeats > 1 else title, draw)

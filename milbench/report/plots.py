@@ -46,8 +46,8 @@ def _points(x: np.ndarray, y: np.ndarray, across: Range, up: Range) -> list[str]
 
 def _svg(subject: str, body: str, x_title: str, y_title: str) -> str:
     return (
-        f'<svg class="plot" viewBox="-52 -8 268 244" role="img" aria-label="{subject}">{body}'
-        f'<path class="frame" d="M0 0H200V200H0Z"/><text x="100" y="230">{x_title}</text>'
+        f'<svg class="plot" viewBox="-52 -8 268 244" role="img" aria-label="{subject}">'
+        f'<path class="frame" d="M0 0H200V200H0Z"/>{body}<text x="100" y="230">{x_title}</text>'
         f'<text transform="translate(-42 100) rotate(-90)">{y_title}</text></svg>'
     )
 
