@@ -53,6 +53,7 @@ class Bags:
     ) -> None:
         self._matrix = as_matrix(instances)
         self._convert: Callable[[Matrix], Matrix] | None = None
+        self._summaries: dict[Any, Any] = {}  # shared with every subset
         offsets = np.asarray(offsets, dtype=np.int64)
         self._starts, self.sizes = offsets[:-1], np.diff(offsets)
         if len(offsets) < 2 or offsets[0] != 0 or offsets[-1] != self._matrix.shape[0]:
@@ -209,6 +210,17 @@ def is_sparse(bags: Bags) -> bool:
 def pieces(bags: Bags) -> Iterator[Matrix]:
     """The instances in pieces that fit in memory: all at once, or one bag at a time."""
     return iter(bags) if is_streamed(bags) else iter([bags.instances])
+
+
+def piece_summaries(bags: Bags, summarise: Callable[[Matrix], Any]) -> list[Any]:
+    """A summary of each of the `pieces`. A streamed bag is read for it once, however many folds it is part of."""
+    if not is_streamed(bags) or bags._convert:
+        return [summarise(piece) for piece in pieces(bags)]
+    keys = [(summarise, start) for start in bags._starts.tolist()]
+    for index, key in enumerate(keys):
+        if key not in bags._summaries:
+            bags._summaries[key] = summarise(bags[index])
+    return [bags._summaries[key] for key in keys]
 
 
 def mapped(bags: Bags, convert: Callable[[Matrix], Matrix]) -> Bags:

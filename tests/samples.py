@@ -56,7 +56,9 @@ def quick(name):
     if name in groups()["slide"]:
         settings = {"epochs": 3, "hidden": 16, "attention": 8, "lr": 0.02}
     chosen = [f"{key}={value}" for key, value in settings.items() if key in make_model(name).get_params()]
-    return name + ("," if ":" in name else ":") * bool(chosen) + ",".join(chosen)
+    if not chosen:
+        return name
+    return name + ("," if ":" in name else ":") + ",".join(chosen)
 
 
 def write_folder(bags, folder, kind="npy"):

@@ -9,12 +9,12 @@ import time
 from pathlib import Path
 from typing import Any, TextIO
 
-from milbench.cli.outputs import check_binary, check_outputs, check_picture, check_plot, check_text
+from milbench.cli.outputs import check_outputs, check_picture, check_plot, check_text
 from milbench.files import STANDARD_OUTPUT, write_text
 from milbench.progress import Progress
 from milbench.text import printable
 
-__all__ = ["check_binary", "check_outputs", "check_picture", "check_plot", "check_text"]
+__all__ = ["check_outputs", "check_picture", "check_plot", "check_text"]
 
 SECONDS_BETWEEN_LINES = 10
 

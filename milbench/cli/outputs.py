@@ -43,11 +43,6 @@ def check_text(*paths: Path | None) -> None:
             raise InputError(f"Cannot write {path}: this output is text. Give it another ending, such as .csv.")
 
 
-def check_binary(path: Path | None) -> None:
-    """For a saved model, which would be mixed with the command's own lines on standard output."""
-    refuse_standard_output(path)
-
-
 def check_picture(path: Path | None) -> None:
     if path is not None and path.suffix.lower() not in PICTURE_ENDINGS:
         raise InputError(f"Cannot draw {path}. Give a name that ends in .svg, .pdf or .png.")

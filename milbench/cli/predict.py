@@ -39,9 +39,9 @@ def predict(
     from milbench.text import to_csv
 
     console.check_text(output)
-    console.check_plot(plot)
+    picture = console.check_plot(plot)
     code = parse_model(module).code.files if module else []
-    console.check_outputs([output, plot], [file, dataset, *data.options.label_files, data.sources.cache, *code])
+    console.check_outputs([output, picture], [file, dataset, *data.options.label_files, data.sources.cache, *code])
     model = on_device(load_model(file, module), Settings(device=device).torch_device)
     task, names = TASKS[model.task_], class_names(model)
     score_instances = model.instance_scores if instances or plot else None

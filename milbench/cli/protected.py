@@ -11,7 +11,7 @@ _READ_ENDINGS = {".npy", ".npz", ".h5", ".hdf5", ".pt", ".pth", ".mat", ".arff",
 _READ_ENDINGS |= {".csv", ".tsv", ".tab", ".data", ".xlsx"}
 # How predictions, out-of-fold scores and a report's CSV begin.
 _OUTPUT_HEADER = re.compile(rb"bag,(score|instance|slide,|predict|risk)|model,dataset,|dataset,")
-_RESULT_NAME = re.compile(r".+\.[0-9a-f]{6}\.[0-9a-f]{16}\.json")
+_RESULT_NAME = re.compile(r".+\.[0-9a-f]{6}\.[0-9a-f]{16,20}\.(json|folds)")
 _SAMPLE_BYTES = 4096
 
 

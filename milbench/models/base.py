@@ -65,9 +65,8 @@ class Model(Declared, ClassifierMixin, BaseEstimator):
     uses_torch: ClassVar[bool] = False  # its threads can be limited only once it is imported
     instance_quantity: ClassVar[str] = "instance score"
 
-    _device = cast(
-        str | None, None
-    )  # set by `use_device`, for the models that have it; it is no parameter, and no copy inherits it
+    # Set by `use_device`, for the models that have it. It is no parameter, and no copy inherits it.
+    _device = cast(str | None, None)
 
     def fit(self, bags: Any, y: Any, groups: Any = None, validation: Any = None) -> Self:
         """Learn from `bags` (Bags, or a list of 2-D arrays) and their targets. Of two classes, the greater is positive.

@@ -2,11 +2,12 @@
 
 import warnings
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from milbench.bags import SPARSE_DENSITY, Bags, Matrix, compact, dense, is_streamed, mapped, pieces, stored_values
+from milbench.bags import SPARSE_DENSITY, Bags, Matrix, compact, dense, is_streamed, mapped, piece_summaries, pieces, stored_values
 from milbench.errors import InputError
 
 
@@ -23,14 +24,15 @@ class Scaler:
         scaler = cls(medians=_medians(bags) if impute else None)
         if scale == "none":
             return scaler
-        filled = mapped(bags, scaler._fill)
+        filled = mapped(bags, scaler._fill) if impute else bags
         if scale == "auto" and mostly_zero(filled):
             return scaler
-        # Sums around a value of the data, so that a large offset does not cancel the variance.
-        origin, sums, squares = filled[0][0].astype(np.float64), 0.0, 0.0
-        for piece in pieces(filled):
-            shifted = dense(piece) - origin
-            sums, squares = sums + shifted.sum(axis=0), squares + np.einsum("ij,ij->j", shifted, shifted)
+        parts, sums, squares = piece_summaries(filled, _moments), 0.0, 0.0
+        origin = parts[0].origin
+        for part in parts:
+            gap = part.origin - origin
+            sums, squares = sums + part.sums + part.count * gap, squares + part.squares
+            squares = squares + gap * (2 * part.sums + part.count * gap)
         shift = sums / bags.n_instances
         deviations = np.sqrt(np.maximum(squares / bags.n_instances - shift**2, 0)).astype(np.float32)
         # Around its own first value, a constant feature's deviation is exactly 0.
@@ -58,6 +60,22 @@ class Scaler:
         scaled = dense(matrix) - self.means
         scaled /= self.deviations
         return scaled
+
+
+class Moments(NamedTuple):
+    """Sums around a value of the data, so that a large offset does not cancel the variance."""
+
+    count: int
+    origin: np.ndarray
+    sums: np.ndarray
+    squares: np.ndarray
+
+
+def _moments(piece: Matrix) -> Moments:
+    values = dense(Scaler()._fill(piece))
+    origin = values[0].astype(np.float64)
+    shifted = values - origin
+    return Moments(len(values), origin, shifted.sum(axis=0), np.einsum("ij,ij->j", shifted, shifted))
 
 
 def mostly_zero(bags: Bags) -> bool:

@@ -10,8 +10,8 @@ from milbench.report.layout import Table, fold_name
 from milbench.text import printable
 
 # In points, from LaTeX's article class, whose page is among the smallest: the widths of its text and of one of two
-# columns, and its height.
-PAGE_WIDTH, COLUMN_WIDTH, PAGE_HEIGHT = 345, 229, 535
+# columns, and its height. The widths are 2% short, since those of the type are only estimated.
+PAGE_WIDTH, COLUMN_WIDTH, PAGE_HEIGHT = 338, 224, 535
 RULES = 22
 CAPTION_LINE, CAPTION_CHARACTERS = 12, 44  # in a narrow column
 LONGEST_NAME, LONGEST_HEADING = 27, 14  # characters on one line

@@ -133,7 +133,7 @@ def test_other_layouts(said):
         (columns(fold="0,0,0,0,1,1,1,1") + " a.svs,1", "a on both sides"),
         (columns(fold="0,0,0,0,1,1,1,1") + " h,holdout", "h on both sides, train and left out"),
         ("train,val,test a,c,d b,a,e", "a on both sides, train and validation"),
-        ("train,test a,b c,d", "two distinct labels"),
+        ("train,test a,b c,d", "training bags of every class"),
         ("train,test x,y z,w", "has no bag x, z, y and 1 more. Its ids look like a, b"),
         (columns(label="0,1,0,1,0,1,0,1"), "Expected bag with fold or role"),
     ],

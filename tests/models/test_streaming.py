@@ -10,6 +10,7 @@ from milbench.bags import is_streamed
 from milbench.data.loading import open_dataset
 from milbench.data.options import ReadOptions
 from milbench.data.sources import Sources
+from milbench.models import scaling
 from tests.samples import quick, witness_bags, write_folder
 
 
@@ -38,3 +39,13 @@ def test_evaluate_keeps_streaming_and_class_names(streamed):
         milbench.evaluate("simplemil", data, folds=2, repeats=1, jobs=1)["auc"][0] for data in (streamed, "slides")
     )
     assert found == expected and len(list(Path("results").glob("*/*.json"))) == 2
+
+
+def test_folds_scale_as_in_memory_and_share_one_read_of_each_bag(streamed, monkeypatch):
+    reads, real = [], scaling._moments
+    monkeypatch.setattr(scaling, "_moments", lambda piece: reads.append(1) or real(piece))
+    for part in (slice(2, None), slice(None, -2), slice(None, None, -1)):
+        scaler, instances = scaling.Scaler.fit(streamed[part], "standard", None), witness_bags(12)[part].instances
+        np.testing.assert_allclose(scaler.means, instances.mean(axis=0), atol=1e-6)
+        np.testing.assert_allclose(scaler.deviations, instances.std(axis=0), rtol=1e-5)
+    assert len(reads) == 12

@@ -3,14 +3,16 @@
 import numpy as np
 
 from milbench.models.compiled.jit import inlined, kernel
-from milbench.models.compiled.layout import BLOCK, LANES, Batch, Network, Work
+from milbench.models.compiled.layout import BLOCK, LANES, SPARSE_RATIO, Batch, Network, Work
 from milbench.models.compiled.vectors import (
     SQUARE,
     TILE_ROWS,
+    count_bits,
     if_greater,
     load,
     maximum,
     multiply_tile,
+    nonzero_bits,
     splat,
     store,
     transpose_square,
@@ -38,6 +40,37 @@ def clear(matrix: np.ndarray) -> None:
             store(matrix, row, column, splat(0))
 
 
+@kernel
+def multiply_sparse(out: np.ndarray, left: Batch, first: int, right: np.ndarray) -> None:
+    """out = left[first:] @ right, to the bit as `multiply` has it."""
+    for i in range(out.shape[0]):
+        sums = splat(0)
+        for k in range(left.row_starts[first + i], left.row_starts[first + i + 1]):
+            sums += left.values[k] * load(right, left.columns[k], 0)
+        store(out, i, 0, sums)
+
+
+@kernel
+def gather_if_sparse(active: Batch, outputs: np.ndarray) -> bool:
+    """On text, training soon switches off most of a layer's units for most instances."""
+    count = 0
+    for i in range(outputs.shape[0]):
+        for column in range(0, outputs.shape[1], LANES):
+            count += count_bits(nonzero_bits(load(outputs, i, column)))
+        if SPARSE_RATIO * count > min(i + 8, outputs.shape[0]) * outputs.shape[1]:
+            return False
+    count = 0
+    for i in range(outputs.shape[0]):
+        for column in range(0, outputs.shape[1], LANES):
+            bits = nonzero_bits(load(outputs, i, column))
+            while bits:
+                unit = column + count_bits(~bits & (bits - 1))
+                active.values[count], active.columns[count] = outputs[i, unit], unit
+                count, bits = count + 1, bits & (bits - 1)
+        active.row_starts[i + 1] = count
+    return True
+
+
 @inlined
 def apply_layer(net: Network, work: Work, batch: Batch, first: int, size: int, layer: int) -> None:
     """Compute a layer's outputs for the instances `first` to `first + size`."""
@@ -45,19 +78,19 @@ def apply_layer(net: Network, work: Work, batch: Batch, first: int, size: int, l
     floor = 0.0 if layer < net.depth else -np.inf
     for start in range(0, size, BLOCK):
         rows = min(BLOCK, size - start)
+        below = view(work.outputs, start, net.layers[max(layer - 1, 0), 3], rows, inputs)
+        few_active = layer > 0 and width > 2 * LANES and gather_if_sparse(work.active, below)
         for unit in range(0, width, LANES):
             panel = view(net.weights, row + unit // LANES * (inputs + 1), 0, inputs + 1, LANES)
             out = view(work.outputs, start, column + unit, rows, LANES)
-            if layer > 0:
-                multiply(out, view(work.outputs, start, net.layers[layer - 1, 3], rows, inputs), panel, False)
-            elif len(batch.row_starts) == 0:
-                multiply(out, view(batch.dense, first + start, 0, rows, inputs), panel, False)
+            if few_active:
+                multiply_sparse(out, work.active, np.int64(0), panel)
+            elif layer > 0:
+                multiply(out, below, panel, False)
+            elif len(batch.row_starts):
+                multiply_sparse(out, batch, first + start, panel)
             else:
-                for i in range(rows):
-                    sums = splat(0)
-                    for k in range(batch.row_starts[first + start + i], batch.row_starts[first + start + i + 1]):
-                        sums += batch.values[k] * load(panel, batch.columns[k], 0)
-                    store(out, i, 0, sums)
+                multiply(out, view(batch.dense, first + start, 0, rows, inputs), panel, False)
             bias = load(panel, inputs, 0)
             for i in range(rows):
                 store(out, i, 0, maximum(load(out, i, 0) + bias, floor))

@@ -16,6 +16,8 @@ from milbench.models.networks.architecture import Architecture, Weights
 LANES = 32
 # Instances multiplied at a time, so that a large bag's block stays in the processor's cache.
 BLOCK = 96
+# A sparse product is the quicker one where at most one value in so many is not zero.
+SPARSE_RATIO = 5
 
 POOLINGS = ("dynamic", "mean", "max", "best-instance", "mean-max", "lse", "pnorm", "attention", "gated-attention")
 DYNAMIC, MEAN, MAX, BEST_INSTANCE, MEAN_MAX, LSE, PNORM, ATTENTION, GATED_ATTENTION = range(len(POOLINGS))
@@ -56,6 +58,7 @@ class Work(NamedTuple):
     shares: np.ndarray  # a column an instance; row 0: the pooling's weights; then its scratch
     panel: np.ndarray
     logits: np.ndarray  # row 0: the output units; row 1: the loss's derivative by each
+    active: Batch  # a block of one layer's outputs, where few are not zero
 
 
 class Optimizer(NamedTuple):
@@ -159,4 +162,7 @@ class Layout:
         outputs, deltas = (aligned_zeros(largest_bag, self.columns + 16) for _ in range(2))
         pooled, shares = aligned_zeros(routing + 4, self.pooled_width), aligned_zeros(routing + 2, largest_bag)
         panel = aligned_zeros(int(self.layers[:, 1:3].max()) + 1, LANES)
-        return Work(outputs, deltas, pooled, shares, panel, np.zeros((2, self.architecture.outputs)))
+        room = BLOCK * self.columns // SPARSE_RATIO
+        csr = np.zeros(room, np.float32), np.zeros(room, np.int32), np.zeros(BLOCK + 1, np.int64)
+        active = Batch(aligned_zeros(1, 0), *csr, np.zeros(0, np.int64))
+        return Work(outputs, deltas, pooled, shares, panel, np.zeros((2, self.architecture.outputs)), active)

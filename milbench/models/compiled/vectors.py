@@ -128,12 +128,23 @@ def _total(builder: Any, vector: Any) -> Any:
     return _call(builder, name, ir.FloatType(), ir.FloatType()(-0.0), vector, fastmath=("reassoc",))
 
 
+def _nonzero_bits(builder: Any, vector: Any) -> Any:
+    lanes = builder.fcmp_unordered("!=", vector, _FLOATS(None))
+    return builder.zext(builder.bitcast(lanes, ir.IntType(LANES)), _I64)
+
+
+@intrinsic
+def count_bits(typing: Any, bits: Any) -> Any:
+    return types.int64(types.int64), lambda context, builder, signature, values: builder.ctpop(values[0])
+
+
 splat = _lanewise(lambda builder, a: a)
 sqrt = _lanewise(lambda builder, a: _call(builder, f"llvm.sqrt.v{LANES}f32", _FLOATS, a))
 magnitude = _lanewise(lambda builder, a: _call(builder, f"llvm.fabs.v{LANES}f32", _FLOATS, a))
 nearest_whole = _lanewise(lambda builder, a: _call(builder, f"llvm.rint.v{LANES}f32", _FLOATS, a))
 power_of_two = _lanewise(_power_of_two)
 total = _lanewise(_total, types.float32)
+nonzero_bits = _lanewise(_nonzero_bits, types.int64)
 # A NaN in `a` survives, so a diverged network shows in its scores.
 maximum = _lanewise(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", b, a), b, a))
 if_greater = _lanewise(lambda builder, a, b, yes, no: builder.select(builder.fcmp_ordered(">", a, b), yes, no))
