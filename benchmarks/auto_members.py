@@ -1,34 +1,40 @@
-"""`auto` beside the very members that it fitted, under the full protocol: a CSV of AUC, for `report --scores`.
+"""`auto` beside the very members that it fitted, by AUC, R2 or C-index. The folds and seeds are `milbench run`'s."""
 
-Usage: auto_members.py DATASET... > auc.csv. The folds and seeds are those of `milbench run`.
-"""
-
-import sys
+import argparse
+import warnings
 
 import numpy as np
 from joblib import Parallel, delayed
-from sklearn.metrics import roc_auc_score
 
 import milbench
 from milbench.evaluation.jobs import fold_of
 from milbench.folds import Protocol, make_splits
 from milbench.models.fitting import fit_folds
+from milbench.tasks import task_of
 
 
 def fold_figures(bags, split):
-    (auto,) = fit_folds(milbench.make_model("auto"), bags, [fold_of(split, 0, bags.labels, None)])
-    test = bags[split.test]
-    scores = [auto.decision_function(test), *(m.decision_function(auto._scaled(test)) for m in auto.members_.values())]
-    return [((scores[0] > 0) == test.labels).mean(), *(roc_auc_score(test.labels, values) for values in scores)]
+    task, test = task_of(bags.labels, bags.task), bags[split.test]
+    with warnings.catch_warnings(action="ignore"):
+        (auto,) = fit_folds(milbench.make_model("auto"), bags, [fold_of(split, 0, bags.labels, bags.groups)])
+    scores = {name: member.decision_function(auto._scaled(test)) for name, member in auto.members_.items()}
+    return {
+        name: task.skill_of(test.labels, own) for name, own in ({"auto": auto.decision_function(test)} | scores).items()
+    }
 
 
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("datasets", nargs="+", help="names, or FILE:BAG_COLUMN:LABEL_COLUMN")
+for flag, default in (("--folds", 10), ("--repeats", 5), ("--jobs", -1)):
+    parser.add_argument(flag, type=int, default=default)
+options = parser.parse_args()
 milbench.make_model("auto").warm_up()
-print("dataset,auto,stats-forest,bag-forest,migraph,mind,network")
-for name in sys.argv[1:]:
-    bags = milbench.load(name)
-    splits = make_splits(bags.labels, Protocol())
-    accuracy, *aucs = np.mean(Parallel(-1)(delayed(fold_figures)(bags, split) for split in splits), axis=0)
-    if len(aucs) != 6:
-        sys.exit(f"auto leaves members out on {name}. Use `milbench run` there.")
-    print(name, *aucs, sep=",", flush=True)
-    print(f"{name}: auto's accuracy is {accuracy:.4f}", file=sys.stderr)
+for dataset in options.datasets:
+    name, *columns = dataset.split(":")
+    bags = milbench.load(name, **dict(zip(("bag_column", "label_column"), columns, strict=False)))
+    splits = make_splits(
+        bags.labels, Protocol(options.folds, options.repeats), bags.groups, task_of(bags.labels, bags.task)
+    )
+    folds = Parallel(options.jobs)(delayed(fold_figures)(bags, split) for split in splits)
+    means = {model: np.mean([fold[model] for fold in folds]) for model in folds[0]}
+    print(f"{name}: " + ", ".join(f"{model} {mean:.3f}" for model, mean in means.items()), flush=True)

@@ -5,6 +5,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -38,7 +39,13 @@ def python(*arguments, watch=False, **environment):
         return Run(seconds, out.read(), largest, private)
 
 
-def milbench_run(command, **options):
-    """`milbench run`, with an empty results folder."""
-    with tempfile.TemporaryDirectory() as results:
-        return python("-m", "milbench", "run", *command.split(), "--json", "--results", results, **options)
+def at_once(commands):
+    with ThreadPoolExecutor(len(commands)) as pool:
+        return list(pool.map(lambda arguments: python(*arguments), commands))
+
+
+def milbench_run(command, results=None, **options):
+    """`milbench run`, which trains every fold. Unless a folder is given, the results are thrown away."""
+    with tempfile.TemporaryDirectory() as scratch:
+        arguments = *command.split(), "--json", "--force", "--results", results or scratch
+        return python("-m", "milbench", "run", *arguments, **options)

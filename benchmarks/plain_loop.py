@@ -1,6 +1,6 @@
 """The loops that a researcher would write in PyTorch, as the baseline of speed.py.
 
-Usage: plain_loop.py MODEL DATASET FOLDS [DEVICE]. Prints each fold's seconds and accuracy as JSON.
+Usage: plain_loop.py MODEL DATASET FOLD [DEVICE]. Prints the fold's seconds and accuracy as JSON.
 """
 
 import json
@@ -80,7 +80,7 @@ def embedded(train, settings):
     return lambda bags: score(*tensors(bags))
 
 
-def main(model, dataset, folds, device="cpu"):
+def main(model, dataset, fold, device="cpu"):
     torch.set_num_threads(1)
     torch.set_flush_denormal(True)
     torch.set_default_device(device)
@@ -88,14 +88,11 @@ def main(model, dataset, folds, device="cpu"):
     torch.optim.Adam([torch.zeros(1)]).step()  # its lazy imports belong to the start, not to the first fold
     if model == "attention":
         __import__("torchmil.models")
-    results = []
-    for split in make_splits(bags.labels, Protocol())[: int(folds)]:
-        started = time.perf_counter()
-        scaled = Scaler.fit(bags[split.train], "auto", None).transform(bags)
-        score = {"dpminn": dpminn, "attention": attention, "embedded": embedded}[model](scaled[split.train], settings)
-        accuracy = ((score(scaled[split.test]) > 0).cpu().numpy() == bags.labels[split.test]).mean()
-        results.append({"seconds": time.perf_counter() - started, "accuracy": accuracy})
-    print(json.dumps(results))
+    split, started = make_splits(bags.labels, Protocol())[int(fold)], time.perf_counter()
+    scaled = Scaler.fit(bags[split.train], "auto", None).transform(bags)
+    score = {"dpminn": dpminn, "attention": attention, "embedded": embedded}[model](scaled[split.train], settings)
+    accuracy = ((score(scaled[split.test]) > 0).cpu().numpy() == bags.labels[split.test]).mean()
+    print(json.dumps({"seconds": time.perf_counter() - started, "accuracy": accuracy}))
 
 
 if __name__ == "__main__":

@@ -1,10 +1,12 @@
-"""Make the reference results that ship in milbench/reference. It trains only what they lack or what has gone stale."""
+"""Make the reference results that ship in milbench/reference, cheapest cells first. It trains only what they lack."""
 
 import argparse
+import math
 from dataclasses import replace
+from itertools import groupby
 from pathlib import Path
 
-from joblib import cpu_count
+from loky import cpu_count
 
 from milbench.cli import console
 from milbench.data.catalogue import expand_suites
@@ -20,17 +22,37 @@ from milbench.models.parsing import choose_models
 LIMIT = 15 * 60  # seconds that a cell may take, on all the cores
 UNLIMITED = {"auto", *NETWORKS, *TOPOLOGIES}
 TOO_SLOW, NOT_RUN = "over 15 minutes", "not run"
+BOARDS = expand_suites(["pevny2016", "corel", "tcga", "digits-count"])
+COST_PER_SECOND = 2e10  # of the models' own estimates, roughly
 
 
-def planned_models():
-    """Each dataset's models: those of the papers' tables, and every model on Pevny's datasets."""
-    models = models_by_dataset(EXPERIMENTS)
-    return models | {dataset: [*models[dataset], "all"] for dataset in expand_suites(["pevny2016"])}
+def plans_for(dataset):
+    """The cells of the papers' tables and, on the boards' datasets, every model both as it is and tuned."""
+    models = models_by_dataset(EXPERIMENTS).get(dataset, [])
+    if dataset not in BOARDS:
+        return plan_cells(choose_models(models), [dataset], Settings(), Sources())
+    plain = plan_cells(choose_models([*models, "all"]), [dataset], Settings(), Sources())
+    tuned = plan_cells(choose_models(["all"]), [dataset], Settings(tune=True), Sources())
+    return plain + [plan for plan in tuned if plan.grid]
+
+
+def shipped_twin(plan, shipped):
+    cell = shipped.get((plan.cell.model, plan.cell.dataset))
+    return cell if cell and cell.same_work(plan.cell) else None
+
+
+def expected_seconds(plan, shipped):
+    plain = shipped.get((plan.spec.name, plan.cell.dataset))
+    seconds = plan.cell.planned * plan.model.estimate_cost(plan.data.bags) / COST_PER_SECOND
+    if plain and plain.finished:
+        seconds = sum(fold.seconds for fold in plain.folds.values())
+    # Each point of a grid takes three inner fits, on two thirds of the bags.
+    return seconds * (1 + 2 * math.prod(map(len, plan.grid.values()))) if plan.grid else seconds
 
 
 def train(plan, store):
     """A cell with a time limit first gets a tenth of it, and is given up if its pace would overrun the whole."""
-    if plan.spec.name not in UNLIMITED:
+    if plan.cell.model not in UNLIMITED:
         trial = replace(plan, cell=replace(plan.cell, folds={}))
         [cell] = run_cells([trial], Settings(timeout=LIMIT / 10), store, console.progress())
         seconds = [fold.seconds for fold in cell.folds.values()] or [LIMIT / 10]
@@ -41,38 +63,46 @@ def train(plan, store):
     return run_cells([plan], Settings(), store, console.progress())[0]
 
 
-def update(plans, shipped, store, arguments):
-    cells = {p: shipped.get((p.cell.model, p.cell.key)) or replace(p.cell, failure=NOT_RUN) for p in plans}
-    for plan in [plan for plan, cell in cells.items() if cell.status == NOT_RUN]:
-        store.restore(cell := cells[plan])
-        if not cell.finished and not arguments.no_training:
-            console.say(str(plan))
-            cell = train(plan, store)
-        if cell.status != NOT_RUN:
-            failure = "" if cell.finished else cell.failure
-            cells[plan] = replace(cell, failure=failure, versions=cell.versions | {"hardware": arguments.hardware})
-        write_reference(list(cells.values()))
+def stored(plan, store):
+    store.restore(cell := replace(plan.cell, folds={}))
+    return cell if cell.finished else replace(cell, failure=NOT_RUN)
+
+
+def made_on(cell, hardware):
+    return cell if cell.status == NOT_RUN else replace(cell, versions=cell.versions | {"hardware": hardware})
+
+
+def pack(cells):
+    """A gap in the tuned results is no gap in a board, which then has the model as it is."""
+    for dataset, members in groupby(cells, lambda plan: plan.cell.dataset):
+        own = {plan: cells[plan] for plan in members}
+        write_reference([cell for plan, cell in own.items() if cell.status != NOT_RUN or not plan.grid])
+        if missing := [cell.model for cell in own.values() if not cell.finished]:
+            print(f"{dataset} lacks {len(missing)} of {len(own)} cells: {', '.join(missing)}", flush=True)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("datasets", nargs="*", help="datasets or suites; default: all, smallest first")
+    parser.add_argument("datasets", nargs="*", help="datasets or suites; default: all")
     parser.add_argument("--hardware", required=True, help="the machine that the results folder is trained on")
     parser.add_argument("--results", type=Path, default=Path("milbench-results"), help="keeps finished folds")
     parser.add_argument("--no-training", action="store_true", help="only pack what the results folder holds")
     parser.add_argument("--retry", action="store_true", help="try the cells that were too slow again")
-    arguments, models = parser.parse_args(), planned_models()
+    arguments, known = parser.parse_args(), list(dict.fromkeys([*models_by_dataset(EXPERIMENTS), *BOARDS]))
+    if unknown := set(names := expand_suites(arguments.datasets) or known) - set(known):
+        parser.error(f"no results are planned for {', '.join(sorted(unknown))}")
     console.show_log()
-    if unknown := set(names := expand_suites(arguments.datasets) or list(models)) - set(models):
-        parser.error(f"neither paper uses {', '.join(sorted(unknown))}")
-    to_train = {NOT_RUN, TOO_SLOW} if arguments.retry else {NOT_RUN}
-    shipped = {(cell.model, cell.key): cell for cell in read_reference() if cell.status not in to_train}
-    work = [plan_cells(choose_models(models[name]), [name], Settings(), Sources()) for name in names]
-    for plans in sorted(work, key=lambda plans: plans[0].dataset.bags.n_instances if plans[0].dataset else 0):
-        if plans[0].dataset:
-            update(plans, shipped, Store(arguments.results), arguments)
-        else:
-            console.say(plans[0].cell.error)
+    store, to_train = Store(arguments.results), {NOT_RUN, TOO_SLOW} if arguments.retry else {NOT_RUN}
+    shipped = {(cell.model, cell.dataset): cell for cell in read_reference() if cell.status not in to_train}
+    plans = [plan for name in names for plan in plans_for(name) if plan.dataset]
+    cells = {plan: shipped_twin(plan, shipped) or made_on(stored(plan, store), arguments.hardware) for plan in plans}
+    waiting = [plan for plan, cell in cells.items() if cell.status == NOT_RUN and not arguments.no_training]
+    try:
+        for plan in sorted(waiting, key=lambda plan: expected_seconds(plan, shipped)):
+            console.say(str(plan))
+            cells[plan] = made_on(train(plan, store), arguments.hardware)
+    finally:  # after Ctrl-C too
+        pack(cells)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
-"""milbench against a plain PyTorch loop: 5 x 10 folds, one core each, whole process, compilation cached.
+"""The compiled networks against a plain PyTorch loop: 5 x 10 folds, whole process, compilation cached.
 
-The plain loop runs --plain-folds of the 50 folds in full; its time for the rest is that mean. Keep the machine idle.
+Each side gets the same cores. A plain loop runs one fold in full on each core, and that time is counted for all 50.
+Keep the machine idle.
 """
 
 import argparse
@@ -10,18 +11,25 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from measuring import milbench_run, python
+from measuring import at_once, milbench_run
 from threadpoolctl import threadpool_limits
 
 import milbench
 from milbench.bags import is_sparse
 
-WORK = [("dpminn", name) for name in ("musk1", "fox", "alt.atheism", "musk2")]
-WORK += [("embedded", name) for name in ("musk1", "fox", "web1")] + [("attention", "musk1")]
+# Each model and dataset, with the numbers of cores to try.
+WORK = {
+    ("dpminn", "musk1"): (1, 2),
+    ("dpminn", "fox"): (1, 2),
+    ("dpminn", "alt.atheism"): (1,),
+    ("dpminn", "musk2"): (1,),
+    ("embedded", "musk1"): (2,),
+    ("attention", "musk1"): (2,),
+}
 
 
 def multiply_rate():
-    """Multiply-adds a second on one core, by the faster of numpy and torch."""
+    """Multiply-adds per second on one core, by the faster of numpy and torch."""
     torch.set_num_threads(1)
     square = np.ones((1024, 1024), np.float32)
     with threadpool_limits(1):
@@ -29,46 +37,49 @@ def multiply_rate():
     return 1024**3 / min(times)
 
 
-def multiply_adds(model, bags, steps):
-    """The dense layers' work in 50 fits with no shortcut: forward, weight gradients and input gradients."""
-    inputs = (
-        bags.instances.nnz / bags.n_instances if is_sparse(bags) else np.count_nonzero(np.ptp(bags.instances, axis=0))
-    )
-    if model == "embedded":
-        return 50 * steps * 0.9 * bags.n_instances * (2 * inputs * 20 + 3 * 20 * 20)
-    return (
-        50
-        * steps
-        * bags.sizes.mean()
-        * (2 * inputs * 256 + 3 * (256 * 128 + 128 * 64 + 64 * 64 * (model == "attention")))
-    )
+def forward_multiply_adds(bags, steps):
+    """The dense layers' work in DP-MINN's forward passes, without which no step knows whether it has a gradient."""
+    if is_sparse(bags):
+        inputs = bags.instances.nnz / bags.n_instances
+    else:
+        inputs = np.count_nonzero(np.ptp(bags.instances, axis=0))
+    return 50 * steps * bags.sizes.mean() * (inputs * 256 + 256 * 128 + 128 * 64)
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--plain-folds", type=int, default=1)
-    parser.add_argument("--device", default="cpu", help="With cuda or mps, both sides train there.")
-    parser.add_argument("--only", default="", help="Such as dpminn/musk1, or workers.")
-    options, rate = parser.parse_args(), multiply_rate()
-    milbench_run("-m dpminn:steps=1 -m embedded:steps=1 -d digits --repeats 1")
-    print(f"Matrix multiplication: {2 * rate / 1e9:.0f} GFLOP/s on one core\n")
-    print("| model | dataset | plain loop, s | milbench, s | ratio | arithmetic at that rate, s | milbench over that |")
-    for model, dataset in [pair for pair in WORK if options.only in "/".join(pair)]:
-        bags = milbench.load(dataset)
-        plain = python(Path(__file__).with_name("plain_loop.py"), model, dataset, options.plain_folds, options.device)
-        folds = [fold["seconds"] for fold in json.loads(plain.out)]
-        baseline = plain.seconds + (50 - len(folds)) * np.mean(folds)
-        ours = milbench_run(f"-m {model} -d {dataset} --jobs 1 --device {options.device}")
-        limit = multiply_adds(model, bags, json.loads(ours.out)[0]["parameters"]["steps"]) / rate
-        times = f"{baseline:.0f} | {ours.seconds:.1f} | {baseline / ours.seconds:.0f}"
-        print(f"| `{model}` | {dataset} | {times} | {limit:.1f} | {ours.seconds / limit:.2f} |", flush=True)
-    for datasets in ("musk1", "animal") if options.only in "workers" else ():
-        one, two = (milbench_run(f"-m dpminn -d {datasets} --jobs {jobs}").seconds for jobs in (1, 2))
-        print(
-            f"dpminn on {datasets}: {one:.1f} s with one worker, {two:.1f} s with two: {one / two:.2f} times",
-            flush=True,
+def plain_seconds(model, dataset, cores, device):
+    """For one fold, and for the whole protocol."""
+    runs = at_once([(Path(__file__).with_name("plain_loop.py"), model, dataset, fold, device) for fold in range(cores)])
+    fold = np.mean([json.loads(run.out)["seconds"] for run in runs])
+    return fold, np.mean([run.seconds for run in runs]) + (50 / cores - 1) * fold
+
+
+def compare(model, dataset, counts, device, rate):
+    bags, times = milbench.load(dataset), []
+    for cores in counts if device == "cpu" else (1,):
+        fold, plain = plain_seconds(model, dataset, cores, device)
+        ours = milbench_run(f"-m {model} -d {dataset} --jobs {cores} --device {device}")
+        (row,) = json.loads(ours.out)
+        times.append(np.array([ours.seconds, row["seconds"], fold]))
+        line = (
+            f"{model} on {dataset}, {cores} cores: plain loop {plain:.0f} s, milbench {ours.seconds:.1f} s, "
+            f"{plain / ours.seconds:.0f} times faster; outside the fits {ours.seconds - row['seconds'] / cores:.1f} s"
         )
+        if model == "dpminn":
+            floor = forward_multiply_adds(bags, row["parameters"]["steps"]) / rate / cores
+            line += f"; dense forward passes alone {floor:.1f} s"
+        print(line, flush=True)
+    if len(times) == 2:
+        whole, fits, plain = times[0] / times[1]
+        print(f"  two cores over one: whole process {whole:.2f}, fits {2 * fits:.2f}, plain loops {2 * plain:.2f}")
 
 
 if __name__ == "__main__":
-    main()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--device", default="cpu", help="With cuda or mps, both sides train there.")
+    parser.add_argument("--only", default="", help="Such as dpminn/musk1.")
+    options, rate = parser.parse_args(), multiply_rate()
+    milbench_run("-m dpminn:steps=1 -m embedded:steps=1 -d digits --repeats 1")
+    print(f"Matrix multiplication: {2 * rate / 1e9:.0f} GFLOP/s on one core")
+    for pair, counts in WORK.items():
+        if options.only in "/".join(pair):
+            compare(*pair, counts, options.device, rate)

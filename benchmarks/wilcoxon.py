@@ -37,9 +37,3 @@ def compare(models=100, datasets=30, decimals=3):
         (expected, plain), (found, ours) = timed(pair_by_pair, scores), timed(wilcoxon_holm, scores)
     np.testing.assert_allclose(found[np.triu_indices(models, 1)], expected, rtol=1e-9)
     return plain, ours
-
-
-if __name__ == "__main__":
-    for datasets, decimals in ((12, 2), (30, 3), (30, 9)):
-        plain, ours = compare(100, datasets, decimals)
-        print(f"{datasets} datasets, {decimals} decimals: {plain:.2f} s against {ours:.2f} s, {plain / ours:.0f} times")

@@ -13,6 +13,9 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+# Read when numpy and torch load. Their threads would spin against those of the other test processes.
+os.environ |= dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+
 MIRROR = Path(os.environ["MILBENCH_MIRROR"]).resolve() if os.environ.get("MILBENCH_MIRROR") else None
 
 
@@ -29,6 +32,15 @@ def isolated(tmp_path, monkeypatch):
     monkeypatch.setenv("COLUMNS", "80")
     for name in ("cache", "results", "mirror"):
         monkeypatch.setenv(f"MILBENCH_{name.upper()}", str(tmp_path / name))
+
+
+@pytest.fixture(autouse=True)
+def fits_in_this_process(request, monkeypatch):
+    """A worker takes seconds to start, so only the tests that are marked `workers` get real ones."""
+    from milbench.evaluation import scheduling
+
+    if not request.node.get_closest_marker("workers"):
+        monkeypatch.setattr(scheduling, "LocalWorkers", lambda *options: scheduling.Workers())
 
 
 @pytest.fixture
@@ -79,3 +91,13 @@ def table(tmp_path):
 
     (tmp_path / "bags.csv").write_text(table_text(witness_bags(24, shift=2.0)))
     return tmp_path / "bags.csv"
+
+
+@pytest.fixture
+def short_training(monkeypatch):
+    """Torch modules get one epoch by default, so that the manual's commands can run as they are."""
+    from milbench.models.methods.slide import ABMIL
+    from milbench.models.user.modules import UserModule
+
+    for model in (ABMIL, UserModule):
+        monkeypatch.setitem(model.__init__.__kwdefaults__, "epochs", 1)

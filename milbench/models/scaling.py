@@ -7,7 +7,18 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from milbench.bags import SPARSE_DENSITY, Bags, Matrix, compact, dense, is_streamed, mapped, piece_summaries, pieces, stored_values
+from milbench.bags import (
+    SPARSE_DENSITY,
+    Bags,
+    Matrix,
+    compact,
+    dense,
+    is_streamed,
+    mapped,
+    piece_summaries,
+    pieces,
+    stored_values,
+)
 from milbench.errors import InputError
 
 

@@ -101,9 +101,9 @@ class Multiclass(Classification):
         return int(y.max()) + 1
 
     def loss(self, outputs: Any, target: Any) -> Any:
-        import torch
+        from torch.nn.functional import cross_entropy
 
-        return -(outputs.log_softmax(dim=0) * (torch.arange(len(outputs), device=outputs.device) == target[0])).sum()
+        return cross_entropy(outputs, target[0].long())
 
     def network_scores(self, outputs: np.ndarray, anchors: np.ndarray) -> np.ndarray:
         # Raw logits cannot be compared between bags, as a class's AUC needs.

@@ -52,6 +52,8 @@ def test_instances_with_coordinates_and_a_plot(cli, frame):
     assert rows.groupby("bag")["score"].sum().tolist() == pytest.approx([1] * 10)
     assert rows["score"][bags.instance_labels == 1].min() > 0.5 and rows["y"][1] == 256
     assert Path("weights.png").read_bytes()[1:4] == b"PNG"
+    Path("maps").mkdir()
+    assert cli("predict model slides --plot maps").code == 0 and len(list(Path("maps").iterdir())) == 10
 
 
 def test_auto_is_the_default_and_says_what_it_leaned_on(cli, table):

@@ -10,16 +10,18 @@ import sys
 import time
 from contextlib import contextmanager
 from pathlib import Path
+from unittest import mock
 
 import psutil
 import pytest
 
 from milbench import evaluate
+from milbench.evaluation import scheduling
 from milbench.evaluation.store import Store, read_folders
 from milbench.evaluation.workers import wait_for_end
 from milbench.files import writing
 
-pytestmark = pytest.mark.skipif(os.name != "posix", reason="sends POSIX signals")
+pytestmark = [pytest.mark.workers, pytest.mark.skipif(os.name != "posix", reason="sends POSIX signals")]
 
 # It misbehaves as the file `trouble` says, once some folds are done; the file is no part of its source.
 MODEL = """
@@ -65,8 +67,13 @@ def scores(folder="results"):
     return {(cell.model, place): fold.scores.tolist() for cell in cells for place, fold in cell.folds.items()}
 
 
+def run_here(cli, command):
+    with mock.patch.object(scheduling, "LocalWorkers", lambda *options: scheduling.Workers()):
+        return cli(f"{command} --jobs 1")
+
+
 def unbroken(cli, command=RUN):
-    assert cli(f"{command} --jobs 1 --results unbroken").code == 0
+    assert run_here(cli, f"{command} --results unbroken").code == 0
     return scores("unbroken")
 
 
@@ -116,7 +123,7 @@ def test_a_stopped_run_resumes_to_the_same_numbers(cli, stop):
     Path("hang").unlink()
     Path("fits").unlink()
     kept = len(scores())
-    assert cli(f"{RUN} --jobs 1").json()[0]["folds"] == 12
+    assert run_here(cli, RUN).json()[0]["folds"] == 12
     assert len(Path("fits").read_text().split()) == 12 - kept
     assert scores() == unbroken(cli)
 
@@ -199,7 +206,7 @@ def test_a_full_disk(cli, monkeypatch):
         cli(f"{RUN} --jobs 2").refused("No space left", "results", code=1)
     assert len(scores()) == 3 and not list(Path("results").rglob("*.part"))
     assert_no_worker_is_left()
-    assert cli(f"{RUN} --jobs 1").code == 0 and scores() == unbroken(cli)
+    assert run_here(cli, RUN).code == 0 and scores() == unbroken(cli)
     assert not list(Path("results").rglob("*.folds"))
 
 

@@ -128,7 +128,7 @@ def test_a_missing_device():
 
 @pytest.mark.parametrize(("model", "accuracy"), [("dpminn", 0.84), ("misvm", 0.85)])
 def test_musk1_agrees_with_independent_implementations(mirror, model, accuracy):
-    assert milbench.evaluate(model, "musk1")["accuracy"][0] == pytest.approx(accuracy, abs=0.04)
+    assert milbench.evaluate(model, "musk1", repeats=2)["accuracy"][0] == pytest.approx(accuracy, abs=0.04)
 
 
 @pytest.mark.parametrize("force", [False, True])

@@ -98,6 +98,7 @@ def files(isolated, monkeypatch):
     Path("pool.py").write_text(POOLING)
 
 
+@pytest.mark.workers
 def test_unruly_models_are_isolated_with_one_job(cli, table, tmp_path):
     models = " ".join(f"-m own.py:{name}" for name in ("Moves", "Prints", "Dies", "Probabilities"))
     result = cli(f"run {models} {QUICK} --jobs 1 --results here --save-scores scores.csv")
@@ -131,9 +132,10 @@ def test_the_callers_generators_are_left_alone(name):
     assert draws(fit=True) == draws(fit=False)
 
 
+@pytest.mark.workers
 def test_a_pooling_with_dropout_and_postponed_annotations_is_audited_as_it_is_run(cli, table):
     flags = f"-m pool.py:Drop:kind=max,steps=40 {QUICK} --jobs 2"
-    assert cli(f"audit {flags}").json()[0]["honest"] == cli(f"run {flags}").json()[0]["accuracy"]
+    assert cli(f"audit {flags}").json()[0]["honest"] == cli(f"run {flags} --jobs 1").json()[0]["accuracy"]
     bags, model = witness_bags(6), make_model("pool.py:Drop:steps=9")
     for stage in model.fit_with_checkpoints(bags, bags.labels):
         paused = stage.decision_function(bags)

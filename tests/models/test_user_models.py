@@ -1,5 +1,3 @@
-import re
-import shlex
 import sys
 from pathlib import Path
 
@@ -9,19 +7,17 @@ import pytest
 import milbench
 from milbench.evaluation.store import read_folders
 from milbench.models import registry
+from tests.manual import Page
 from tests.samples import witness_bags
 
-PAGE = (Path(__file__).parents[2] / "docs/own-model.md").read_text(encoding="utf-8")
-FILES = dict(re.findall(r"as `(\w+\.py)`:\n\n```python\n(.*?)```", PAGE, re.DOTALL))
-COMMANDS = [shlex.split(line)[1:] for line in re.findall(r"^milbench .*", PAGE, re.MULTILINE) if "--" in line]
+PAGE = Page("own-model.md")
 QUICK = "-d bags.csv --folds 3 --repeats 1 --json"
 
 
 @pytest.fixture(autouse=True)
 def examples(isolated, tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))
-    for name, code in FILES.items():
-        Path(name).write_text(code)
+    PAGE.save_files()
     yield
     forget(tmp_path)
 
@@ -33,11 +29,15 @@ def forget(folder):
             del sys.modules[name]
 
 
-def test_the_page_leads_from_a_class_to_a_ranking(cli, mirror):
+def test_the_page_leads_from_a_module_to_a_ranking(cli, mirror, short_training):
+    milbench.check_model("attention.py:Attention:lr=0.03,epochs=3")
+    assert cli("", *PAGE.commands[0]).code == 0
+    assert "Attention:lr=0.001 (yours)" in cli("", *PAGE.commands[1]).out
+
+
+def test_the_pages_class(cli, mirror):
     milbench.check_model("mine.py:MaxLogistic")
-    assert [cli("", *command).code for command in COMMANDS[:2]] == [0, 0]
-    assert "mine.py:MaxLogistic:C=0.1" in cli("report --reference --format json").json()["ranking"]["mean_ranks"]
-    assert "MaxLogistic" in Path("ranks.svg").read_text()
+    assert cli("", *PAGE.commands[2], "--repeats", 1, "--json").json()[0]["auc"] > 0.8
 
 
 def test_a_file_is_one_model_with_or_without_a_leading_dot(cli):
@@ -48,7 +48,7 @@ def test_a_file_is_one_model_with_or_without_a_leading_dot(cli):
 
 def test_the_pages_pooling(cli):
     milbench.check_model("top.py:TopMean:steps=40")
-    assert cli("", *COMMANDS[2], "--json").json()[0]["auc"] > 0.7
+    assert cli("", *PAGE.commands[3], "--json").json()[0]["auc"] > 0.7
 
 
 def test_a_custom_pooling_is_trained_like_ours():
@@ -61,7 +61,9 @@ def test_a_custom_pooling_is_trained_like_ours():
 
 def test_a_torchmil_model(cli):
     pytest.importorskip("torchmil")
-    assert cli("run -m wrapped.py:WrappedABMIL -d digits --folds 2 --repeats 1 --json").json()[0]["auc"] > 0.7
+    assert (
+        cli("run -m wrapped.py:Wrapped:lr=0.01,epochs=5 -d digits --folds 2 --repeats 1 --json").json()[0]["auc"] > 0.7
+    )
 
 
 LAZY = """
@@ -109,12 +111,12 @@ def test_editing_the_file_or_what_it_imports_invalidates_results(cli, table, tmp
     assert cli("report --format json").json()["results"][0]["auc"] == auc
 
 
-@pytest.mark.parametrize("jobs", [1, 2])
-def test_a_class_without_source_is_never_answered_from_the_store(caplog, jobs):
+@pytest.mark.workers
+def test_a_class_without_source_is_never_answered_from_the_store(caplog):
     namespace = {"__name__": "notebook"}
-    exec(FILES["mine.py"], namespace)
+    exec(PAGE.files["mine.py"], namespace)
     for _ in range(2):
-        rows = milbench.evaluate(namespace["MaxLogistic"](), witness_bags(12), folds=2, repeats=1, jobs=jobs)
+        rows = milbench.evaluate(namespace["MaxLogistic"](), witness_bags(12), folds=2, repeats=1, jobs=1)
     assert rows["auc"][0] > 0.9 and len({cell.key for cell in read_folders([Path("results")])}) == 2
     assert "source cannot be found" in caplog.text
 
@@ -137,6 +139,7 @@ def test_scaling_is_ours_unless_switched_off():
         assert milbench.make_model(spec).fit(bags, [0, 1]).decision_function(bags).tolist() == expected
 
 
+@pytest.mark.workers
 def test_an_entry_point(cli, table, tmp_path, monkeypatch, request):
     Path("mine-1.dist-info").mkdir()
     Path("mine-1.dist-info/METADATA").write_text("Name: mine\nVersion: 1\n")

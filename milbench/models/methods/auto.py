@@ -28,12 +28,13 @@ TREES, RESAMPLES = 200, 100
 
 @register("auto")
 class Auto(Model):
-    """Two forests, a bag kernel, bag dissimilarities and a network, weighted by inner cross-validation."""
+    """Forests, bag comparisons, a linear probe and a network, weighted by inner cross-validation."""
 
     paper: ClassVar = "milbench's own combination of published methods"
     departures: ClassVar = "Members that would be slow on large data are left out, with a warning."
     saved: ClassVar = ("members", "weights", "spreads", "left_out")
     tasks: ClassVar = EVERY_TASK
+    revision: ClassVar = 2
 
     def _members(self, bags: Bags) -> dict[str, Model | None]:
         """They depend on the data's size and task alone. None marks one that is left out. The network is last."""
@@ -46,6 +47,10 @@ class Auto(Model):
             "migraph": MIGraph(**shared) if pairwise else None,
             "mind": MInD(**shared) if pairwise else None,
         }
+        two_classes = (bags.task or "binary") in DPMINN.tasks
+        # Large bags are usually of pretrained features, on which a linear model of the mean is hard to beat.
+        if not (two_classes and pairwise):
+            members["probe"] = Probe(**shared)
         steps = min(max(2_500, 10 * len(bags)), 25_000)
         shared_by_networks: dict[str, Any] = {
             "steps": steps,
@@ -54,8 +59,8 @@ class Auto(Model):
             "weight_decay": 1e-3,
             **shared,
         }
-        if (bags.task or "binary") not in DPMINN.tasks:
-            return members | {"probe": Probe(**shared), "attention": AttentionNetwork(**shared_by_networks)}
+        if not two_classes:
+            return members | {"attention": AttentionNetwork(**shared_by_networks)}
         if is_sparse(bags) and bags.n_features > WIDE_FEATURES:
             # DP-MINN would update 256 weights per word at every step.
             return members | {"embedded": EmbeddedNetwork(pooling="mean-max", steps=500, **shared)}

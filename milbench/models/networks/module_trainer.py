@@ -1,6 +1,7 @@
 """The one trainer of torch modules: one bag per step, for any number of folds, with each bag read once for them all."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,17 @@ def reader_of(parts: Sequence[Bags], device: str) -> Reader:
         return x, coords
 
     return read
+
+
+@contextmanager
+def without_denormals() -> Iterator[None]:
+    """Adam's moments for a switched-off unit decay into denormal numbers, on which some processors crawl."""
+    before = bool(torch.tensor(1e-20, device="cpu").square() == 0)
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(before)
 
 
 def train(
@@ -65,12 +77,13 @@ def train(
             break
         for fold in live:
             learners[fold].module.train()
-        for place in order.tolist():
-            folds = [fold for fold in live if place in learners[fold].training.targets]
-            bag = read(place) if folds else None
-            validate(place, bag)
-            if bag:
-                stepper.step(folds, place, *bag, epoch * len(order) + place)
+        with without_denormals():
+            for place in order.tolist():
+                folds = [fold for fold in live if place in learners[fold].training.targets]
+                bag = read(place) if folds else None
+                validate(place, bag)
+                if bag:
+                    stepper.step(folds, place, *bag, epoch * len(order) + place)
         judge()
         live = [fold for fold in live if not learners[fold].stopped]
         for learner in (learners[fold] for fold in live):
