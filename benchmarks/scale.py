@@ -98,7 +98,7 @@ def steps(folder):
         bags = list(rng.standard_normal((2, size, 1024), np.float32))
         few = min(seconds(bags, 1) for _ in range(2))
         step = (seconds(bags, 21) - few) / 20
-        print(f"{size:,} instances by 1,024: {1e3 * step:.0f} ms a step, {1e6 * step / size:.1f} us an instance")
+        print(f"{size:,} instances by 1,024: {1e3 * step:.0f} ms per step, {1e6 * step / size:.1f} us per instance")
 
 
 if __name__ == "__main__":

@@ -62,7 +62,7 @@ def quick(name):
 
 
 def write_folder(bags, folder, kind="npy"):
-    """A file a bag and a labels.csv. The .h5 files have coordinates, as CLAM's do."""
+    """One file per bag, and a labels.csv. The .h5 files have coordinates, as CLAM's do."""
     folder.mkdir(parents=True, exist_ok=True)
     for name, bag in zip(bags.ids, bags, strict=True):
         path = folder / f"{name}.{kind}"

@@ -42,7 +42,7 @@ def test_the_lab(follow):
     (page := Page("lab.md")).save_files()
     runpy.run_path("cohorts.py")
     described, subtypes, survival, audit, external, *_ = follow(page, ("run", "audit"))
-    assert "case_id" in described and "60 patients" in subtypes and "C-index" in survival
+    assert "case_id" in described and "60 patients" in subtypes and "40 events" in survival
     assert "by site" in audit and "-> external" in external
     assert len(pd.read_csv("predictions.csv")) == len(list(Path("heatmaps").glob("*.png"))) == 40
 

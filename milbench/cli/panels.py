@@ -19,3 +19,6 @@ def group_options(command: Any) -> None:
         for option in command.params:
             if option.param_type_name == "option":
                 option.rich_help_panel = _PANEL_OF.get(option.name)
+        # Panels appear in the order of their first options.
+        places = {name: place for place, name in enumerate(_PANEL_OF)}
+        command.params.sort(key=lambda option: places.get(option.name, -1))

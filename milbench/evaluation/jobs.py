@@ -94,7 +94,7 @@ def _thread_pools(loaded_modules: int) -> ThreadpoolController:
 
 @contextmanager
 def _one_thread(needs_torch: bool) -> Iterator[None]:
-    """One core a fit: it is faster for small matrices, and sums in the same order whatever --jobs is."""
+    """One core per fit: it is faster for small matrices, and sums in the same order whatever --jobs is."""
     torch = __import__("torch") if needs_torch else sys.modules.get("torch")
     threads = torch.get_num_threads() if torch else 0
     with _thread_pools(len(sys.modules)).limit(limits=1):

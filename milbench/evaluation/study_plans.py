@@ -59,7 +59,8 @@ def stored_names(study: Study, plans: list[Plan]) -> dict[str, str]:
     """Each of the study's names, with the name under which its model's cells are stored."""
     stored, names = {plan.spec.name: plan.cell.model for plan in plans}, {}
     for new, model in study.names.items():
-        if (label := parse_model(model.removesuffix("+tuned")).name) not in stored:
+        label = parse_model(model.removesuffix("+tuned")).name
+        if not any(name == label or name.startswith(f"{label}:") for name in stored):
             raise unknown_name(f"model for the name {new}:", model, stored)
-        names[new] = stored[label]
+        names[new] = stored.get(label, label)
     return names

@@ -42,7 +42,8 @@ def _ablation(variants: dict[str, list[Cell]], scores: Scores, names: Names) -> 
         return None
     models = sorted(variants, key=lambda model: [_order(values[model][name]) for name in varied])
     # The method is called what its variants are, without their settings.
-    short = next((names.short[model] for model in models if model in names.short), models[0])
+    renamed = names.short | names.inherited
+    short = next((renamed[model] for model in models if model in renamed), models[0])
     method = parts_of(short).method
     if parts_of(short).location.endswith(".py"):
         method = method.rpartition(":")[2]

@@ -32,13 +32,14 @@ class Size(NamedTuple):
     interval_width: float
     line: float
     padding: float
+    longest_name: int = LONGEST_NAME
 
 
 SIZES = (
     Size(r"\small", 4.63, r"\scriptsize", 3.99, 11, 4),
     Size(r"\footnotesize", 4.25, r"\scriptsize", 3.99, 9.5, 3),
     Size(r"\scriptsize", 3.99, r"\tiny", 3.41, 8, 3),
-    Size(r"\scriptsize", 3.99, r"\tiny", 3.41, 8, 1.5),
+    Size(r"\scriptsize", 3.99, r"\tiny", 3.41, 8, 1.5, 15),
 )
 
 
@@ -75,17 +76,17 @@ def _column_width(table: Table, column: int, size: Size) -> float:
     widths = [size.width * _digits(line) for line in _heading_lines(table, column)]
     for row in filter(None, (*table.rows, table.footer)):
         if column < table.labels:
-            widths += [size.width * _digits(line) for line in _name_lines(row[column], LONGEST_NAME)]
+            widths += [size.width * _digits(line) for line in _name_lines(row[column], size.longest_name)]
         else:
             figure, _, interval = row[column].partition(" ")
-            widths.append(1.1 * size.width * _digits(figure) + 0.95 * size.interval_width * _digits(interval))
+            widths.append(1.1 * size.width * _digits(figure) + 0.95 * size.interval_width * _digits(interval.replace("± ", "±")))
     return max(widths) + 2 * size.padding
 
 
 def _floats(table: Table, size: Size, room: float) -> list[list[Block]]:
     """Columns that do not fit go into a block below, and blocks that do not fit into another float."""
     widths = [_column_width(table, column, size) for column in range(len(table.header))]
-    lines = [max(len(_name_lines(name, LONGEST_NAME)) for name in row[: table.labels]) for row in table.rows]
+    lines = [max(len(_name_lines(name, size.longest_name)) for name in row[: table.labels]) for row in table.rows]
     blocks = []
     for columns in table.column_runs(widths.__getitem__, PAGE_WIDTH + 2 * size.padding):
         width, rows = sum(widths[column] for column in columns), list[int]()
@@ -124,7 +125,7 @@ def _figure(text: str, mark: int | None, size: Size) -> str:
         return "--"
     figure, _, interval = (latex_text(part).replace("-", "$-$") for part in text.partition(" "))
     figure = {None: "%s", 1: r"\textbf{%s}", 2: r"\underline{%s}"}[mark] % figure
-    interval = interval.replace(" ", r"\,")
+    interval = interval.replace(r"$\pm$ ", r"$\pm$").replace(" ", r"\,")
     return rf"{figure}\,{{{size.interval_command}{interval}}}" if interval else figure
 
 
@@ -133,7 +134,7 @@ def _tabular(table: Table, block: Block, size: Size) -> str:
 
     def line(cells: list[str], row: int | None) -> str:
         texts = [
-            _stacked(_name_lines(cells[column], LONGEST_NAME), "l")
+            _stacked(_name_lines(cells[column], size.longest_name), "l")
             if column < table.labels
             else _figure(cells[column], None if row is None else table.marks.get((row, column)), size)
             for column in block.columns

@@ -101,7 +101,7 @@ def render_json(report: Report) -> str:
         "comparisons": [row for section in sections for row in section.comparisons],
         "ablations": [ablation for section in sections for ablation in _ablations(section)],
         "baselines": list(dict.fromkeys(model for section in sections for model in section.baselines)),
-        "names": {new: model for model, new in report.request.names.given.items()},
+        "names": {new: model for model, new in report.request.names.chosen().items()},
         "published": report.published,
         "notes": [*report.every_note(), *(line for section in sections for line in verdicts.coverage(section))],
     }

@@ -44,33 +44,41 @@ def shipped_name(model: str) -> str:
 class Names:
     given: dict[str, str] = field(default_factory=dict)  # by stored name, as the user chose them
     short: dict[str, str] = field(default_factory=dict)  # by stored name, without a file's path
+    inherited: dict[str, str] = field(default_factory=dict)  # of the variants of a method that was given a name
+
+    def chosen(self) -> dict[str, str]:
+        return self.inherited | self.given
 
     def shown(self, model: str) -> str:
-        return self.given.get(model) or self.short.get(model, model)
+        return self.given.get(model) or self.inherited.get(model) or self.short.get(model, model)
 
     def stored(self, name: str) -> str:
-        return next((model for model, new in (*self.given.items(), *self.short.items()) if new == name), name)
+        return next((model for model, new in (self.short | self.chosen()).items() if new == name), name)
 
 
 def choose_names(models: Collection[str], typed: Sequence[str], defaults: Mapping[str, str]) -> Names:
     """`typed` holds NEW=MODEL pairs. `defaults` maps new names to models, and may name some that are not here."""
-    short, given = _short_names(models, ()), dict[str, str]()
+    known = {*models, *(parts_of(model).method for model in models)}
+    short, given = _short_names(known, ()), dict[str, str]()
     for text in typed:
         new, _, name = (part.strip() for part in text.partition("="))
         if not (new and name):
             raise InputError(f"Cannot read --name {text!r}. Give it as NEW=MODEL, such as Ours=mine.py:Net:dim=16.")
-        if (model := _find(defaults.get(name) or Names(short=short).stored(name), models)) is None:
+        if (model := _find(defaults.get(name) or Names(short=short).stored(name), known)) is None:
             raise unknown_name("model among these results", name, sorted(models), "--name takes NEW=MODEL.")
         if given.setdefault(model, new) != new:
             raise InputError(f"--name calls {model} both {given[model]} and {new}. Give it one name.")
     for new, name in defaults.items():
-        if (model := _find(name, models)) and new not in given.values() and new not in set(models) - {model}:
+        if (model := _find(name, known)) and new not in given.values() and new not in set(models) - {model}:
             given.setdefault(model, new)
     given = {model + TUNED: new + TUNED for model, new in given.items() if model + TUNED in models} | given
-    for name, count in Counter(given.get(model, model) for model in models).items():
+    methods = {model: parts_of(model).method for model in models if model not in given}
+    inherited = {model: given[own] + model.removeprefix(own) for model, own in methods.items() if own in given}
+    chosen = given | inherited
+    for name, count in Counter(chosen.get(model, model) for model in models).items():
         if count > 1:
             raise InputError(f"Two models would both be called {name}. Give each a name of its own with --name.")
-    return Names(given, _short_names([model for model in models if model not in given], given.values()))
+    return Names(given, _short_names([model for model in models if model not in chosen], chosen.values()), inherited)
 
 
 def _find(name: str, models: Collection[str]) -> str | None:

@@ -245,5 +245,5 @@ def published_tables(report: Report) -> list[Table]:
 
 
 def main_tables(section: Section, report: Report) -> list[Table]:
-    named = report.request.names.given.values()
+    named = report.request.names.chosen().values()
     return [*board_tables(section), *figure_tables(section), *ablation_tables(section, named)]

@@ -70,7 +70,7 @@ def _leaderboards(report: Report, width: int) -> str:
     """The user's standing and the boards. Further tables, and the last notes, are shown as far as there is room."""
     blocks, details = [_paragraphs([*verdicts.standings(report), *report.warnings], width)], []
     for section in report.sections:
-        named = report.request.names.given.values()
+        named = report.request.names.chosen().values()
         if boards := tables.board_tables(section, with_baselines=False):
             blocks.append(text_table(boards[0], width) + "\n" + paragraph(_summary(section, report), width))
             details += [text_table(table, width) for table in tables.figure_tables(section)]

@@ -68,6 +68,8 @@ def test_a_sweep_is_an_ablation_table(cli):
     for kind in ("text", "latex", "html"):
         text = " ".join(cli(f"report --format {kind}").out.split())
         assert "Ablation of Net" in text and "chosen on test folds" in text and "--tune" in text
+    renamed = cli(f"{JSON} --name Ours=Net").json()
+    assert renamed["ablations"][0]["method"] == "Ours" and "Ours:shape=(1,2)" in renamed["ranking"]["mean_ranks"]
 
 
 def test_cells_from_before_an_edit_are_named(cli):
@@ -84,10 +86,7 @@ def test_a_usual_table_is_one_labelled_float(cli):
     store_field("binary", ["musk1", "musk2", "fox", "tiger", "elephant"], models)
     cli("report --metric accuracy --output main_table.tex")
     text = Path("main_table.tex").read_text()
-    assert (text.count(r"\begin{table"), text.count(r"\begin{tabular"), text.count(r"\label{tab:main-table}")) == (
-        1,
-        1,
-        1,
-    )
+    assert text.count(r"\begin{table") == text.count(r"\toprule") == text.count(r"\label{tab:main-table}") == 1
+    assert cli("report --reference -d classic --metric auc --format latex").out.count(r"\toprule") == 2
     caption = re.search(r"\\caption\{(.*)\}", text)[1]
     assert caption.count(". ") == 1 and " beat" in caption and text.count(r"$\pm$") == 1 + 5 * 12

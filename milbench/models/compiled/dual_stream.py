@@ -1,6 +1,6 @@
 """DSMIL's trainer. Only one query is ever compared with the others, so a step needs no product of two matrices.
 
-The weights are a row a unit: the instance classifier, the output unit, the queries, then the values. A row's last
+The weights are one row per unit: the instance classifier, the output unit, the queries, then the values. A row's last
 LANES columns hold its bias, and an input has a 1 there, so `dot` applies a unit whole.
 """
 
@@ -30,7 +30,7 @@ def dual_stream_step(
     importance: float,
     step: int,
 ) -> None:
-    """One step on the bag `x`. `scratch` ends with the weights and their gradient again, as a row a unit."""
+    """One step on the bag `x`. `scratch` ends with the weights and their gradient again, with one row per unit."""
     mode, (size, width) = swap_float_mode(FLUSH_DENORMALS), x.shape
     w, gradient = view(scratch[2], 0, 0, len(scratch[2]), width), view(scratch[3], 0, 0, len(scratch[3]), width)
     zero, one, scale = np.int64(0), np.int64(1), 1 / math.sqrt(QUERIES)

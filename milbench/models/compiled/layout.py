@@ -1,7 +1,7 @@
 """What the kernels work on. They allocate nothing, so every array is made here.
 
 All parameters live in one array of rows of LANES floats. A dense layer is a run of panels; a panel holds LANES output
-units, as a row an input and then a row of biases, so it is read front to back. After the layers comes the tail: the
+units, as one row per input and then a row of biases, so it is read front to back. After the layers comes the tail: the
 output units' weights, their biases and the pooling's own vector. Padding is zero and stays zero.
 """
 
@@ -27,7 +27,7 @@ MARGIN, CROSS_ENTROPY, HINGE, SOFTMAX, SQUARED, HAZARDS = range(len(LOSSES))
 
 class Network(NamedTuple):
     weights: np.ndarray
-    layers: np.ndarray  # a row a layer: first row in `weights`, inputs, padded width, first column in `Work.outputs`
+    layers: np.ndarray  # per layer: first row in `weights`, inputs, padded width, first column in `Work.outputs`
     depth: int  # ReLU layers; attention has one more, linear, layer
     pooling: int
     routing: int
@@ -52,10 +52,10 @@ class Batch(NamedTuple):
 class Work(NamedTuple):
     """One bag's intermediate values."""
 
-    outputs: np.ndarray  # a row an instance, the layers side by side
+    outputs: np.ndarray  # one row per instance, the layers side by side
     deltas: np.ndarray  # the loss's gradient for those
     pooled: np.ndarray  # row 0: the bag's vector; row 1: its gradient; then the pooling's scratch
-    shares: np.ndarray  # a column an instance; row 0: the pooling's weights; then its scratch
+    shares: np.ndarray  # one column per instance; row 0: the pooling's weights; then its scratch
     panel: np.ndarray
     logits: np.ndarray  # row 0: the output units; row 1: the loss's derivative by each
     active: Batch  # a block of one layer's outputs, where few are not zero
@@ -66,7 +66,7 @@ class Optimizer(NamedTuple):
     first_moment: np.ndarray
     root_moment: np.ndarray
     stored_at: np.ndarray  # one number: the step at which the moments were last written
-    penalised: np.ndarray  # a value a row: 1 for weights, 0 for biases
+    penalised: np.ndarray  # one value per row: 1 for weights, 0 for biases
     lr: float
     decay_steps: int
     decoupled: float

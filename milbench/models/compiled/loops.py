@@ -1,4 +1,4 @@
-"""The training loops: one bag a step, or the full batch."""
+"""The training loops: one bag per step, or the full batch."""
 
 from typing import NamedTuple
 
@@ -20,7 +20,7 @@ class Slack(NamedTuple):
     safe_until: np.ndarray  # a bag has no gradient while `drift` is below this
     drift: np.ndarray  # one number: a bound on how far the score of a bag of radius 1 has moved, summed over steps
     previous: np.ndarray  # the weights before the last step
-    bounds: np.ndarray  # a column a unit; row 0 bounds its output's change and row 1 its output
+    bounds: np.ndarray  # one column per unit; row 0 bounds its output's change and row 1 its output
 
 
 @inlined

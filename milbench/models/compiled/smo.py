@@ -9,7 +9,7 @@ from milbench.models.compiled.jit import entry
 from milbench.models.solvers import Linear
 
 TOLERANCE = 1e-3
-STEPS_A_CALL, MOST_CALLS = 5_000, 2_000  # control returns to Python so that Ctrl-C is heard
+STEPS_PER_CALL, MOST_CALLS = 5_000, 2_000  # control returns to Python so that Ctrl-C is heard
 
 
 @entry
@@ -17,7 +17,7 @@ def svm_solver(
     kernel: np.ndarray, diagonal: np.ndarray, low: np.ndarray, high: np.ndarray, beta: np.ndarray, residual: np.ndarray
 ) -> bool:
     """`beta` is each instance's signed coefficient and `residual` its label less its score. True once it is optimal."""
-    for _ in range(STEPS_A_CALL):
+    for _ in range(STEPS_PER_CALL):
         up, top = 0, -np.inf
         for k in range(len(beta)):
             if residual[k] > top and beta[k] < high[k]:

@@ -10,7 +10,7 @@ from milbench.models.compiled.loops import Slack, full_batch_trainer, network_sc
 from milbench.models.networks.architecture import Architecture, Training, Weights
 
 # Control returns to Python this often, so that Ctrl-C is heard.
-STEPS_A_CALL = 500
+STEPS_PER_CALL = 500
 
 
 def _select(instances: Matrix, columns: np.ndarray) -> Matrix:
@@ -48,7 +48,7 @@ class CompiledTrainer:
     def train_until(self, last_step: int) -> Weights:
         take_steps = self._full_batch_steps if self.schedule.full_batch else self._one_bag_steps
         while self.step < last_step:
-            stop = min(last_step, self.step + (1 if self.batch is None else STEPS_A_CALL))
+            stop = min(last_step, self.step + (1 if self.batch is None else STEPS_PER_CALL))
             take_steps(stop)
             self.step = stop
         return self.layout.unpack(self.net.weights)

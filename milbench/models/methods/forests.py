@@ -75,7 +75,7 @@ class StatsForest(Forest):
     )
 
     def _describe(self, bags: Bags) -> Bags:
-        # On bags of one instance, with one rule a feature, the bag forest is the extra-trees algorithm.
+        # On bags of one instance, with one rule per feature, the bag forest is the extra-trees algorithm.
         return singletons(bag_statistics(bags))
 
     def estimate_memory(self, bags: Bags) -> float:

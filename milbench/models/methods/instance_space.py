@@ -104,7 +104,7 @@ def _distances(concept: np.ndarray, instances: Matrix, squares: Matrix) -> np.nd
 def _density_loss(
     concept: np.ndarray, instances: Matrix, squares: Matrix, y: np.ndarray, weight: np.ndarray
 ) -> tuple[float, np.ndarray]:
-    """The negative log diverse density of one instance a bag, and its gradient."""
+    """The negative log diverse density of one instance per bag, and its gradient."""
     (target, scales), distance = concept.reshape(2, -1), _distances(concept, instances, squares)
     miss = -np.expm1(-distance)
     slope = weight * np.where(y, 1, 1 - 1 / miss)
@@ -171,7 +171,7 @@ def _evidence(scores: np.ndarray, bags: Bags) -> np.ndarray:
 
 
 def _bin(instances: np.ndarray, bins: int) -> tuple[np.ndarray, Matrix]:
-    """Each feature's cuts, and a 0/1 matrix with a row a cut: the instances above it, up to the next."""
+    """Each feature's cuts, and a 0/1 matrix with one row per cut: the instances above it, up to the next."""
     cuts, rows, columns = np.empty((instances.shape[1], bins), np.float32), [], []
     for feature, values in enumerate(instances.T):
         distinct = np.unique(values)  # quantiles of distinct values, or a sparse feature's would all be 0

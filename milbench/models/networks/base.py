@@ -146,7 +146,7 @@ def _table_5(lr: float, weight_decay: float, steps: int = 10_000, decay_steps: i
 
 
 class MINetLayers(NeuralModel):
-    """Layers of 256, 128 and 64 units, trained one bag a step with the settings of Yan et al. 2018, Table 5."""
+    """Layers of 256, 128 and 64 units, trained one bag per step with the settings of Yan et al. 2018, Table 5."""
 
     lr: Positive = 0.0005
     weight_decay: Penalty = 0.005
