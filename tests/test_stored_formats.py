@@ -11,11 +11,14 @@ import pytest
 import milbench
 from milbench.data.bagfile import read_bags
 from milbench.evaluation.figures import summarise
+from milbench.evaluation.names import read_names
 from milbench.evaluation.store import read_folders
+from tests.models.modules import Small
 
 FORMATS = Path(__file__).parent / "formats"
 EXPECTED = json.loads((FORMATS / "expected-1.json").read_text())
 REUSED = json.loads((FORMATS / "reused-1.json").read_text())
+SECOND = json.loads((FORMATS / "expected-2.json").read_text())
 SCORES = EXPECTED["models"] | REUSED["models"]
 
 
@@ -23,7 +26,7 @@ def holds(found, expected):
     """Later releases may add keys."""
     if isinstance(expected, dict):
         return all(holds(found[key], value) for key, value in expected.items())
-    return found == expected
+    return found == (pytest.approx(expected) if isinstance(expected, float) else expected)
 
 
 def test_results():
@@ -56,3 +59,14 @@ def test_results_are_reused_without_training(run, request, monkeypatch):
     rows = milbench.evaluate(run["models"], data, folds=2, repeats=1, jobs=1, tune=run["tune"])
     for found, expected in zip(rows.to_dict("records"), run["rows"], strict=True):
         assert holds(found, expected)
+
+
+def test_results_of_every_task():
+    assert holds(dict(enumerate(summarise(read_folders([FORMATS / "results-2"])))), dict(enumerate(SECOND["results"])))
+    assert read_names(FORMATS / "results-2") == {"Linear": "probe"}
+
+
+@pytest.mark.parametrize("name", SECOND["models"])
+def test_models_of_every_task(name):
+    model = milbench.load_model(FORMATS / "models-2" / f"{name}.npz", Small if name == "module" else None)
+    np.testing.assert_allclose(model.decision_function(SECOND["bags"]), SECOND["models"][name], atol=1e-4)

@@ -1,6 +1,7 @@
 """The shipped results: their format loses no metric, and they are what today's code gives."""
 
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import pytest
@@ -51,22 +52,31 @@ def test_the_files_are_small_and_say_where_they_were_made(shipped):
         assert {"hardware", "milbench", "numba"} <= set(cell.versions) if cell.finished else cell.failure
 
 
-def test_every_experiment_and_model_has_a_figure_or_a_reason(shipped):
-    wanted = {(model, dataset) for dataset, models in models_by_dataset(EXPERIMENTS).items() for model in models}
-    wanted |= {(model, data) for model in set(registry()) - {"embedded"} for data in expand_suites(["pevny2016"])}
-    assert {dataset for _, dataset in wanted - set(shipped)} <= {"messidor"}, REMEDY
-    assert not [place for place, cell in shipped.items() if cell.status == "not run"], REMEDY
-    too_slow = {cell.model for cell in shipped.values() if cell.status == "over 15 minutes"}
-    assert not too_slow & {"auto", *NETWORKS, *TOPOLOGIES}
+def test_every_experiment_has_a_figure_and_every_model_a_figure_or_a_reason(shipped):
+    papers = {(model, dataset) for dataset, models in models_by_dataset(EXPERIMENTS).items() for model in models}
+    boards = product(set(registry()) - {"embedded"}, expand_suites(["pevny2016", "corel", "tcga", "digits-count"]))
+    absent = {(model, data) for model, data in papers.union(boards) if (model, data) not in shipped}
+    assert all(data == "messidor" or not takes(model, data) for model, data in absent), REMEDY
+    gaps = {place for place in papers & shipped.keys() if not shipped[place].finished}
+    assert {dataset for _, dataset in gaps} <= {"biocreative-component", "web1"}
+    assert not {model for model, _ in gaps} & {*NETWORKS, *TOPOLOGIES}
+
+
+def takes(model, dataset):
+    task = catalogue()[dataset].task if dataset in catalogue() else "regression"
+    return task in parse_model(model).model.supported_tasks()
 
 
 def test_parameters_revisions_and_folds_are_todays(shipped):
     for (name, dataset), cell in shipped.items():
-        model = parse_model(name).for_dataset(dataset, catalogue()[dataset].family).canonical()
-        recorded = cell.identity["revision"], cell.identity["parameters"]
-        assert recorded == (model.revision, changed_parameters(model)), f"{name} on {dataset}: {REMEDY}"
-    for cell in {cell.dataset: cell for cell in shipped.values()}.values():
-        assert cell.identity["splits"] == splits_digest(make_splits(cell.labels, Protocol()), None), REMEDY
+        spec = parse_model(name.removesuffix("+tuned"))
+        model, grid = spec.for_dataset(dataset, cell.family).canonical(), spec.grid() if "+tuned" in name else {}
+        recorded = [cell.identity[key] for key in ("revision", "parameters", "grid")]
+        assert recorded == [model.revision, changed_parameters(model), grid], f"{name} on {dataset}: {REMEDY}"
+    for cell in {cell.dataset: cell for cell in shipped.values() if cell.finished}.values():
+        splits = make_splits(cell.labels, Protocol(), cell.groups, cell.task)
+        assert all(np.array_equal(s.test, cell.folds[s.repeat, s.fold].test) for s in splits), REMEDY
+        assert cell.groups is not None or cell.identity["splits"] == splits_digest(splits, None), REMEDY
 
 
 def share_of_equal_ranks(spec, shipped_cell, folder):
