@@ -41,7 +41,7 @@ class BagMatrixModel(PairwiseModel):
             inside = split.train
             kept, line = self._solve(matrix[np.ix_(inside, inside)], train.y[inside], train.weight[inside])
             scores[split.test] = line(matrix[np.ix_(split.test, inside[kept])])
-        return scores
+        return self._normalised(scores)
 
     def fit_after_inner(self, memo: dict[str, Any]) -> Self:
         self._finish(*memo["work"])

@@ -86,8 +86,7 @@ class Model(Declared, ClassifierMixin, BaseEstimator):
             scores = np.stack([part.decision_function(scaled) for part in self.parts_], axis=1)
         else:
             scores = np.asarray(self._score(scaled), dtype=np.float64)
-        if scores.ndim == 2 and self._link() == "logit":
-            scores = log_softmax(scores, axis=1)
+        scores = self._normalised(scores)
         return scores if self.calibration_ is None else calibrated(scores, self.calibration_)
 
     def predict(self, bags: Any) -> np.ndarray:
@@ -152,6 +151,10 @@ class Model(Declared, ClassifierMixin, BaseEstimator):
 
     def _link(self) -> str | None:
         return self.link
+
+    def _normalised(self, scores: np.ndarray) -> np.ndarray:
+        """Several classes' logits can be compared between bags only as log-probabilities."""
+        return log_softmax(scores, axis=1) if scores.ndim == 2 and self._link() == "logit" else scores
 
     def _probabilities(self, bags: Any) -> np.ndarray:
         return by_link(self.decision_function(bags), "logit" if self.calibrate else str(self._link()))

@@ -11,6 +11,7 @@ from sklearn.metrics import log_loss
 from sklearn.model_selection import cross_val_score
 
 from milbench import Bags, InputError, check_model, evaluate, load_model, make_model, save_model
+from milbench.folds import inner_splits
 from milbench.models.registry import groups, name_of, registry
 from milbench.models.segments import bag_statistics
 from milbench.models.solvers import fit_cox
@@ -74,6 +75,17 @@ def test_the_forest_matches_scikit_learns(task, plain):
         "predict_proba" if hasattr(theirs, "classes_") else "predict",
     )
     assert np.abs(getattr(ours, method)(test) - getattr(theirs, method)(bag_statistics(test))).mean() < 0.03
+
+
+@pytest.mark.parametrize("task", TASKS)
+@pytest.mark.parametrize("name", ["mind:scale=none", "mikernel:scale=none,gamma=0.1"])
+def test_inner_scores_from_a_shared_matrix_are_those_of_plain_fits(name, task):
+    bags = graded_bags(task)
+    splits = inner_splits(bags.labels, None, 0, TASKS[task])
+    shared = make_model(name).inner_scores(bags, bags.labels, splits, {})
+    for split in splits:
+        plain = make_model(name).fit(bags[split.train], bags.labels[split.train]).decision_function(bags[split.test])
+        np.testing.assert_allclose(shared[split.test], plain, rtol=0.05, atol=0.05)
 
 
 def test_cox_maximises_the_plain_partial_likelihood():
