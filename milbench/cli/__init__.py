@@ -1,5 +1,6 @@
 """The command line. A command imports what it needs when it runs, so that `--help` is quick."""
 
+import gc
 import os
 import signal
 import sys
@@ -72,4 +73,8 @@ def main() -> None:
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     # A batch system's SIGTERM then stops the workers and removes scratch files, as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    sys.exit(invoke(sys.argv[1:]))
+    # Collecting among the libraries' own objects would take a good part of a short run, both on import and at exit.
+    gc.set_threshold(50_000)
+    code = invoke(sys.argv[1:])
+    gc.freeze()
+    sys.exit(code)

@@ -42,8 +42,8 @@ class Scaler:
         origin = parts[0].origin
         for part in parts:
             gap = part.origin - origin
-            sums, squares = sums + part.sums + part.count * gap, squares + part.squares
-            squares = squares + gap * (2 * part.sums + part.count * gap)
+            sums, squares = sums + part.sums + part.rows * gap, squares + part.squares
+            squares = squares + gap * (2 * part.sums + part.rows * gap)
         shift = sums / bags.n_instances
         deviations = np.sqrt(np.maximum(squares / bags.n_instances - shift**2, 0)).astype(np.float32)
         # Around its own first value, a constant feature's deviation is exactly 0.
@@ -76,7 +76,7 @@ class Scaler:
 class Moments(NamedTuple):
     """Sums around a value of the data, so that a large offset does not cancel the variance."""
 
-    count: int
+    rows: int
     origin: np.ndarray
     sums: np.ndarray
     squares: np.ndarray

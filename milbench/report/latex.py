@@ -79,7 +79,9 @@ def _column_width(table: Table, column: int, size: Size) -> float:
             widths += [size.width * _digits(line) for line in _name_lines(row[column], size.longest_name)]
         else:
             figure, _, interval = row[column].partition(" ")
-            widths.append(1.1 * size.width * _digits(figure) + 0.95 * size.interval_width * _digits(interval.replace("± ", "±")))
+            widths.append(
+                1.1 * size.width * _digits(figure) + 0.95 * size.interval_width * _digits(interval.replace("± ", "±"))
+            )
     return max(widths) + 2 * size.padding
 
 

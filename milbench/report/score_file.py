@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from milbench.data.catalogue import catalogue
+from milbench.data.identifiers import as_seen
 from milbench.data.options import ReadOptions
 from milbench.errors import InputError, check_limit, some
 from milbench.report.ranking import MAX_MODELS, Scores
@@ -114,7 +115,7 @@ def _known_metric(name: str) -> Metric:
 def _from_long_form(
     table: pd.DataFrame, dataset: str, model: str, metric: Metric | None, options: ReadOptions, notes: list[str]
 ) -> tuple[pd.DataFrame, Metric | None]:
-    runs = _columns(table, _RUN_COLUMNS)
+    table, runs = table.map(as_seen), _columns(table, _RUN_COLUMNS)
     column = _score_column(table.drop(columns=[dataset, model, *runs]), metric)
     if metric is None and plain(column) not in _VALUE_COLUMNS:
         metric = _known_metric(column)

@@ -90,3 +90,10 @@ def test_a_usual_table_is_one_labelled_float(cli):
     assert cli("report --reference -d classic --metric auc --format latex").out.count(r"\toprule") == 2
     caption = re.search(r"\\caption\{(.*)\}", text)[1]
     assert caption.count(". ") == 1 and " beat" in caption and text.count(r"$\pm$") == 1 + 5 * 12
+
+
+def test_names_that_look_alike_in_a_long_table_are_one(cli):
+    Path("s.csv").write_text(
+        "model,dataset,score\nA b,é,0.9\nc,e\u0301,0.8\nA\u00a0b,x,0.7\nc,x,0.6\n", encoding="utf-8"
+    )
+    assert cli(f"{JSON} --scores s.csv").json()["ranking"]["mean_ranks"] == {"A b": 1, "c": 2}

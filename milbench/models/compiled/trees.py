@@ -10,7 +10,7 @@ from milbench.models.compiled.jit import entry, kernel
 from milbench.models.compiled.layout import LANES, aligned_zeros
 from milbench.models.compiled.vectors import if_greater, load, splat, store
 
-# A tree is an array with one row per node. A leaf has no child; otherwise the bags that pass go to the child's successor.
+# A tree has one row per node. A leaf has no child; otherwise the bags that pass go to the child's successor.
 # The columns from MEANS on hold the mean of each target in the node.
 FEATURE, THRESHOLD, SHARE, CHILD, MEANS = range(5)
 
