@@ -20,6 +20,6 @@ def bag_argmax(values: np.ndarray, bags: Bags) -> np.ndarray:
 
 
 def bag_statistics(bags: Bags) -> np.ndarray:
-    """A row a bag: each feature's mean, then minimum, then maximum. The bags are read one at a time."""
+    """One row per bag: each feature's mean, then minimum, then maximum. The bags are read one at a time."""
     rows = [[bag.mean(axis=0, dtype=np.float64), bag.min(axis=0), bag.max(axis=0)] for bag in bags]
     return np.array(rows, np.float32).reshape(len(bags), -1)

@@ -5,59 +5,91 @@ It solves libsvm's problem to libsvm's tolerance, by the same second-order choic
 
 import numpy as np
 
-from milbench.models.compiled.jit import entry
+from milbench.models.compiled.jit import entry, inlined
 from milbench.models.solvers import Linear
 
 TOLERANCE = 1e-3
 STEPS_PER_CALL, MOST_CALLS = 5_000, 2_000  # control returns to Python so that Ctrl-C is heard
+PLACE_BITS = 2**20 - 1  # no kernel of more rows fits in memory
+NOWHERE = -(2**63)
+
+
+@inlined
+def ordered(value: float, place: int) -> int:
+    """An integer that sorts as `value` does, and ends in `place`. A maximum of these vectorises; an argmax does not."""
+    bits = int(np.float64(value).view(np.int64))
+    return (bits ^ (bits >> 63 & 2**63 - 1)) & ~PLACE_BITS | place
 
 
 @entry
 def svm_solver(
-    kernel: np.ndarray, diagonal: np.ndarray, low: np.ndarray, high: np.ndarray, beta: np.ndarray, residual: np.ndarray
+    kernel: np.ndarray,
+    diagonal: np.ndarray,
+    low: np.ndarray,
+    high: np.ndarray,
+    beta: np.ndarray,
+    residual: np.ndarray,
+    may_rise: np.ndarray,
+    may_fall: np.ndarray,
 ) -> bool:
     """`beta` is each instance's signed coefficient and `residual` its label less its score. True once it is optimal."""
-    for _ in range(STEPS_PER_CALL):
-        up, top = 0, -np.inf
+    step, row, other = 0.0, kernel[0], kernel[0]
+    for done in range(STEPS_PER_CALL + 1):
+        best = NOWHERE
+        for k in range(len(beta)):  # one pass applies the last step and finds the next one's first instance
+            residual[k] -= step * (np.float64(row[k]) - other[k])
+            key = ordered(residual[k], k)
+            best = max(best, key if may_rise[k] else NOWHERE)
+        if done == STEPS_PER_CALL:
+            break
+        up = best & PLACE_BITS
+        top, row, own, best, violators = residual[up], kernel[up], diagonal[up], NOWHERE, 0
         for k in range(len(beta)):
-            if residual[k] > top and beta[k] < high[k]:
-                up, top = k, residual[k]
-        down, best, bottom, curvature = 0, 0.0, np.inf, 1.0
-        for k in range(len(beta)):
-            if beta[k] > low[k]:
-                bottom, gap = min(bottom, residual[k]), top - residual[k]
-                own = max(diagonal[up] + diagonal[k] - 2 * kernel[up, k], 1e-12)
-                if gap > 0 and gap * gap > best * own:
-                    down, best, curvature = k, gap * gap / own, own
-        if top - bottom < TOLERANCE:
+            gap = top - residual[k]
+            key = ordered(gap * abs(gap) / max(own + diagonal[k] - 2 * row[k], 1e-12), k)
+            best = max(best, key if may_fall[k] else NOWHERE)
+            violators += may_fall[k] & (gap >= TOLERANCE)
+        if not violators:
             return True
-        room_up, room_down = high[up] - beta[up], beta[down] - low[down]
-        step = min((top - residual[down]) / curvature, room_up, room_down)
+        down = best & PLACE_BITS
+        room_up, room_down, other = high[up] - beta[up], beta[down] - low[down], kernel[down]
+        step = min((top - residual[down]) / max(own + diagonal[down] - 2 * row[down], 1e-12), room_up, room_down)
         beta[up] = high[up] if step == room_up else beta[up] + step
         beta[down] = low[down] if step == room_down else beta[down] - step
-        for k in range(len(beta)):
-            residual[k] -= step * (kernel[up, k] - kernel[down, k])
+        for k in (up, down):
+            may_rise[k], may_fall[k] = beta[k] < high[k], beta[k] > low[k]
     return False
+
+
+@entry
+def svm_residuals(kernel: np.ndarray, beta: np.ndarray, residual: np.ndarray) -> None:
+    """Subtracts the scores in double precision, for which numpy would copy the kernel."""
+    for place in range(len(beta)):
+        if weight := beta[place]:
+            row = kernel[place]
+            for k in range(len(beta)):
+                residual[k] -= weight * row[k]
 
 
 class WarmSVM:
     def __init__(self, kernel: np.ndarray, limits: np.ndarray) -> None:
-        self.kernel, self.diagonal, self.limits = np.ascontiguousarray(kernel), kernel.diagonal().copy(), limits
+        self.kernel, self.diagonal, self.limits = kernel, kernel.diagonal().astype(np.float64), limits
         self.beta = np.zeros(len(limits))
 
-    def solve(self, labels: np.ndarray) -> tuple[np.ndarray, Linear]:
-        """As `fit_svm`."""
+    def solve(self, labels: np.ndarray) -> tuple[np.ndarray, Linear, np.ndarray]:
+        """As `fit_svm`, and then every instance's score."""
         low, high = np.where(labels, 0, -self.limits), np.where(labels, self.limits, 0)
-        beta = self.beta = self.beta.clip(low, high)
+        beta = self.beta.clip(low, high)
         # The coefficients must sum to 0, so the side that has lost less to the new labels shrinks to match.
         heavier = beta * beta.sum() > 0
         if heavier.any():
             beta[heavier] *= 1 - beta.sum() / beta[heavier].sum()
-        residual = 2.0 * labels - 1 - self.kernel @ beta
+        signs = 2.0 * labels - 1
+        svm_residuals(self.kernel, beta, residual := signs.copy())
         for _ in range(MOST_CALLS):
-            if svm_solver(self.kernel, self.diagonal, low, high, beta, residual):
+            if svm_solver(self.kernel, self.diagonal, low, high, beta, residual, beta < high, beta > low):
                 break
-        free = (beta > low) & (beta < high)
+        self.beta, free = beta, (beta > low) & (beta < high)
         between = (residual[beta < high].max() + residual[beta > low].min()) / 2
-        support = np.flatnonzero(beta)
-        return support, Linear(beta[support], float(residual[free].mean() if free.any() else between))
+        support, intercept = np.flatnonzero(beta), float(residual[free].mean() if free.any() else between)
+        return support, Linear(beta[support], intercept), signs - residual + intercept

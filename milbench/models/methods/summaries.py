@@ -4,7 +4,7 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
-from milbench.bags import Bags
+from milbench.bags import Bags, dense
 from milbench.models.base import Examples, Model
 from milbench.models.distances import singletons
 from milbench.models.fitting import search
@@ -56,6 +56,10 @@ class Probe(SummaryModel):
 
     def _summarise(self, bag: np.ndarray) -> np.ndarray:
         return bag.mean(axis=0, dtype=np.float64)
+
+    def _summaries(self, bags: Bags) -> np.ndarray:
+        # The inner search's bags are means already, and walking through them would take most of its time.
+        return dense(bags.instances).astype(np.float64) if bags.n_instances == len(bags) else super()._summaries(bags)
 
     def _strength(self, summaries: np.ndarray, train: Examples) -> float:
         self.strength_ = self._searched(summaries, train) if self.C == "auto" else self.C

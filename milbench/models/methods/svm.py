@@ -20,6 +20,7 @@ from milbench.models.solvers import Linear, fit_hinge, fit_svm
 # Up to so many instances, libsvm from nothing at every iteration is quick enough.
 FEW_INSTANCES = 2_000
 STILL_POSITIVE = 0.98
+Solution = tuple[np.ndarray, Linear, np.ndarray]  # the support vectors, their line, and every instance's score
 
 
 class InstanceSVM(RBFModel):
@@ -34,7 +35,7 @@ class InstanceSVM(RBFModel):
     grid: ClassVar[dict[str, tuple[float, ...]]] = {"width": (0.25, 1.0, 4.0), "C": (1.0, 10.0, 100.0)}
     saved: ClassVar = ("gamma", "support", "line")
 
-    def _alternate(self, kernel: np.ndarray, bags: Bags, y: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    def _alternate(self, bags: Bags, y: np.ndarray, weight: np.ndarray) -> np.ndarray:
         """Set `line_`, and return the instances that its coefficients belong to."""
         raise NotImplementedError
 
@@ -49,7 +50,7 @@ class InstanceSVM(RBFModel):
         bags, instances = train.bags, train.bags.instances
         self._choose_gamma(instances)
         if self._needs_kernel(bags):
-            self.support_ = instances[self._alternate(self._kernel(instances, instances), bags, train.y, train.weight)]
+            self.support_ = instances[self._alternate(bags, train.y, train.weight)]
         else:
             line = self._alternate_lines(instances.astype(np.float64), bags, train.y, train.weight)
             self.support_, self.line_ = line.coefficients[None], Linear(np.ones(1), line.intercept)
@@ -100,18 +101,25 @@ class InstanceLabelSVM(InstanceSVM):
                 stacklevel=1,
             )
 
-    def _alternate(self, kernel: np.ndarray, bags: Bags, y: np.ndarray, weight: np.ndarray) -> np.ndarray:
-        weights, supports = np.repeat(weight, bags.sizes), []
-        svm: Callable[[np.ndarray], tuple[np.ndarray, Linear]] = partial(fit_svm, kernel, weight=weights, C=self.C)
-        if bags.n_instances > FEW_INSTANCES:
-            from milbench.models.compiled.smo import WarmSVM
+    def _solver(self, instances: Matrix, weights: np.ndarray) -> Callable[[np.ndarray], Solution]:
+        count = len(weights)
+        if count <= FEW_INSTANCES:
+            return partial(_from_nothing, self._kernel(instances, instances), weights, self.C)
+        from milbench.models.compiled.smo import WarmSVM
 
-            svm = WarmSVM(kernel, self.C * weights).solve
+        # Reading the kernel takes most of the solver's time. libsvm keeps its own in single precision too.
+        kernel = np.empty((count, count), np.float32)
+        for start in range(0, count, BLOCK):
+            kernel[start : start + BLOCK] = self._kernel(instances[start : start + BLOCK], instances)
+        return WarmSVM(kernel, self.C * weights).solve
+
+    def _alternate(self, bags: Bags, y: np.ndarray, weight: np.ndarray) -> np.ndarray:
+        svm, supports = self._solver(bags.instances, np.repeat(weight, bags.sizes)), []
 
         def solve(labels: np.ndarray) -> np.ndarray:
-            support, self.line_ = svm(labels)
+            support, self.line_, scores = svm(labels)
             supports.append(support)
-            return _training_scores(kernel, support, self.line_)
+            return scores
 
         self._relabel(solve, bags, y)
         return supports[-1]
@@ -136,8 +144,8 @@ class WitnessSVM(InstanceSVM):
         "instance has a slack of its own."
     )
 
-    def _alternate(self, kernel: np.ndarray, bags: Bags, y: np.ndarray, weight: np.ndarray) -> np.ndarray:
-        owner = np.repeat(np.arange(len(bags)), bags.sizes)
+    def _alternate(self, bags: Bags, y: np.ndarray, weight: np.ndarray) -> np.ndarray:
+        kernel, owner = self._kernel(bags.instances, bags.instances), np.repeat(np.arange(len(bags)), bags.sizes)
         negatives, identity = np.flatnonzero(y[owner] == 0), sparse.eye_array(len(owner), format="csr")
         labels = np.repeat([0, 1], [len(negatives), y.sum()])
         importance = np.concatenate([weight[owner[negatives]], weight[y == 1]])
@@ -184,6 +192,11 @@ class WitnessSVM(InstanceSVM):
 
 def _bag_means(bags: Bags, owner: np.ndarray) -> Matrix:
     return sparse.csr_array((1 / bags.sizes[owner], (owner, np.arange(len(owner)))))
+
+
+def _from_nothing(kernel: np.ndarray, weights: np.ndarray, C: float, labels: np.ndarray) -> Solution:
+    support, line = fit_svm(kernel, labels, weights, C)
+    return support, line, _training_scores(kernel, support, line)
 
 
 def _training_scores(kernel: np.ndarray, support: np.ndarray, line: Linear) -> np.ndarray:
