@@ -65,10 +65,9 @@ def svm_solver(
 def svm_residuals(kernel: np.ndarray, beta: np.ndarray, residual: np.ndarray) -> None:
     """Subtracts the scores in double precision, for which numpy would copy the kernel."""
     for place in range(len(beta)):
-        if weight := beta[place]:
-            row = kernel[place]
-            for k in range(len(beta)):
-                residual[k] -= weight * row[k]
+        weight, row = beta[place], kernel[place]
+        for k in range(len(beta) if weight else 0):
+            residual[k] -= weight * row[k]
 
 
 class WarmSVM:
