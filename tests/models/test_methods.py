@@ -269,7 +269,7 @@ def test_auto_leaves_out_quadratic_members_and_says_so(monkeypatch):
     bags = witness_bags()
     with pytest.warns(UserWarning, match="leaves out migraph, mind"):
         model = make_model(quick("auto")).fit(bags, bags.labels)
-    assert list(model.members_) == ["stats-forest", "bag-forest", "dpminn"]
+    assert list(model.members_) == ["stats-forest", "bag-forest", "probe", "dpminn"]
     assert model.fitted_choices()["left out"] == ["migraph", "mind"]
 
 
