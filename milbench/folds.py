@@ -24,7 +24,7 @@ class Protocol:
 
     def check(self) -> None:
         if self.folds < 2 or self.repeats < 1 or self.folds * self.repeats > MAX_FITS:
-            raise InputError(f"Use at least 2 folds and 1 repeat, and at most {MAX_FITS:,} fits a cell.")
+            raise InputError(f"Use at least 2 folds and 1 repeat, and at most {MAX_FITS:,} fits per cell.")
 
     def __str__(self) -> str:
         if self.folds == self.repeats == 1:

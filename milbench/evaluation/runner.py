@@ -95,10 +95,10 @@ def _warnings_before(plan: Plan, settings: Settings) -> list[str]:
 def doubts(cell: Cell) -> list[str]:
     found = []
     if flat := sum(len(fold.scores) > 1 and not np.ptp(fold.scores, axis=0).any() for fold in cell.folds.values()):
-        found.append(f"the scores are constant in {flat} folds: it tells no bags apart.")
+        found.append(f"the scores are constant in {flat} of {len(cell.folds)} folds, where it tells no bags apart.")
     if cell.finished:
         tests, scores = (np.concatenate(part) for part in zip(*cell.parts(), strict=True))
-        found += cell.task.doubts(cell.labels[tests], scores)
+        found += cell.task.doubts(cell.labels[tests], scores, cell.class_names)
     return found
 
 

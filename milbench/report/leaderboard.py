@@ -106,8 +106,10 @@ def _folds(cell: Cell) -> tuple[object, ...]:
 
 def provenance(cells: list[Cell]) -> list[str]:
     """Where the reference cells among these were computed. Only they record their hardware."""
-    machines: dict[str, dict[str, None]] = {}
-    for versions in (dict(cell.versions) for cell in cells if cell.finished and "hardware" in cell.versions):
-        machine = f"{versions.pop('hardware')}, {versions.pop('machine')}"
-        machines.setdefault(", ".join(f"{name} {version}" for name, version in versions.items()), {})[machine] = None
-    return [f"Reference results were made on {' and on '.join(on)}, with {used}." for used, on in machines.items()]
+    made = [dict(cell.versions) for cell in cells if cell.finished and "hardware" in cell.versions]
+    machines = dict.fromkeys(f"{versions.pop('hardware')}, {versions.pop('machine')}" for versions in made)
+    used: dict[str, set[str]] = {}
+    for name, version in (pair for versions in made for pair in versions.items()):
+        used.setdefault(name, set()).add(version)
+    libraries = ", ".join(f"{name} {' or '.join(sorted(versions))}" for name, versions in used.items())
+    return [f"Reference results were made on {' and on '.join(machines)}, with {libraries}."] if made else []

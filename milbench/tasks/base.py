@@ -131,7 +131,7 @@ class Task:
         value = float(self.measure([y], [scores])[metric.name][0])
         return (value if metric.higher_is_better else -value,)
 
-    def doubts(self, y: np.ndarray, scores: np.ndarray) -> list[str]:
+    def doubts(self, y: np.ndarray, scores: np.ndarray, names: Sequence[str] | None) -> list[str]:
         """What is suspicious in a model's scores of all the test bags."""
         return []
 

@@ -82,12 +82,12 @@ class Classification(Task):
         accuracy = float(np.average(self.predict(scores) == y, weights=weight))
         return round(accuracy, 9), self.skill_of(y, scores)
 
-    def doubts(self, y: np.ndarray, scores: np.ndarray) -> list[str]:
+    def doubts(self, y: np.ndarray, scores: np.ndarray, names: Sequence[str] | None) -> list[str]:
         answers = np.unique(self.predict(scores))
         if len(answers) > 1 or len(scores) < 2 or set(y.tolist()) == {answers[0]}:
             return []
         return [
-            f"it called every bag {self.class_name(int(answers[0]))}, so its accuracy is only that class's share. "
-            "If a class is rare, try class_weight=balanced. In a model of your own, probabilities belong in "
-            "predict_proba, not decision_function."
+            f"it called every bag {self.class_name(int(answers[0]), names)}, so its accuracy is only that class's "
+            "share. If a class is rare, try class_weight=balanced. In a model of your own, probabilities belong "
+            "in predict_proba, not decision_function."
         ]

@@ -101,7 +101,7 @@ def test_a_failed_cell_does_not_stop_the_sweep(caplog):
     rows = evaluate([Broken(1), Broken(3), Broken(2), "simplemil"], ["fox", witness_bags(12)], **QUICK)
     assert rows["status"].tolist() == ["failed"] * 6 + ["finished"] * 2
     assert "could not get" in rows["error"][0] and "NaN" in rows["error"][4] and "spies.py, line" in rows["error"][5]
-    assert "the scores are constant in 3 folds" in caplog.text and rows["accuracy"][:6].isna().all()
+    assert "the scores are constant in 3 of 3 folds" in caplog.text and rows["accuracy"][:6].isna().all()
 
 
 def test_a_model_too_large_for_memory_is_not_started():
