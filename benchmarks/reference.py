@@ -12,7 +12,7 @@ from milbench.cli import console
 from milbench.data.catalogue import expand_suites
 from milbench.data.sources import Sources
 from milbench.evaluation.planning import plan_cells
-from milbench.evaluation.reference import read_reference, write_reference
+from milbench.evaluation.reference import NOT_RUN, read_reference, write_reference
 from milbench.evaluation.runner import run_cells
 from milbench.evaluation.settings import Settings
 from milbench.evaluation.store import Store
@@ -21,7 +21,7 @@ from milbench.models.parsing import choose_models
 
 LIMIT = 15 * 60  # seconds that a cell may take, on all the cores
 UNLIMITED = {"auto", *NETWORKS, *TOPOLOGIES}
-TOO_SLOW, NOT_RUN = "over 15 minutes", "not run"
+TOO_SLOW = "over 15 minutes"
 BOARDS = expand_suites(["pevny2016", "corel", "tcga", "digits-count"])
 COST_PER_SECOND = 2e10  # of the models' own estimates, roughly
 

@@ -36,6 +36,7 @@ def test_the_researcher(follow, mirror):
     assert "mine.py" in study and "Training" not in study
     assert r"\label{tab:main}" in Path("main.tex").read_text() and Path("ranks.pdf").exists()
     assert all("Ours" in Path(name).read_text() for name in ("main.tex", "ablation.tex", "report.html"))
+    assert "(yours)" not in Path("main.tex").read_text() and Path("ablation.tex").read_text().count(r"\label") == 1
 
 
 def test_the_lab(follow):
@@ -43,7 +44,7 @@ def test_the_lab(follow):
     runpy.run_path("cohorts.py")
     described, subtypes, survival, audit, external, *_ = follow(page, ("run", "audit"))
     assert "case_id" in described and "60 patients" in subtypes and "40 events" in survival
-    assert "by site" in audit and "-> external" in external
+    assert "by site" in audit and "-> external" in external and "Warning" not in described + external
     assert len(pd.read_csv("predictions.csv")) == len(list(Path("heatmaps").glob("*.png"))) == 40
 
 

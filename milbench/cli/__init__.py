@@ -11,7 +11,7 @@ import typer
 from milbench import __version__
 from milbench.cli import audit, datasets, fetch, models, predict, report, reproduce, run, train
 from milbench.cli.console import say, show_log
-from milbench.cli.panels import group_options
+from milbench.cli.panels import group_options, name_values
 from milbench.errors import InputError, WorkError
 
 app = typer.Typer(
@@ -45,8 +45,9 @@ def invoke(arguments: list[str]) -> int:
     """Run a command and return its exit code. A user's mistake gets one line."""
     show_log()
     top: Any = typer.main.get_command(app)
-    for command in top.commands.values():
+    for command in (top, *top.commands.values()):
         group_options(command)
+        name_values(command)
     try:
         code = top.main(arguments, "milbench", standalone_mode=False)
     except (InputError, WorkError) as error:
@@ -63,7 +64,8 @@ def invoke(arguments: list[str]) -> int:
         say(f"Error: {' '.join(error.format_message().split())} See --help.")
         return 2
     if code == 130:
-        say("Interrupted. Whatever had finished is stored; the same command resumes.")
+        resumes = arguments[:1] in (["run"], ["reproduce"], ["fetch"])
+        say("Interrupted. Whatever had finished is stored; the same command resumes." if resumes else "Interrupted.")
     return int(code or 0)
 
 

@@ -90,14 +90,20 @@ class _Lines(Progress):
     def start(self, label: str, total: int | None, unit: str) -> None:
         self.label, self.total, self.unit, self.done = label, total, unit, 0
         self.started = self.last_line = time.monotonic()
-        say(f"{label}: {total:,} {unit}" if total else label)
+        say(f"{label}: {total:,} {unit.removesuffix('s') if total == 1 else unit}" if total else label)
 
     def advance(self, amount: int = 1) -> None:
         self.done += amount
-        if self.total and 0 < self.done < self.total and time.monotonic() - self.last_line > SECONDS_BETWEEN_LINES:
-            self.last_line = time.monotonic()
-            left = (self.last_line - self.started) * (self.total / self.done - 1)
-            say(f"{self.label}: {self.done:,} of {self.total:,} {self.unit}, about {left:,.0f} s left")
+        if self.done == self.total or time.monotonic() - self.last_line < SECONDS_BETWEEN_LINES:
+            return
+        self.last_line = time.monotonic()
+        if not self.total:
+            say(f"{self.label}: {self.done:,} {self.unit} so far")
+            return
+        # The first few pay for starting the workers, and would make any estimate far too long.
+        left = (self.last_line - self.started) * (self.total / max(self.done, 1) - 1)
+        estimate = f", about {left:,.0f} s left" if 10 * self.done >= self.total else ""
+        say(f"{self.label}: {self.done:,} of {self.total:,} {self.unit}{estimate}")
 
 
 def progress() -> Progress:

@@ -13,7 +13,12 @@ from milbench.data.options import ReadOptions
 
 Models = Annotated[
     list[str],
-    Option("--model", "-m", metavar="MODEL", help="A name (dpminn:routing=1), a group, or file.py:Class. Repeatable."),
+    Option(
+        "--model",
+        "-m",
+        metavar="MODEL",
+        help="A name (dpminn:routing=1), a group (slide), or file.py:Class. Repeatable.",
+    ),
 ]
 Datasets = Annotated[
     list[str], Option("--dataset", "-d", metavar="DATASET", help="A name, a suite or a path. Repeatable.")
@@ -23,7 +28,7 @@ Repeats = Annotated[int, Option(help="Times to repeat it, with other folds.")]
 Seed = Annotated[int, Option(help="Decides the folds and every fit's randomness.")]
 Jobs = Annotated[int | None, Option(help="Worker processes. Default: the cores available, memory allowing.")]
 Results = Annotated[Path | None, Option(help="The results folder. Default: MILBENCH_RESULTS, else ./milbench-results.")]
-Timeout = Annotated[float | None, Option(metavar="SECONDS", help="Stop a cell that takes longer.")]
+Timeout = Annotated[float | None, Option(metavar="SECONDS", help="Stop a model that takes longer on one dataset.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Pooled = Annotated[bool, Option("--pooled", help="Compute metrics over each repeat's scores, not each fold's.")]
 Tune = Annotated[bool, Option("--tune", help="Search the model's grid by cross-validation on the training bags.")]

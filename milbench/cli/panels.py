@@ -1,4 +1,4 @@
-"""The headings under which `--help` lists a command's options."""
+"""How `--help` lists a command's options: under which headings, and with what for their values."""
 
 from typing import Any
 
@@ -22,3 +22,13 @@ def group_options(command: Any) -> None:
         # Panels appear in the order of their first options.
         places = {name: place for place, name in enumerate(_PANEL_OF)}
         command.params.sort(key=lambda option: places.get(option.name, -1))
+
+
+def name_values(command: Any) -> None:
+    """typer would show Python's types, and so <bool> beside a flag that takes no value."""
+    for option in command.params:
+        if option.param_type_name == "option" and option.metavar is None:
+            if option.is_flag:
+                option.metavar = " "
+            elif option.name.endswith("column"):
+                option.metavar = "COLUMN"

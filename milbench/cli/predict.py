@@ -59,7 +59,7 @@ def predict(
         from milbench.report.heatmaps import save_heatmaps
 
         titles = [task.caption(score, names) for score in scores]
-        written = save_heatmaps(bags, values, titles, model.instance_quantity, plot)
+        written = save_heatmaps(bags, values, titles, model.instance_quantity, plot, console.progress())
         console.say(f"Wrote {written[0]}" if written == [plot] else f"Wrote {len(written):,} heatmaps in {plot}")
     if bags.labels is not None:
         (console.say if console.is_standard_output(output) else print)(metrics_line(task, bags.labels, scores))

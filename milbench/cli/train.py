@@ -38,10 +38,12 @@ def train(
     console.check_outputs([output], [dataset, *data.options.label_files, data.sources.cache, *spec.code.files])
     opened = open_dataset(dataset, options_for([spec], settings), data.sources)
     announce(opened)
-    fitted, chosen = train_on_all(spec, opened, settings)
+    fitted, chosen = train_on_all(spec, opened, settings, console.progress())
     save_model(fitted, output)
     tell = console.say if console.is_standard_output(output) else print
     tell(printable(f"Trained {spec.name} on the {len(opened.bags):,} bags of {opened.name}, and saved it as {output}."))
+    if chosen:
+        tell("It chose:")
     for name, value in chosen.items():
         tell(printable(f"  {name}: {value}"))
     tell("`milbench run` estimates how well it does on new bags.")

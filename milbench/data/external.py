@@ -26,8 +26,8 @@ _TCGA_PATIENT = re.compile(r"TCGA-\w\w-\w{4}", re.IGNORECASE)
 
 def join_external(
     dataset: Dataset, test_data: Any, test_labels: Any, options: ReadOptions, sources: Sources
-) -> tuple[Dataset, int]:
-    """The training bags followed by the other cohort's, and the number of training bags."""
+) -> tuple[Dataset, Dataset]:
+    """The training bags followed by the other cohort's, and that cohort by itself."""
     train = dataset.bags
     test_options = replace(
         options,
@@ -44,7 +44,7 @@ def join_external(
     _refuse_overlap(train, test, f"{dataset.name} and {other.name}")
 
     details = _bag_details(train, test) | _instance_details(train, test)
-    details["notes"] = [*train.notes, *(_about(other.name, note) for note in test.notes)]
+    details["notes"] = []
     if bool(train.feature_names) != bool(test.feature_names):
         details["notes"].append("Warning: one cohort has no column names, so columns are matched by position.")
     instances = _joined_instances(dataset, other, test, details["coords"], sources)
@@ -53,13 +53,7 @@ def join_external(
     source = f"{dataset.source} -> {other.source}"
     inputs = dataset.inputs + other.inputs
     joined = Dataset(name, bags, source, dataset.family, copy_behind(bags), presets=dataset.presets, inputs=inputs)
-    return joined, len(train)
-
-
-def _about(name: str, note: str) -> str:
-    if note.startswith("Warning: "):
-        return f"Warning: in {name}: {note.removeprefix('Warning: ')}"
-    return f"In {name}: {note}"
+    return joined, other
 
 
 def _with_columns_of(train: Bags, test: Bags, name: str) -> Bags:

@@ -231,8 +231,8 @@ def _read_patients(
     if deciding and len(distinct) < len(patients):
         details["groups"] = patients
         details["notes"].append(
-            f"The column {name!r} names {len(distinct):,} patients for {len(patients):,} bags, so folds keep each "
-            "patient's bags together. Use --group-column none to split them freely."
+            f"The column {name!r} names {len(distinct):,} patients for {len(patients):,} bags, so any folds keep "
+            "each patient's bags together. Use --group-column none to ignore it."
         )
     elif "groups" in details and per_bag(details["groups"], codes)[1] is not None:
         details["notes"].append(

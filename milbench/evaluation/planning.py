@@ -151,13 +151,13 @@ def _given_splits(
     if settings.test is not None:
         from milbench.data.external import join_external
 
-        dataset, count = join_external(dataset, settings.test, settings.test_labels or None, options, sources)
-        announce(dataset)
-        return (
-            dataset,
-            Protocol(1, 1, settings.protocol.seed),
-            [Split(0, 0, *np.split(np.arange(len(dataset.bags)), [count]))],
-        )
+        joined, other = join_external(dataset, settings.test, settings.test_labels or None, options, sources)
+        for cohort in (dataset, other):
+            if not cohort.in_catalogue:
+                log_notes(cohort)
+        announce(joined)
+        split = Split(0, 0, *np.split(np.arange(len(joined.bags)), [len(dataset.bags)]))
+        return joined, Protocol(1, 1, settings.protocol.seed), [split]
     announce(dataset)
     if not settings.splits:
         return dataset, settings.protocol, []

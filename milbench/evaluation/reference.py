@@ -18,6 +18,7 @@ from milbench.folds import make_splits
 
 FOLDER = Path(__file__).parents[1] / "reference"
 FORMAT, VERSION = "milbench-reference", 2
+NOT_RUN = "not run"  # the reason of a planned cell whose turn has not come
 
 
 def write_reference(cells: Sequence[Cell], folder: Path = FOLDER) -> None:

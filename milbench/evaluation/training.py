@@ -10,21 +10,23 @@ from milbench.data.loading import Dataset
 from milbench.evaluation.figures import check_scores
 from milbench.evaluation.planning import takers_of
 from milbench.evaluation.settings import Settings
-from milbench.models.contract import Fold
+from milbench.models.contract import Fold, ReportsCurves, offers
 from milbench.models.fitting import choices_of, fit_folds
 from milbench.models.specs import Spec
 from milbench.models.user.code import guarded
+from milbench.progress import Progress
 from milbench.tasks import task_of
 
 
-def train_on_all(spec: Spec, dataset: Dataset, settings: Settings) -> tuple[Any, dict[str, Any]]:
+def train_on_all(spec: Spec, dataset: Dataset, settings: Settings, progress: Progress) -> tuple[Any, dict[str, Any]]:
     """The fitted model, which remembers what it was trained on, and what it chose."""
     bags, grid = dataset.bags, spec.grid() if settings.tune else {}
     takers_of([spec], task_of(bags.labels, bags.task).name, dataset.name)
     model = spec.for_dataset(*dataset.presets, impute=settings.impute)
     fold = Fold(np.arange(len(bags)), bags.labels, bags.groups, seed=settings.protocol.seed)
-    with guarded(spec.name):
-        (fitted,) = fit_folds(model, bags, [fold], grid=grid, device=settings.torch_device)
+    each_epoch = (lambda *_: progress.advance()) if offers(model, ReportsCurves) else None
+    with guarded(spec.name), progress.during("Training", None, "epochs"):
+        (fitted,) = fit_folds(model, bags, [fold], grid=grid, device=settings.torch_device, at_checkpoint=each_epoch)
         scores = fitted.decision_function(bags)
     check_scores(scores, bags.ids)
     fitted.origin_ = {

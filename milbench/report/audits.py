@@ -30,7 +30,8 @@ _GAPS = {
 }
 _LEGEND = (
     "The honest figure estimates how well the model does on new bags from the same sources. The shortcuts show what "
-    "such choices are worth, not how any published figure was obtained. None of these figures is stored."
+    "such choices are worth, not how any published figure was obtained. None of these figures is stored. A dash marks "
+    "a shortcut that does not apply."
 )
 
 

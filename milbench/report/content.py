@@ -9,6 +9,7 @@ import numpy as np
 from milbench.errors import InputError, some, unknown_name
 from milbench.evaluation.cell import Cell
 from milbench.evaluation.figures import summarise
+from milbench.evaluation.reference import NOT_RUN
 from milbench.folds import Protocol
 from milbench.report.ablations import Ablation, find_ablations
 from milbench.report.board import Board, Entrants, choose_board
@@ -127,12 +128,14 @@ def _section(stored: list[Cell], request: Request) -> Section:
     models = list(dict.fromkeys(cell.model for cell in stored))
     baselines = [names.shown(model) for model in models if is_baseline(model)]
     own = entrants.own if entrants else {cell.model for cell in stored if cell.identity["source"]}
-    section = Section(tables, results, baselines, _design(cells[0], request.pooled), cells=cells)
+    section = Section(tables, results, baselines, _design(cells, request.pooled), cells=cells)
     section.own = [names.shown(model) for model in models if model in own]
     section.ablations = find_ablations(stored, tables[0], names)
     if entrants:
         section.board = board = choose_board(section.contenders(), stored, entrants, names, request.method)
-        section.scores = [table.only(board.listed_datasets, board.listed_models + baselines) for table in tables]
+        tried = {cell.model for cell in cells if cell.dataset in board.listed_datasets and cell.status != NOT_RUN}
+        rows = [model for model in board.listed_models if model in tried or not tried] + baselines
+        section.scores = [table.only(board.listed_datasets, rows) for table in tables]
         if not (entrants.variants or entrants.named):
             section.ablations = [each for each in section.ablations if set(each.scores.models) & set(section.own)]
     return section
@@ -147,11 +150,12 @@ def _scores(cells: list[Cell], results: list[dict[str, Any]], metric: Metric) ->
     return Scores(metric, datasets, list(families.values()), models, values)
 
 
-def _design(cell: Cell, pooled: bool) -> str:
-    if cell.planned == 1:
+def _design(cells: list[Cell], pooled: bool) -> str:
+    if (cell := cells[0]).planned == 1:
         return f"Training once, and scoring {cell.protocol}."
     how = "pooled over each repeat" if pooled else "computed for each fold and averaged"
-    return f"Cross-validation over bags, {cell.protocol}; metrics {how}."
+    grouped = ", keeping each patient or group together" if any(cell.groups is not None for cell in cells) else ""
+    return f"Cross-validation over bags{grouped}, {cell.protocol}; metrics {how}."
 
 
 def _check_control(method: Method, sections: Sequence[Section]) -> None:
@@ -182,7 +186,8 @@ def _cautions(sections: list[Section]) -> list[str]:
     cells, results = [], []
     for section in sections:
         for cell, row in zip(section.cells, section.results, strict=True):
-            if cell.model in section.scores[0].models and cell.dataset in section.scores[0].datasets:
+            shown = cell.model in section.scores[0].models and cell.dataset in section.scores[0].datasets
+            if shown and cell.status != NOT_RUN:  # the board names those
                 cells.append(cell)
                 results.append(row)
     contenders = [cell for cell in cells if not any(cell.model in section.baselines for section in sections)]
@@ -197,6 +202,7 @@ def _leaderboard_rules(sections: list[Section], method: Method) -> list[str]:
         )
     if any(model.endswith(TUNED) for section in sections if section.board for model in section.board.models):
         notes.append(f"{TUNED}: tuned by inner folds. It is a method's row only if it has all the board's datasets.")
+    notes.append("Minutes are summed over the fits, on whichever machine ran them.")
     return notes
 
 

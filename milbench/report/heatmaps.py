@@ -21,6 +21,7 @@ from scipy.spatial import KDTree
 
 from milbench.bags import Bags
 from milbench.files import replacing
+from milbench.progress import Progress
 from milbench.report.pictures import DOTS_PER_INCH, FONTS, picture_bytes, save_picture
 from milbench.text import printable
 
@@ -39,7 +40,9 @@ class Panel(NamedTuple):
     scale: Normalize  # shared by the slides of one bag
 
 
-def save_heatmaps(bags: Bags, values: np.ndarray, titles: Sequence[str], quantity: str, target: Path) -> list[Path]:
+def save_heatmaps(
+    bags: Bags, values: np.ndarray, titles: Sequence[str], quantity: str, target: Path, progress: Progress | None = None
+) -> list[Path]:
     """Draw `values`, one per instance, and return the files written. `titles` has one text per bag.
 
     A folder gets one PNG per slide, and a PDF one page per slide. A PNG or SVG file shows the first few bags.
@@ -47,9 +50,9 @@ def save_heatmaps(bags: Bags, values: np.ndarray, titles: Sequence[str], quantit
     by_bag = list(_panels(bags, np.asarray(values, float), titles))
     panels, kind = [panel for own in by_bag for panel in own], target.suffix.lower()
     if target.is_dir() or not kind:
-        return _save_each(panels, quantity, target)
+        return _save_each(_counted(panels, progress or Progress()), quantity, target)
     if kind == ".pdf":
-        _save_pages(panels, quantity, target)
+        _save_pages(_counted(panels, progress or Progress()), quantity, target)
         return [target]
     count = max(int(np.searchsorted(np.cumsum([len(own) for own in by_bag]), MOST_PANELS, side="right")), 1)
     figure = _figure([panel for own in by_bag[:count] for panel in own], quantity)
@@ -181,7 +184,14 @@ def _draw_bars(axes: Axes, values: np.ndarray, scale: Normalize) -> None:
     axes.set_xlabel("instance", fontsize=9)
 
 
-def _save_pages(panels: list[Panel], quantity: str, path: Path) -> None:
+def _counted(panels: list[Panel], progress: Progress) -> Iterator[Panel]:
+    with progress.during("Drawing", len(panels), "heatmaps"):
+        for panel in panels:
+            yield panel
+            progress.advance()
+
+
+def _save_pages(panels: Iterator[Panel], quantity: str, path: Path) -> None:
     with (
         replacing(path) as scratch,
         rc_context(FONTS),
@@ -192,7 +202,7 @@ def _save_pages(panels: list[Panel], quantity: str, path: Path) -> None:
             pdf.savefig(_figure([panel], quantity), dpi=DOTS_PER_INCH)
 
 
-def _save_each(panels: list[Panel], quantity: str, folder: Path) -> list[Path]:
+def _save_each(panels: Iterator[Panel], quantity: str, folder: Path) -> list[Path]:
     paths, taken = [], set[str]()
     for panel in panels:
         paths.append(_free_path(folder, panel.name, taken))

@@ -189,7 +189,7 @@ def render_latex(report: Report, name: str = "results") -> str:
     captioned, remarks = [], [*report.warnings, *verdicts.standings(report)]
     for section in report.sections:
         finding = verdicts.significance(section, report.request.method.alpha, most_clauses=3, most_names=4)
-        for table in tables.main_tables(section, report):
+        for table in tables.paper_tables(section, report):
             captioned.append((table, _caption(table, section, finding), f"{section.title}-{table.key}"))
             finding = []
             remarks.append(table.remark)

@@ -78,7 +78,8 @@ def _dataset_plots(section: Section, cells: list[Cell]) -> str:
     own = [cell.model for cell in cells if cell.model in section.own][:OWN_SHOWN]
     best = [cell.model for cell in cells if cell.model not in section.own][:BEST_SHOWN]
     shown = [cell.model in own + best for cell in cells]
-    strokes = [plots.stroke(section.scores[0].models.index(cell.model)) for cell in cells]
+    own_first = sorted(section.scores[0].models, key=lambda model: model not in section.own)
+    strokes = [plots.stroke(own_first.index(cell.model), bold=cell.model in section.own) for cell in cells]
     marks = [f'data-model="{index}"' + ("" if visible else ' class="off"') for index, visible in enumerate(shown)]
 
     def panels(title: str, draw: Callable[[Cell], str]) -> str:
@@ -118,8 +119,8 @@ def _section(section: Section, report: Report) -> list[str]:
     if cells := [cell for cell in _drawn(section) if cell.finished]:
         over = "resamples of the test set" if cells[0].planned == 1 else "folds"
         parts.append(
-            f"<h2>Each dataset</h2><p>{escaped(scores.metric.title)}: range, quartiles and median over {over}. "
-            "Tick a model to draw it.</p>"
+            f"<h2>Each dataset</h2><p>{escaped(scores.metric.title)}: range, quartiles and median over {over}, "
+            "and then the figure of the tables. Tick a model to draw it.</p>"
         )
     for dataset in dict.fromkeys(cell.dataset for cell in cells):
         parts.append(_dataset_plots(section, [cell for cell in cells if cell.dataset == dataset]))

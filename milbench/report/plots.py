@@ -7,6 +7,7 @@ import html
 from collections.abc import Callable, Sequence
 
 import numpy as np
+from matplotlib.ticker import MaxNLocator
 from scipy import stats
 
 from milbench.evaluation.cell import Cell
@@ -26,14 +27,17 @@ def escaped(text: str) -> str:
     return html.escape(printable(text))
 
 
-def stroke(index: int) -> str:
+def stroke(index: int, bold: bool = False) -> str:
     dashes = DASHES[index // len(COLOURS) % len(DASHES)]
-    return f'stroke="{COLOURS[index % len(COLOURS)]}" stroke-dasharray="{dashes}" fill="none" stroke-width="1.6"'
+    colour, width = COLOURS[index % len(COLOURS)], 2.6 if bold else 1.4
+    return f'stroke="{colour}" stroke-dasharray="{dashes}" fill="none" stroke-width="{width}"'
 
 
 def span(values: np.ndarray) -> Range:
+    """Round numbers on either side of the values."""
     low, high = float(values.min()), float(values.max())
-    return (low, high) if low < high else (low - 0.5, high + 0.5)
+    ticks = MaxNLocator(8, steps=[1, 2, 5, 10]).tick_values(*((low, high) if low < high else (low - 0.5, high + 0.5)))
+    return float(ticks[0]), float(ticks[-1])
 
 
 def scaled(values: np.ndarray, limits: Range, length: float = SIDE) -> np.ndarray:

@@ -69,5 +69,5 @@ def _usual_choices(chosen: list[dict[str, Any]]) -> str:
         elif name == "epoch" and count < len(values):
             parts.append(f"epochs {min(values)} to {max(values)}")
         else:
-            parts.append(f"{name} {value} in {count} folds" if len(chosen) > 1 else f"{name} {value}")
+            parts.append(f"{name} {value} in {count} of {len(chosen)} folds" if len(chosen) > 1 else f"{name} {value}")
     return "; ".join(parts)

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -141,36 +142,39 @@ def board_means(section: Section, board: Board, models: list[str], metric: str) 
     return np.average(np.array(figures, float), axis=0, weights=board.weights).tolist()
 
 
-def board_tables(section: Section, with_baselines: bool = True) -> list[Table]:
+def board_tables(section: Section, with_baselines: bool = True, with_minutes: bool = True) -> list[Table]:
     if not ((board := section.board) and board.models):
         return []
     standings, ranked, task = _standings(section, board), section.scores[0].metric, section.cells[0].task
     models = [model for model, _ in standings] + section.baselines
+    shown = [scores for scores in section.scores if scores.metric.name in (ranked.name, *task.headline)]
     if len(board.datasets) == 1:
-        shown = [scores for scores in section.scores if scores.metric.name in (ranked.name, *task.headline)]
-        table = _metrics_table(replace(section, scores=shown), board.datasets[0], models)
-        table.marks, extent = {}, board.datasets[0]
+        table, extent = _metrics_table(replace(section, scores=shown), board.datasets[0], models), board.datasets[0]
     else:
-        metrics = list(dict.fromkeys([ranked.name, *task.headline]))
-        ranks = section.ranking.mean_ranks if section.ranking else {}
+        metrics, ranks = [scores.metric for scores in shown], section.ranking.mean_ranks if section.ranking else {}
         columns = [[*map(section.label, models), TRIVIAL], [number(ranks.get(model), 2) for model in [*models, ""]]]
-        columns += [[*map(number, board_means(section, board, models, metric))] for metric in metrics]
-        table = Table("", ["model", "rank", *metrics], [*map(list, zip(*columns, strict=True))])
+        columns += [[*map(number, board_means(section, board, models, metric.name))] for metric in metrics]
+        header = ["model", "mean rank", *(metric.heading for metric in metrics)]
+        table = Table("", header, [*map(list, zip(*columns, strict=True))])
         extent = f"means over {len(board.datasets)} datasets"
-    table.title = _titled(section, f"Leaderboard by {_with_direction(ranked)}; {extent}")
-    table.key, table.header = "leaderboard", [*table.header, "minutes"]
-    for row in table.rows[len(standings) :]:
-        row.append("-")
-    for row, (model, standing) in zip(table.rows, standings, strict=False):
-        seconds = sum(r["seconds"] for r in section.results if r["model"] == model and r["dataset"] in board.datasets)
+    table.title, table.key = _titled(section, f"Leaderboard by {_with_direction(ranked)}; {extent}"), "leaderboard"
+    for row, (_, standing) in zip(table.rows, standings, strict=False):
         row[0] = f"{1 + sum(other < standing for _, other in standings)}. {row[0]}"
-        row.append(f"{seconds / 60:.1f}")
+    if with_minutes:
+        minutes = [_minutes(section, board, model) for model, _ in standings]
+        table.header = [*table.header, "minutes"]
+        table.rows = [[*row, own] for row, own in zip_longest(table.rows, minutes, fillvalue="-")]
     return [table if with_baselines else replace(table, rows=table.rows[: len(standings)])]
 
 
-def ablation_tables(section: Section, named: Collection[str]) -> list[Table]:
-    """One column per varied parameter. `named` holds the names that the user gave, which then get a column too."""
-    tables = []
+def _minutes(section: Section, board: Board, model: str) -> str:
+    seconds = sum(r["seconds"] for r in section.results if r["model"] == model and r["dataset"] in board.datasets)
+    return f"{seconds / 60:.1f}"
+
+
+def ablation_tables(section: Section, report: Report) -> list[Table]:
+    """One column per varied parameter. A name that the user gave to one variant gets a column too."""
+    tables, named = [], report.request.names.given.values()
     for ablation in section.ablations:
         scores, labels = ablation.scores, [dict(settings) for settings in ablation.settings]
         if set(scores.models) & set(named):
@@ -245,5 +249,12 @@ def published_tables(report: Report) -> list[Table]:
 
 
 def main_tables(section: Section, report: Report) -> list[Table]:
-    named = report.request.names.chosen().values()
-    return [*board_tables(section), *figure_tables(section), *ablation_tables(section, named)]
+    return [*board_tables(section), *figure_tables(section), *ablation_tables(section, report)]
+
+
+def paper_tables(section: Section, report: Report) -> list[Table]:
+    """What a paper would print, with the table that it would cite first."""
+    section, swept = replace(section, own=[]), ablation_tables(section, report)
+    if any(set(ablation.scores.models) == set(section.scores[0].models) for ablation in section.ablations):
+        return [*swept, *(figure_tables(section) if len(section.scores) > 1 else [])]
+    return [*figure_tables(section), *board_tables(section, with_minutes=False), *swept]

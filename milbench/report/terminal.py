@@ -70,14 +70,13 @@ def _leaderboards(report: Report, width: int) -> str:
     """The user's standing and the boards. Further tables, and the last notes, are shown as far as there is room."""
     blocks, details = [_paragraphs([*verdicts.standings(report), *report.warnings], width)], []
     for section in report.sections:
-        named = report.request.names.chosen().values()
-        if boards := tables.board_tables(section, with_baselines=False):
-            blocks.append(text_table(boards[0], width) + "\n" + paragraph(_summary(section, report), width))
+        if boards := tables.board_tables(section, with_baselines=len(report.sections) == 1):
+            blocks.append(text_table(boards[0], width) + "\n" + _paragraphs(_summary(section, report), width))
             details += [text_table(table, width) for table in tables.figure_tables(section)]
         else:
             blocks += [text_table(table, width) for table in tables.figure_tables(section)]
             blocks.append(_paragraphs(section.notes, width))
-        blocks += [text_table(table, width) for table in tables.ablation_tables(section, named)]
+        blocks += [text_table(table, width) for table in tables.ablation_tables(section, report)]
         details += [text_table(table, width) for table in tables.pairwise_tables(section)]
         if section.ranking and len(report.sections) == 1:
             details.append(text_diagram(section.ranking, width))
@@ -85,7 +84,10 @@ def _leaderboards(report: Report, width: int) -> str:
     notes = verdicts.closing_sentences(report)
 
     def text(more: list[str], sentences: list[str], room: int = width) -> str:
-        return _joined([*blocks, *more, paragraph(" ".join([*sentences, ELSEWHERE]), room)])
+        closing = [*sentences, ELSEWHERE]
+        return _joined(
+            [*blocks, *more, _paragraphs(closing if len(report.sections) == 1 else [" ".join(closing)], room)]
+        )
 
     if len(report.sections) == 1:
         shown = list[str]()
@@ -98,15 +100,16 @@ def _leaderboards(report: Report, width: int) -> str:
     return text([], notes)
 
 
-def _summary(section: Section, report: Report) -> str:
-    """What is said under a board, in as few lines as it takes."""
+def _summary(section: Section, report: Report) -> list[str]:
+    """What is said under a board. Where several boards share the room, it is one short paragraph."""
     assert section.board is not None
-    metric, alone = section.scores[0].metric, len(report.sections) == 1
-    means = tables.board_means(section, section.board, section.baselines, metric.name)
+    coverage, alpha = verdicts.coverage(section, most=3), report.request.method.alpha
+    if len(report.sections) == 1:
+        tests = (
+            verdicts.verdict(section.ranking, 2, 4) if section.ranking else verdicts.significance(section, alpha, 2, 4)
+        )
+        return [*verdicts.shortcuts(section), *coverage, *tests, *section.notes]
+    means = tables.board_means(section, section.board, section.baselines, section.scores[0].metric.name)
     figures = (f"{name} {number(mean)}" for name, mean in zip([*section.baselines, "trivial"], means, strict=True))
-    if alone and section.ranking:
-        tests = verdicts.verdict(section.ranking, most_clauses=2, most_names=4)
-    else:
-        tests = verdicts.significance(section, report.request.method.alpha, most_clauses=1, most_names=2)
-    coverage = verdicts.coverage(section, most=3)
-    return " ".join([f"Baselines: {', '.join(figures)}.", *coverage, *tests, *section.notes])
+    tests = verdicts.significance(section, alpha, most_clauses=1, most_names=2)
+    return [" ".join([f"Baselines: {', '.join(figures)}.", *coverage, *tests, *section.notes])]

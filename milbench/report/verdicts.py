@@ -79,7 +79,7 @@ def significance(section: Section, alpha: float, most_clauses: int = 6, most_nam
 
 def section_sentences(section: Section, report: Report) -> list[str]:
     tests = verdict(section.ranking) if section.ranking else significance(section, report.request.method.alpha)
-    return [*tests, *coverage(section), *section.notes]
+    return [*tests, *shortcuts(section), *coverage(section), *section.notes]
 
 
 def closing_sentences(report: Report) -> list[str]:
@@ -93,6 +93,19 @@ def closing_sentences(report: Report) -> list[str]:
         intervals = "" if report.request.pooled else interval_note(results, pooled=False)
         designs.append(f"{intervals} The trivial baseline sees only the training targets.".strip())
     return [*report.rules, *designs, *report.notes]
+
+
+def shortcuts(section: Section) -> list[str]:
+    """The baselines that are ahead of half a board or more."""
+    if not ((board := section.board) and board.models):
+        return []
+    merits = board.weights @ section.scores[0].only(board.datasets, board.models + section.baselines).merits()
+    methods, baselines = np.split(merits, [len(board.models)])
+    return [
+        f"{name} sees only one number per bag, yet it is ahead of {ahead} of the {len(methods)} ranked models."
+        for name, merit in zip(section.baselines, baselines, strict=True)
+        if 2 * (ahead := int((merit > methods).sum())) >= len(methods)
+    ]
 
 
 def coverage(section: Section, most: int = 40) -> list[str]:
@@ -147,5 +160,7 @@ def _standing(section: Section, model: str) -> str:
     outcomes = {"better": beaten.get(model), "worse": [other for other in beaten if model in beaten[other]]}
     found = [f"{word} than {in_words(others, 5)}" for word, others in outcomes.items() if others]
     if not found:
-        return f"{text}. It does not differ significantly from any other."
+        critical = section.ranking and section.ranking.critical_difference
+        gap = f": on so few datasets, that takes a gap of {critical:.1f} ranks" if critical else ""
+        return f"{text}. It does not differ significantly from any other{gap}."
     return f"{text}. It is significantly {', and '.join(found)}."

@@ -33,9 +33,9 @@ def folders(sheet=SHEET, away=AWAY, ids=("x0", "x1"), **options):
 @pytest.mark.parametrize("limit", [100, 2**28])
 def test_the_test_bags_follow_the_training_bags(limit, monkeypatch):
     monkeypatch.setattr("milbench.bags.STREAMED_BYTES", limit)
-    dataset, count = folders(group_column="patient")
+    dataset, other = folders(group_column="patient")
     bags = dataset.bags
-    assert (count, bags.labels.tolist(), bags.class_names) == (4, [0, 1] * 3, ["not papillary", "papillary"])
+    assert (len(other.bags), bags.labels.tolist(), bags.class_names) == (2, [0, 1] * 3, ["not papillary", "papillary"])
     assert bags.groups.tolist() == bags.patients.tolist() == ["ann", "bob", "ann", "cy", "x0", "x1"]
     assert "home" in dataset.name and "away" in dataset.name and Path("sheet.csv") in dataset.inputs
     np.testing.assert_array_equal(bags.instances, np.concatenate([HOME.instances, AWAY.instances]))

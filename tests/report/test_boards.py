@@ -40,7 +40,7 @@ def test_variants_are_ranked_on_request(cli, shipped):
     assert board(cli) == ({"mind", "embedded-2-max-before"}, DATASETS)
     assert board(cli, "--variants")[0] == {"mind", "embedded-2-max-before", *variants}
     assert board(cli, "-m mind -m mind:distance=minmin")[0] == {"mind", "mind:distance=minmin"}
-    assert "Baselines: size-only 0." in cli("report --reference").out
+    assert "size-only (baseline)" in cli("report --reference").out
     cli("report --variants").refused("--reference")
 
 
@@ -97,3 +97,18 @@ def test_four_boards_fit_in_120_lines(cli, shipped, monkeypatch):
     assert len(lines) <= 120 and max(map(len, lines)) <= 100, text
     assert text.count("Leaderboard by") == 4 and text.count("long-method-name-14 ") >= 4
     assert "counts as one" in " ".join(text.split())
+
+
+def test_a_baseline_ahead_of_most_methods_is_pointed_out(cli, shipped):
+    shipped += cells(["a", "norm-only", "b", "c", "size-only"])  # each is noisier than the last
+    text = " ".join(cli("report --reference").out.split())
+    assert "norm-only sees only one number per bag, yet it is ahead of 2 of the 3 ranked models." in text
+    assert "size-only sees" not in text
+
+
+def test_a_papers_tables_have_no_times_and_no_row_without_figures(cli, shipped):
+    shipped += cells(["a", "b"]) + [replace(cell, folds={}, failure="not run") for cell in cells(["slow"])]
+    text = cli("report --reference --metric auc --format latex").out
+    printed = [line for line in text.splitlines() if not line.startswith("%")]
+    assert not [line for line in printed if "slow" in line or "minutes" in line or "EER" in line]
+    assert text.index("set0") < text.index("Leaderboard") and text.count("slow") == 1

@@ -136,7 +136,7 @@ def test_the_confusion_matrix_matches_scikit_learn():
 def test_high_risk_falls_first():
     low, high = re.findall(r'd="M0 0(H[^"]*V[\d.]+)"', plots.kaplan_meier(made_cell("m", "d", "survival", 0.1)))[:2]
     ends = [float(re.findall(r"H([\d.]+)", curve)[-1]) for curve in (low, high)]
-    assert ends[0] == 200 and ends[1] < 50
+    assert ends[0] > 160 and ends[1] < 50
 
 
 def test_a_report_imports_neither_torch_nor_numba():
