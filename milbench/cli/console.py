@@ -23,6 +23,10 @@ def say(message: str) -> None:
     print(printable(message), file=sys.stderr, flush=True)
 
 
+def counted(number: int, plural: str) -> str:
+    return f"{number:,} {plural.removesuffix('s') if number == 1 else plural}"
+
+
 def width() -> int:
     return max(shutil.get_terminal_size().columns, 50)
 
@@ -90,7 +94,7 @@ class _Lines(Progress):
     def start(self, label: str, total: int | None, unit: str) -> None:
         self.label, self.total, self.unit, self.done = label, total, unit, 0
         self.started = self.last_line = time.monotonic()
-        say(f"{label}: {total:,} {unit.removesuffix('s') if total == 1 else unit}" if total else label)
+        say(f"{label}: {counted(total, unit)}" if total else label)
 
     def advance(self, amount: int = 1) -> None:
         self.done += amount
@@ -98,7 +102,7 @@ class _Lines(Progress):
             return
         self.last_line = time.monotonic()
         if not self.total:
-            say(f"{self.label}: {self.done:,} {self.unit} so far")
+            say(f"{self.label}: {counted(self.done, self.unit)} so far")
             return
         # The first few pay for starting the workers, and would make any estimate far too long.
         left = (self.last_line - self.started) * (self.total / max(self.done, 1) - 1)

@@ -60,6 +60,7 @@ def predict(
 
         titles = [task.caption(score, names) for score in scores]
         written = save_heatmaps(bags, values, titles, model.instance_quantity, plot, console.progress())
-        console.say(f"Wrote {written[0]}" if written == [plot] else f"Wrote {len(written):,} heatmaps in {plot}")
+        what = plot if written == [plot] else f"{console.counted(len(written), 'heatmaps')} in {plot}"
+        console.say(f"Wrote {what}")
     if bags.labels is not None:
         (console.say if console.is_standard_output(output) else print)(metrics_line(task, bags.labels, scores))

@@ -78,7 +78,7 @@ def _dataset_plots(section: Section, cells: list[Cell]) -> str:
     own = [cell.model for cell in cells if cell.model in section.own][:OWN_SHOWN]
     best = [cell.model for cell in cells if cell.model not in section.own][:BEST_SHOWN]
     shown = [cell.model in own + best for cell in cells]
-    own_first = sorted(section.scores[0].models, key=lambda model: model not in section.own)
+    own_first = sorted((cell.model for cell in cells), key=lambda model: model not in section.own)
     strokes = [plots.stroke(own_first.index(cell.model), bold=cell.model in section.own) for cell in cells]
     marks = [f'data-model="{index}"' + ("" if visible else ' class="off"') for index, visible in enumerate(shown)]
 
