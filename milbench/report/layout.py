@@ -78,8 +78,9 @@ def fold_name(name: str, width: int) -> list[str]:
 
 def text_table(table: Table, width: int) -> str:
     """Long names fold onto further lines, and columns that do not fit continue in a table below."""
-    needed = [_needed_width(table, column, width) for column in range(len(table.header))]
-    blocks = []
+    needed, blocks = _needed_widths(table, width // 3), []
+    if sum(needed) + GAP * (len(needed) - 1) > width:  # it is split anyway, so the names need not give way as far
+        needed = _needed_widths(table, width // 2)
     for run in table.column_runs(lambda column: needed[column] + GAP, width + GAP):
         # Where not even one column of figures fits, the line grows instead of the figure being cut.
         room = max(width, sum(needed[column] + GAP for column in run) - GAP)
@@ -95,13 +96,17 @@ def _header_lines(table: Table, column: int) -> list[str]:
     return [line.rstrip() for line in fold_name(printable(table.header[column]), WIDEST_HEADER)]
 
 
-def _needed_width(table: Table, column: int, width: int) -> int:
-    """Figures need their full width. Names give way to them, but keep half of the line."""
+def _needed_widths(table: Table, for_names: int) -> list[int]:
+    return [_needed_width(table, column, for_names) for column in range(len(table.header))]
+
+
+def _needed_width(table: Table, column: int, for_names: int) -> int:
+    """Figures need their full width. Names give way to them, down to the room that is kept for names."""
     cells = [printable(row[column]) for row in (*table.rows, table.footer) if row]
     widest = max(map(cell_len, cells), default=1)
     header = max(map(cell_len, _header_lines(table, column)))
     if column < table.labels:
-        return min(max(widest, header), max(width // (2 * table.labels) - 1, 2))
+        return min(max(widest, header), max(for_names // table.labels - 1, 2))
     return max(widest + 1 if table.marks else widest, header)
 
 

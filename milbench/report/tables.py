@@ -162,7 +162,7 @@ def board_tables(section: Section, with_baselines: bool = True, with_minutes: bo
         row[0] = f"{1 + sum(other < standing for _, other in standings)}. {row[0]}"
     if with_minutes:
         minutes = [_minutes(section, board, model) for model, _ in standings]
-        table.header = [*table.header, "minutes"]
+        table.header, table.marks = [*table.header, "minutes"], {}  # the places say who is best, in less room
         table.rows = [[*row, own] for row, own in zip_longest(table.rows, minutes, fillvalue="-")]
     return [table if with_baselines else replace(table, rows=table.rows[: len(standings)])]
 
