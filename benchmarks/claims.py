@@ -1,9 +1,11 @@
-"""Print the figures of docs/results.md from the shipped results, and draw its diagram."""
+"""Print the figures of docs/results.md and docs/auto.md from the shipped results, and draw its diagram."""
 
 from pathlib import Path
 
 import numpy as np
 
+from milbench.data.catalogue import expand_suites
+from milbench.evaluation.figures import summarise
 from milbench.evaluation.reference import read_reference
 from milbench.evaluation.studies import EARLIER_METHODS, EMBEDDED, LOSSES, NETWORKS, ROUTINGS
 from milbench.report.board import Entrants
@@ -15,16 +17,16 @@ from milbench.report.published import published_accuracy
 from milbench.report.ranking import Method
 from milbench.report.selection import Filter
 from milbench.report.statistics import holm
-from milbench.report.tables import board_means, board_tables
-from milbench.report.verdicts import coverage, significance, verdict
-from milbench.tasks import METRICS, TASKS
+from milbench.report.tables import board_means
+from milbench.report.verdicts import coverage, verdict
+from milbench.tasks import METRICS
 
 CELLS = read_reference()
 
 
-def report(models=(), datasets=(), metric="accuracy", pooled=False, task="binary", **method):
-    """One task's leaderboard."""
-    wanted = Filter(models, datasets, tasks=[task])
+def report(models=(), datasets=(), metric="accuracy", pooled=False, **method):
+    """The leaderboard for two classes."""
+    wanted = Filter(models, datasets, tasks=["binary"])
     cells, own, notes = select_with_reference([], CELLS, wanted)
     method = Method(**method, large_families_once=True)
     request = Request(METRICS[metric], method, pooled=pooled, entrants=Entrants.of(own, wanted))
@@ -57,14 +59,31 @@ def leaderboard():
     save_picture(rank_diagram(content.ranking), Path(__file__).parents[1] / "docs/leaderboard.png")
 
 
-def other_leaderboards():
-    for task in TASKS.values():
-        if task.name != "binary" and any(cell.task is task for cell in CELLS):
-            content = report(metric=task.metrics[0].name, task=task.name)
-            (table,) = board_tables(content)
-            print(table.title)
-            print_table(table.header, table.rows)
-            print(*significance(content, 0.05), *content.notes, sep="\n")
+def other_datasets():
+    """Each model's figure by its task's first metric, on the datasets that neither paper has."""
+    datasets = expand_suites(["corel", "tcga", "digits-count"])
+    cells = [cell for cell in CELLS if cell.finished and cell.dataset in datasets]
+    figures = {}
+    for cell, row in zip(cells, summarise(cells), strict=True):
+        metric = cell.task.metrics[0].name
+        figures.setdefault(f"`{cell.model}`", {})[cell.dataset] = row[metric]
+        figures.setdefault("trivial baseline", {})[cell.dataset] = row["baseline"][metric]
+    order = sorted(figures, key=lambda model: ("-only" in model or " " in model, -len(figures[model]), model))
+    rows = [[model, *(f"{figures[model][d]:.3f}" if d in figures[model] else "" for d in datasets)] for model in order]
+    print_table(["model", *datasets], rows)
+
+
+def regrets():
+    """How far `auto` is behind the best other shipped cell, by AUC, R2 or C-index."""
+    rows, gaps = [], []
+    for auto in (cell for cell in CELLS if cell.model == "auto" and cell.finished):
+        cells = [cell for cell in CELLS if cell.dataset == auto.dataset and cell.finished]
+        skills = {row["model"]: row[auto.task.skill] for row in summarise(cells)}
+        own, best = skills.pop("auto"), max(skills, key=skills.get)
+        gaps.append(max(skills[best] - own, 0))
+        rows.append([auto.dataset, f"{own:.3f}", f"`{best}`", f"{skills[best]:.3f}", f"{gaps[-1]:.3f}"])
+    print_table(["dataset", "`auto`", "best other model", "its figure", "regret"], rows)
+    print(f"Mean regret {np.mean(gaps):.3f}; worst {max(gaps):.3f}")
 
 
 def duels(pairs, datasets, metric):
@@ -91,7 +110,8 @@ def ranks(content):
 
 if __name__ == "__main__":
     leaderboard()
-    other_leaderboards()
+    other_datasets()
+    regrets()
     for suites in (["classic", "ucsb"], ["newsgroups"]):
         duels([("dpminn", other) for other in NETWORKS if other != "dpminn"], suites, "accuracy")
     ranks(report(ROUTINGS, ["classic"]))

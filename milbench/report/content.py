@@ -128,7 +128,7 @@ def _section(stored: list[Cell], request: Request) -> Section:
     models = list(dict.fromkeys(cell.model for cell in stored))
     baselines = [names.shown(model) for model in models if is_baseline(model)]
     own = entrants.own if entrants else {cell.model for cell in stored if cell.identity["source"]}
-    section = Section(tables, results, baselines, _design(cells, request.pooled), cells=cells)
+    section = Section(tables, results, baselines, _design(cells[0], request.pooled), cells=cells)
     section.own = [names.shown(model) for model in models if model in own]
     section.ablations = find_ablations(stored, tables[0], names)
     if entrants:
@@ -150,12 +150,11 @@ def _scores(cells: list[Cell], results: list[dict[str, Any]], metric: Metric) ->
     return Scores(metric, datasets, list(families.values()), models, values)
 
 
-def _design(cells: list[Cell], pooled: bool) -> str:
-    if (cell := cells[0]).planned == 1:
+def _design(cell: Cell, pooled: bool) -> str:
+    if cell.planned == 1:
         return f"Training once, and scoring {cell.protocol}."
     how = "pooled over each repeat" if pooled else "computed for each fold and averaged"
-    grouped = ", keeping each patient or group together" if any(cell.groups is not None for cell in cells) else ""
-    return f"Cross-validation over bags{grouped}, {cell.protocol}; metrics {how}."
+    return f"Cross-validation over bags, {cell.protocol}; metrics {how}."
 
 
 def _check_control(method: Method, sections: Sequence[Section]) -> None:
@@ -191,7 +190,13 @@ def _cautions(sections: list[Section]) -> list[str]:
                 cells.append(cell)
                 results.append(row)
     contenders = [cell for cell in cells if not any(cell.model in section.baselines for section in sections)]
-    return [*result_notes(results), *twin_notes(contenders), *mixture_notes(cells)]
+    grouped = dict.fromkeys(cell.dataset for cell in cells if cell.planned > 1 and _shares_groups(cell))
+    patients = [f"The bags of {some(grouped)} are grouped, by patient or the like."] if grouped else []
+    return [*result_notes(results), *patients, *twin_notes(contenders), *mixture_notes(cells)]
+
+
+def _shares_groups(cell: Cell) -> bool:
+    return cell.groups is not None and len(set(cell.groups.tolist())) < len(cell.groups)
 
 
 def _leaderboard_rules(sections: list[Section], method: Method) -> list[str]:
