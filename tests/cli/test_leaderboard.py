@@ -55,7 +55,7 @@ def test_a_users_model_is_ranked_against_the_field_on_its_datasets(cli, mirror):
     ran = cli("run -m mikernel:C=0.5 -d musk1 -d mutagenesis-hard --jobs 1 --json").json()
     report = cli(JSON).json()
     assert report["ranking"]["datasets"] == ["musk1", "mutagenesis-hard"]
-    assert set(report["ranking"]["mean_ranks"]) >= {"mikernel:C=0.5", "mikernel", "miles", "dpminn"}
+    assert set(report["ranking"]["mean_ranks"]) >= {"mikernel:C=0.5", "mikernel+tuned", "miles", "dpminn"}
     assert [row for row in report["results"] if row["model"] == "mikernel:C=0.5"] == ran
     text = cli("report --reference").out
     assert text.startswith("mikernel:C=0.5 is in place") and "mikernel:C=0.5 (yours)" in text

@@ -29,7 +29,8 @@ def forget(folder):
             del sys.modules[name]
 
 
-def test_the_page_leads_from_a_module_to_a_ranking(cli, mirror, short_training):
+def test_the_page_leads_from_a_module_to_a_ranking(cli, mirror, short_training, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "100")
     milbench.check_model("attention.py:Attention:lr=0.03,epochs=3")
     assert cli("", *PAGE.commands[0]).code == 0
     assert "Attention:lr=0.001 (yours)" in cli("", *PAGE.commands[1]).out
