@@ -28,13 +28,17 @@ def write_reference(cells: Sequence[Cell], folder: Path = FOLDER) -> None:
         | {"updated": 0.0, "folds": [(round(fold.seconds, 3), fold.chosen) for fold in cell.ordered() if cell.finished]}
         for cell in cells
     ]
+    scores = {}
+    for index, cell in enumerate(cells):
+        if cell.finished:
+            table = _packed(cell)
+            scores[f"scores{index}"], described[index]["dtype"] = _to_byte_planes(table), table.dtype.str
     first = max(cells, key=lambda cell: cell.finished)
     data = {"labels": first.labels.tolist(), "groups": None if first.groups is None else first.groups.tolist()}
     description = json.dumps({"format": FORMAT, "version": VERSION, **data, "cells": described}).encode()
     folds = np.zeros((first.protocol.repeats, len(first.labels)), np.min_scalar_type(first.protocol.folds))
     for fold in first.ordered():
         folds[fold.repeat, fold.test] = fold.fold
-    scores = {f"scores{index}": _packed(cell) for index, cell in enumerate(cells) if cell.finished}
     with replacing(folder / f"{first.dataset}.npz") as scratch, scratch.open("wb") as file:
         np.savez_compressed(file, allow_pickle=False, description=description, folds=folds, **scores)
 
@@ -50,6 +54,15 @@ def _packed(cell: Cell) -> np.ndarray:
         return scores.astype(np.float32) if _survives_rounding(cell) else scores
     ranks = cell.signed_ranks() if scores.ndim == 2 else np.array([_levels(rows, cell.labels) for rows in scores])
     return ranks.astype(np.min_scalar_type(-1 - np.abs(ranks).max()))
+
+
+def _to_byte_planes(table: np.ndarray) -> np.ndarray:
+    """(bytes, bags, ..., repeats): a bag's high bytes are alike from repeat to repeat, so side by side they shrink."""
+    return np.ascontiguousarray(np.swapaxes(table[..., None].view(np.uint8), 0, -1))
+
+
+def _from_byte_planes(planes: np.ndarray, dtype: str) -> np.ndarray:
+    return np.ascontiguousarray(np.swapaxes(planes, 0, -1)).view(dtype)[..., 0]
 
 
 def _survives_rounding(cell: Cell) -> bool:
@@ -102,8 +115,8 @@ def _read_dataset(path: Path) -> list[Cell]:
             splits = make_splits(first.labels, first.protocol, first.groups, first.task)
             tests, tables = {(split.repeat, split.fold): split.test for split in splits}, list(arrays["scores"])
         else:
-            folds, tables = arrays["folds"], [arrays[f"scores{index}"] for index in finished]
-            places = np.ndindex(first.protocol.repeats, first.protocol.folds)
+            tables = [_from_byte_planes(arrays[f"scores{index}"], records[index]["dtype"]) for index in finished]
+            folds, places = arrays["folds"], np.ndindex(first.protocol.repeats, first.protocol.folds)
             tests = {(repeat, fold): np.flatnonzero(folds[repeat] == fold) for repeat, fold in places}
     for index, table in zip(finished, tables, strict=True):
         for ((repeat, fold), test), (seconds, chosen) in zip(tests.items(), records[index]["folds"], strict=True):

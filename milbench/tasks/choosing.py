@@ -2,6 +2,8 @@
 
 import re
 
+import numpy as np
+
 from milbench.errors import InputError, some
 from milbench.tasks import TASKS, Task
 from milbench.tasks.labels import canonical, natural_order
@@ -19,7 +21,7 @@ def suggested_task(rows: TargetRows) -> Task:
     numbers = [label for label in labels if _NUMBER.fullmatch(label)]
     # A stray word among numbers, such as >100, must not turn each number into a class.
     mostly_numbers = 2 * len(numbers) > len(labels)
-    if mostly_numbers and not all(map(_WHOLE.fullmatch, numbers)) and (column.numbers() % 1).any():
+    if mostly_numbers and not all(map(_WHOLE.fullmatch, numbers)) and np.modf(column.numbers())[0].any():
         return TASKS["regression"]
     if len(labels) <= 2:
         return TASKS["binary"]
