@@ -1,3 +1,4 @@
+import sys
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -82,6 +83,9 @@ def run(
     specs, store = specs_of(described), Store(results_folder(results))
     outputs = [save_splits, save_scores, save_study]
     console.check_text(*outputs)
+    is_piped = any(map(console.is_standard_output, filter(None, outputs)))
+    if is_piped and json:
+        raise InputError("--json already uses standard output. Give the other output the name of a file.")
     console.check_outputs(outputs, [*inputs_of(described, specs), file, data.sources.cache, store.folder])
     plans = plan_study(described, specs, settings, data.sources)
     shown_names = stored_names(described, plans)
@@ -94,7 +98,7 @@ def run(
     if json:
         console.print_json(rows)
     else:
-        print(run_text(plans, rows, pooled, console.width()))
+        print(run_text(plans, rows, pooled, console.width()), file=sys.stderr if is_piped else sys.stdout)
     if any("sweep" in experiment for experiment in described.experiments):
         console.say(
             "The best row of a sweep is chosen on the test folds, so its figure flatters it. For one that does not, "

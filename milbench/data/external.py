@@ -12,7 +12,7 @@ import numpy as np
 from milbench import bags as bags_module
 from milbench.bags import Bags, compact, coordinates_hash, is_sparse, is_streamed, mapped, offsets_of, stack
 from milbench.data.copies import copy_behind, digest, open_copy
-from milbench.data.identifiers import as_seen
+from milbench.data.identifiers import id_key
 from milbench.data.loading import Dataset, as_label_files, open_dataset
 from milbench.data.options import ReadOptions
 from milbench.data.readers.slide_files import slide_key
@@ -20,7 +20,7 @@ from milbench.data.sources import Sources
 from milbench.errors import InputError, some
 
 # How the training cohort's files are laid out, which the other's need not share.
-_OPTIONAL = frozenset({"bag_column", "group_column", "site_column", "ignore_columns", "layout", "sheet"})
+_OPTIONAL = frozenset({"bag_column", "group_column", "site_column", "ignore_columns", "layout", "sheet", "decimal"})
 _TCGA_PATIENT = re.compile(r"TCGA-\w\w-\w{4}", re.IGNORECASE)
 
 
@@ -39,7 +39,14 @@ def join_external(
         known_features=tuple(train.feature_names or ()),
         recalled=options.recalled | _OPTIONAL,
     )
-    other = open_dataset(test_data, test_options, sources)
+    try:
+        other = open_dataset(test_data, test_options, sources)
+    except InputError as error:
+        if not re.search("--(positive|(label|time|event|censored)-column)", str(error)):
+            raise
+        raise InputError(
+            f"{error} Here such options apply to both cohorts: to give each its own, use train and then predict."
+        ) from error
     test = _with_columns_of(train, other.bags, other.name)
     _refuse_overlap(train, test, f"{dataset.name} and {other.name}")
 
@@ -77,10 +84,11 @@ def _with_columns_of(train: Bags, test: Bags, name: str) -> Bags:
 
 def _refuse_overlap(train: Bags, test: Bags, both: str) -> None:
     remedy = "An external cohort shares none with the training cohort: list them in one only."
+    namesakes = "If they only share their names, give one cohort's a prefix."
     for what, names in (("Slides", _slide_names), ("Patients", _patient_names), ("Groups", _group_names)):
         known = names(train)
         if shared := [name for key, name in names(test).items() if key in known]:
-            raise InputError(f"{what} in both {both} ({len(shared):,}): {some(shared, 10)}. {remedy}")
+            raise InputError(f"{what} in both {both} ({len(shared):,}): {some(shared, 10)}. {remedy} {namesakes}")
     # Only slides of one size can be equal, which spares reading nearly all of a large cohort.
     sizes = {size for _, _, size, _ in _slides(train)} & {size for _, _, size, _ in _slides(test)}
     contents = dict(_fingerprints(train, sizes))
@@ -105,11 +113,11 @@ def _patient_names(bags: Bags) -> dict[str, str]:
         names += bags.patients.tolist()
     elif bags.slide_names:
         names += ids
-    return {as_seen(name).casefold(): name for name in names}
+    return {id_key(name): name for name in names}
 
 
 def _group_names(bags: Bags) -> dict[str, str]:
-    return {} if bags.groups is None else {as_seen(name).casefold(): name for name in bags.groups.tolist()}
+    return {} if bags.groups is None else {id_key(name): name for name in bags.groups.tolist()}
 
 
 def _slides(bags: Bags) -> Iterator[tuple[str, int, int, Any]]:

@@ -24,6 +24,17 @@ def as_seen(text: str) -> str:
     return " ".join(text.split())
 
 
+def id_key(text: str) -> str:
+    """One spelling for an id that people or spreadsheets have retyped: P1 and p1, or 007, 7 and 7.0."""
+    return re.sub(r"^0*(\d+)(\.0+)?$", r"\1", as_seen(text).casefold())
+
+
+def unify_spellings(codes: np.ndarray, names: list[str]) -> tuple[np.ndarray, list[str]]:
+    """For patients and sites. Taking two for one costs little, while taking one for two would leak."""
+    merged = pd.factorize(np.array([id_key(name) for name in names], object))[0]
+    return merged[codes], [names[index] for index in np.unique(merged, return_index=True)[1]]
+
+
 def distinct_texts(values: Any) -> tuple[np.ndarray, list[str]]:
     """Each value's code, and the texts in order of appearance. 007 is not 7, and a blank is the empty text."""
     series = values if isinstance(values, pd.Series) else pd.Series(values)

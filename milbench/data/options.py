@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from milbench.errors import InputError
-from milbench.tables.columns import plain
+from milbench.tables.columns import PATIENT_NAMES, plain
 from milbench.tables.options import TableOptions
 
 MAX_BAGS = 2_000_000
@@ -46,8 +46,6 @@ class ReadOptions(TableOptions):
     known_features: tuple[str, ...] = ()
     known_classes: tuple[str, ...] = ()
     known_labels: tuple[str, ...] = ()
-    # The options that were given for other data, such as a model's training bags, and that this data may not need.
-    recalled: frozenset[str] = frozenset()
 
     def remembered(self) -> dict[str, Any]:
         """How columns and files are read, as JSON values. Which sheets to read is no part of it."""
@@ -104,6 +102,11 @@ class ReadOptions(TableOptions):
             for option in self.recalled.intersection(_COLUMNS)
             if plain(getattr(self, option) or "") not in {*present, "none"}
         }
+        # Another cohort may have another of the usual names for its patients.
+        if len(patients := present & PATIENT_NAMES) == 1:
+            for option in ("merge_by", "group_column"):
+                if plain(getattr(self, option) or "") in PATIENT_NAMES - present:
+                    changes[option] = next(iter(patients))
         if "ignore_columns" in self.recalled:
             changes["ignore_columns"] = tuple(
                 name for name in self.ignore_columns if plain(name) in present or (not present and name.isdigit())

@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from milbench.data.identifiers import Place, as_seen, distinct_texts, identify, per_bag
+from milbench.data.identifiers import Place, as_seen, distinct_texts, identify, per_bag, unify_spellings
 from milbench.data.options import MAX_BAGS, SURVIVAL_COLUMNS, ReadOptions, flag_of
 from milbench.errors import InputError, check_limit, some
 from milbench.tables.columns import LABEL_NAMES, PATIENT_NAMES, find_column, plain
 from milbench.tables.numbers import to_numbers
 from milbench.tasks import TASKS
 from milbench.tasks.choosing import suggested_task
-from milbench.tasks.labels import UnknownLabels, missing_labels
+from milbench.tasks.labels import NO_TARGET, UnknownLabels, missing_labels
 from milbench.tasks.reading import Column, TargetRows
 from milbench.text import MISSING
 
@@ -137,7 +137,7 @@ def has_no_target(table: pd.DataFrame, options: ReadOptions) -> np.ndarray:
 
 def _missing(texts: list[str], options: ReadOptions) -> np.ndarray:
     if options.reads_times:
-        return np.array([text.casefold() in MISSING for text in texts])
+        return np.array([text.casefold() in NO_TARGET for text in texts])
     return missing_labels(texts, [options.positive or "", *options.known_classes, *options.known_labels])
 
 
@@ -192,11 +192,14 @@ def _without_targets(role: str, column: Column, blank: np.ndarray, options: Read
     others = f" The same goes for {some(map(place, rows[1:4]))}" if rows[1:] else ""
     if others:
         others += f" and {len(rows) - 4:,} more." if rows[4:] else "."
-    raise InputError(f"{place(rows[0])} has no {what}{word}.{others} Fill it in, or leave it out with --skip-missing.")
+    remedy = "Fill it in, or leave it out with --skip-missing."
+    if options.skip_missing and not blank.all():
+        remedy = "Fill it in: --skip-missing leaves out only the bags that have none in any row."
+    raise InputError(f"{place(rows[0])} has no {what}{word}.{others} {remedy}")
 
 
 def _one_per_bag(cells: pd.Series, what: str, owners: np.ndarray, place: Place) -> np.ndarray:
-    codes, names = identify(cells, what, place, f"choose another --{what}-column")
+    codes, names = unify_spellings(*identify(cells, what, place, f"choose another --{what}-column"))
     of_bag, torn = per_bag(codes, owners)
     if torn is not None:
         raise InputError(f"{place(torn)}: its bag is in two {what}s. Give each bag one.")
@@ -246,7 +249,7 @@ def _read_patients(
 
 def _patients(column: pd.Series, owners: np.ndarray, place: Place) -> np.ndarray | None:
     """Each bag's patient, or None if the column is empty."""
-    codes, names = distinct_texts(column)
+    codes, names = unify_spellings(*distinct_texts(column))
     blank = np.array([name.casefold() in MISSING for name in names])[codes]
     if blank.all():
         return None

@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -11,14 +11,14 @@ import pandas as pd
 from milbench.bags import Bags
 from milbench.data.loading import Dataset
 from milbench.data.options import ReadOptions
-from milbench.data.readers.slide_files import slide_key
 from milbench.errors import InputError, some
 from milbench.evaluation.split_checks import check_split, warn_of_shared_patients, warn_of_uneven_tests
+from milbench.evaluation.split_ids import find_bags
 from milbench.evaluation.split_roles import BY_FOLD, TEST, TRAIN, UNUSED, VALIDATION
 from milbench.evaluation.split_tables import EVERY_FOLD, read_rows
 from milbench.folds import Split
 from milbench.tables.delimited import reading
-from milbench.text import inert, to_csv
+from milbench.text import to_csv
 
 log = logging.getLogger(__name__)
 
@@ -35,8 +35,8 @@ def read_splits(path: Path, dataset: Dataset, options: ReadOptions) -> list[Spli
                 raise InputError(
                     "this file of CLAM's only counts slides. Give the split file beside it, or the folder."
                 )
-            rows = read_rows(file, dataset.name, options)
-            places = _find_bags(rows["name"].unique(), bags)
+            rows, kind = read_rows(file, dataset.name, options)
+            places = find_bags(rows["name"].unique().tolist(), kind, bags)
             if not any(places.values()):
                 raise InputError(f"{dataset.name} has no bag {some(places, 3)}. Its ids look like {some(bags.ids, 3)}.")
             own = list(_splits_of(rows, places, bags))
@@ -68,35 +68,6 @@ def _fold_files(folder: Path) -> list[Path]:
     if others := sorted(path.name for path in tables if path not in files):
         log.warning("%s: only numbered files are read as folds, and so not %s.", folder, some(others))
     return sorted(files, key=lambda path: re.sub(r"\d+", lambda digits: digits[0].zfill(20), path.name.lower()))
-
-
-def _find_bags(names: Iterable[str], bags: Bags) -> dict[str, list[int]]:
-    """The bags that each name stands for: one by its id or by a slide of it, or all those of a patient."""
-    ids = bags.ids.tolist()
-    by_id = {inert(name): [place] for place, name in enumerate(ids)} | {name: [place] for place, name in enumerate(ids)}
-    if bags.slides is not None and bags.slide_names is not None:
-        slides, first_rows = np.unique(bags.slides, return_index=True)
-        owners = np.searchsorted(bags.offsets, first_rows, side="right") - 1
-        by_id = {bags.slide_names[slide]: [int(bag)] for slide, bag in zip(slides, owners, strict=True)} | by_id
-    by_key: dict[str, set[int]] = {}
-    for name, (place,) in by_id.items():
-        by_key.setdefault(slide_key(name), set()).add(place)
-    by_patient: dict[str, list[int]] = {}
-    for place, patient in enumerate([] if bags.patients is None else bags.patients.tolist()):
-        by_patient.setdefault(patient, []).append(place)
-
-    def find(name: str) -> list[int]:
-        if name in by_id:
-            return by_id[name]
-        # A whole id may have an ending that `slide_key` does not know.
-        # pandas writes the id 7 as 7.0 in a column that has gaps.
-        if (shorter := re.sub(r"\.([a-z]{2,8}|0)$", "", name)) in by_id:
-            return by_id[shorter]
-        if len(alike := sorted(by_key.get(slide_key(name), ()))) > 1:
-            raise InputError(f"{name} could be any of the bags {some(bags.ids[alike])}. Give the whole id.")
-        return alike or by_patient.get(name, [])
-
-    return {name: find(name) for name in names}
 
 
 def _splits_of(rows: pd.DataFrame, places: dict[str, list[int]], bags: Bags) -> Iterator[Split]:

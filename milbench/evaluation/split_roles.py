@@ -1,6 +1,7 @@
 """The words and flags with which split files say what a bag is for."""
 
 import re
+from collections.abc import Iterable
 
 import pandas as pd
 
@@ -17,13 +18,14 @@ BY_FOLD = ""
 
 _WORDS = {
     TRAIN_ONLY: "train(ing)?only|(only|always)train(ing)?",
-    TRAIN: "train(ing)?|trn",
+    TRAIN: "train(ing)?|trn|trainval|discovery|derivation",
     VALIDATION: "val(id(ate|ation)?)?|dev|tun(e|ing)",
     TEST: "test(ing)?|tst|h[oe]ldout(test)?|external|eval(uation)?",
     UNUSED: "excluded?|unused|ignored?|skip(ped)?|drop(ped)?",
-    BY_FOLD: "cv|crossval(idation)?|trainval",
+    BY_FOLD: "cv|crossval(idation)?",
 }
-_BEFORE, _AFTER = "is|in|(use)?for|internal|external|final|independent", "only|set|data|cohort|ids?|slides?|bags?"
+_BEFORE = "is|in|(use)?for|internal|external|final|independent"
+_AFTER = "only|set|split|data|cohort|ids?|slides?|bags?|cases?|patients?|flag|mask|indicator"
 _PATTERNS = {role: re.compile(f"({_BEFORE})?({words})({_AFTER})?") for role, words in _WORDS.items()}
 _HINT = re.compile("train|(?<!la)test|h[oe]ldout|valid|external")
 _YES, _NO = {"1", "true", "t", "yes", "y", "x"}, {"0", "false", "f", "no", "n", *MISSING}
@@ -37,6 +39,18 @@ def role_of(text: str) -> str | None:
 def hints_at_role(text: str) -> bool:
     """For text such as `test_b`, which is no known word but would be unsafe to pass over."""
     return _HINT.search(plain(text)) is not None
+
+
+def names_of_test_sets(words: Iterable[str]) -> list[str]:
+    """One spelling of each. `eval` is a test set only where there is no other."""
+    names = {plain(word): word for word in words if role_of(word) == TEST}
+    evaluation = [word for name, word in names.items() if "eval" in name]
+    if evaluation and len(evaluation) < len(names):
+        raise InputError(
+            f"beside a test set, {evaluation[0]!r} could be a second one or the validation set. "
+            "Write test or validation in its place."
+        )
+    return list(names.values())
 
 
 def is_blank(cells: pd.Series) -> pd.Series:

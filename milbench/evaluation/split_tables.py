@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
 import pandas as pd
@@ -22,11 +22,12 @@ from milbench.evaluation.split_roles import (
     is_blank,
     is_flag,
     known_roles,
+    names_of_test_sets,
     role_of,
     unflagged_role,
     word_roles,
 )
-from milbench.tables.columns import BAG_NAMES, LABEL_NAMES, find_column, header_row, plain
+from milbench.tables.columns import BAG_NAMES, LABEL_NAMES, PATIENT_NAMES, find_column, header_row, plain
 from milbench.tables.delimited import is_number, read_small_table
 from milbench.tasks.labels import canonical
 from milbench.text import inert
@@ -34,21 +35,21 @@ from milbench.text import inert
 EVERY_FOLD = -1
 
 # In order of preference: a lab's file may name both the slide and its patient.
-_ID_NAMES = (
-    BAG_NAMES,
-    ("slideid", "slide", "slidename", "file", "filename"),
-    ("id", "name", "sample", "sampleid", "imageid"),
-    ("caseid", "case", "patient", "patientid", "subject", "subjectid"),
-)
-_FOLD_NAMES = (("fold",), ("kfold", "foldid", "foldidx", "foldindex", "foldnumber", "cvfold", "testfold"))
+_SLIDE_NAMES = ("slideid", "slide", "slidename", "file", "filename")
+_ID_NAMES = (BAG_NAMES, _SLIDE_NAMES, ("id", "name", "sample", "sampleid", "imageid"), PATIENT_NAMES)
+_KINDS_OF_ID = {"bags": BAG_NAMES, "slides": _SLIDE_NAMES, "patients": PATIENT_NAMES}
+_FOLD_NAMES = (("fold",), ("kfold", "foldid", "foldidx", "foldindex", "foldnumber", "cvfold", "testfold", "outerfold"))
 _ROLE_NAMES = ("role", "split", "set")
 _SUBSET_NAMES = (*_ROLE_NAMES, "subset", "partition", "usage", "phase")
 log = logging.getLogger(__name__)
 
 
-def read_rows(path: Path, dataset: str, options: ReadOptions) -> pd.DataFrame:
-    """The rows for this dataset, indexed by their place in the file. Repeats and folds count from 0."""
-    id_names = [*_ID_NAMES]
+def read_rows(path: Path, dataset: str, options: ReadOptions) -> tuple[pd.DataFrame, str | None]:
+    """The rows for this dataset, and whether the header says that they name bags, slides or patients.
+
+    The index has each row's place in the file. Repeats and folds count from 0.
+    """
+    id_names: list[Collection[str]] = [*_ID_NAMES]
     if options.bag_column:
         id_names.insert(0, (plain(options.bag_column),))
     table = read_small_table(path, options, lambda head: _header(head, id_names) or 0, _names_splits)
@@ -61,9 +62,10 @@ def read_rows(path: Path, dataset: str, options: ReadOptions) -> pd.DataFrame:
     lists = [column for column in table if role_of(column) and not is_flag(table[column])]
     if names is None and lists:
         _warn_of_other_columns(path, table.drop(columns=lists), options)
+        _warn_of_pooled_tests(path, lists)
         rows = _from_lists(table[lists], folds)
     else:
-        names = _take(table, ("",)) if names is None else names
+        names = _take_unusual_ids(table, options) if names is None else names
         if names is None or (folds is None and not _marks(table)):
             raise InputError(
                 f"the columns are {some(name or '(unnamed)' for name in found)}. "
@@ -73,15 +75,41 @@ def read_rows(path: Path, dataset: str, options: ReadOptions) -> pd.DataFrame:
             raise InputError(f"Row {(names == '').idxmax()} names no bag. Fill it in.")
         marks = _marks(table)
         _warn_of_other_columns(path, table.drop(columns=marks), options)
+        _warn_of_pooled_tests(path, pd.unique(pd.concat([table[marks], folds], axis=1).to_numpy().ravel()))
         rows = _from_marks(path, names, folds, table[marks], repeats)
-    return rows.assign(repeat=0 if repeats is None else _numbered(repeats).loc[rows.index].to_numpy())
+    header = "" if names is None else plain(str(names.name))
+    kind = next((kind for kind, usual in _KINDS_OF_ID.items() if header in usual), None)
+    return rows.assign(repeat=0 if repeats is None else _numbered(repeats).loc[rows.index].to_numpy()), kind
 
 
-def _header(head: list[list[str]], id_names: list[tuple[str, ...]]) -> int | None:
+def _take_unusual_ids(table: pd.DataFrame, options: ReadOptions) -> pd.Series | None:
+    """The unnamed first column. If there is none or it only counts the rows, the one column of distinct values."""
+    unnamed = _take(table, ("",))
+    if unnamed is not None and not _counts_rows(unnamed):
+        return unnamed
+    not_ids = {*LABEL_NAMES, plain(options.label_column or ""), plain(options.time_column or "")}
+    others = [
+        name for name in table.drop(columns=_marks(table)) if table[name].is_unique and plain(name) not in not_ids
+    ]
+    return table.pop(others[0]) if len(others) == 1 else unnamed
+
+
+def _counts_rows(cells: pd.Series) -> bool:
+    return any(cells.tolist() == [str(number + start) for number in range(len(cells))] for start in (0, 1))
+
+
+def _warn_of_pooled_tests(path: Path, words: Iterable[str]) -> None:
+    if len(names := names_of_test_sets(words)) > 1:
+        log.warning(
+            "%s: %s are scored as one test set. Write unused for any that is not.", path, some(map(repr, names))
+        )
+
+
+def _header(head: list[list[str]], id_names: list[Collection[str]]) -> int | None:
     usual = {name for names in (*id_names, *_FOLD_NAMES) for name in names}
     if (row := header_row(head, usual)) is not None:
         return row
-    return header_row(head, {plain(cell) for cells in head for cell in cells[:50] if role_of(cell)})
+    return header_row(head, {*_SUBSET_NAMES, *(plain(cell) for cells in head for cell in cells[:50] if role_of(cell))})
 
 
 def _names_splits(head: list[list[str]]) -> bool:
@@ -150,7 +178,7 @@ def _from_marks(
 ) -> pd.DataFrame:
     """One row per bag, or per bag and fold, with its fold, its role or both."""
     marks = marks.copy()
-    if folds is None and (per_fold := [name for name in marks if re.fullmatch(r"(fold|split)\d+", plain(name))]):
+    if folds is None and (per_fold := [name for name in marks if re.fullmatch(r"(fold|split|cv)\d+", plain(name))]):
         numbers = _numbered(pd.Series([re.sub(r"\D", "", name) for name in per_fold], per_fold, name="fold"))
         others = marks.drop(columns=per_fold)
         parts = [

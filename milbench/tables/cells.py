@@ -12,6 +12,11 @@ def filled(row: list[str]) -> int:
     return sum(map(bool, row))
 
 
+def could_be_counts(row: list[str], below: Head) -> bool:
+    """Whether a row such as 0, 1, 2 could be values like those below it, as well as a header of positions."""
+    return len(row) < 8 and all(cell.lstrip("-").isdigit() for other in below for cell in other if cell)
+
+
 def as_texts(frame: pd.DataFrame) -> pd.DataFrame:
     return frame.map(lambda value: "" if pd.isna(value) else as_text(value))
 

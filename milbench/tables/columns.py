@@ -8,17 +8,22 @@ from milbench.tables.options import MAX_FEATURES
 
 BAG_NAMES = ("bag", "bagid", "bagids", "bagname")
 LABEL_NAMES = ("label", "labels", "baglabel", "class", "y")
+_PERSONS = ("patient", "patients", "case", "subject", "subjects", "participant", "donor", "bcrpatient")
+# These name no person by themselves: pT is a tumour's stage.
+_STEMS = ("cases", "pat", "pt", "subj", "usubj", "patienten", "person", "individual", "animal", "mouse")
+_ID_WORDS = ("id", "ids", "identifier", "uid", "uuid", "no", "nr", "submitterid")
+_FURTHER_ID_WORDS = ("", "name", "num", "number", "code", "barcode", "idx", "index", "key")
 PATIENT_NAMES = frozenset(
-    person + ending
-    for person in ("patient", "case", "subject", "participant", "donor", "bcrpatient")
-    for ending in ("", "id", "ids", "name", "no", "nr", "num", "number", "code", "barcode", "submitterid")
-) | {"patients", "subjects", "personid", "individualid", "patid", "subjid", "usubjid", "mrn"}
+    {person + word for person in _PERSONS for word in _ID_WORDS + _FURTHER_ID_WORDS}
+    | {stem + word for stem in _STEMS for word in _ID_WORDS}
+    | {"mrn"}
+)
 SUMMARY_NAMES = ("total", "totals", "grandtotal", "overall", "sum", "mean", "median", "average", "avg")
 
 
 def plain(name: str) -> str:
-    """`Bag ID`, `bag_id` and `bag-id` are one name."""
-    return re.sub(r"[\s_.-]+", "", name).casefold()
+    """`Bag ID`, `bag_id` and `Bag (ID)` are one name."""
+    return re.sub(r"[\s_.#?()-]+", "", name).casefold()
 
 
 def check_column_count(count: int) -> None:
@@ -47,4 +52,10 @@ def find_column(
 def header_row(head: list[list[str]], names: Collection[str]) -> int | None:
     """The row that holds one of these plain names; where a title does too, the one with more cells."""
     rows = [index for index, row in enumerate(head) if any(plain(cell) in names for cell in row[:5000] + row[-50:])]
-    return max(rows, key=lambda index: sum(map(bool, head[index])) + (not head[index][0])) if rows else None
+
+    def merit(index: int) -> tuple[int, bool]:
+        first = head[index][0]
+        # cBioPortal describes each column in a comment above the header.
+        return sum(map(bool, head[index])) + (not first), not first.startswith("#")
+
+    return max(rows, key=merit, default=None)

@@ -46,13 +46,14 @@ def to_numbers(
     texts = {name: _texts(frame[name]) for name, dtype in frame.dtypes.items() if dtype.kind not in "biuf"}
     if not texts:
         return frame
-    commas = options.decimal == "," or frame.attrs.get("decimal_commas", False)
-    if not commas and not options.decimal:
+    given = frame.attrs.get("given_decimal", options.decimal)
+    commas = given == "," or frame.attrs.get("decimal_commas", False)
+    if not commas and not given:
         commas = any(any(map(surely_decimal_comma, cells)) for cells in texts.values())
     other_mark = "." if commas else ","
     # The other mark separates thousands if the user or a number such as 1,234.5 says so, and no number belies it.
     marked = [cell for cells in texts.values() for cell in cells if other_mark in cell]
-    thousands = bool(options.decimal) or any(_has_both_marks(cell, other_mark) for cell in marked)
+    thousands = bool(given) or any(_has_both_marks(cell, other_mark) for cell in marked)
     thousands = thousands and not any(_is_decimal_mark(other_mark, cell) for cell in marked)
     converted = frame.copy(deep=False)
     for name, cells in texts.items():
@@ -63,9 +64,7 @@ def to_numbers(
         numbers = pd.to_numeric(spelt.str.lower().replace({"true": "1", "false": "0"}), errors="coerce")
         if (bad := numbers.isna() & ~cells.str.casefold().isin(MISSING)).any():
             row = bad.idxmax()
-            raise InputError(
-                f"{place(row)}, column {name!r}: {cells[row][:40]!r} {_fault(cells[row], options, remedy)}"
-            )
+            raise InputError(f"{place(row)}, column {name!r}: {cells[row][:40]!r} {_fault(cells[row], given, remedy)}")
         column = pd.to_numeric(frame[name].astype(object).mask(frame.index.isin(cells.index))).astype(np.float64)
         column[cells.index] = numbers.astype(np.float64)
         converted[name] = column
@@ -79,11 +78,9 @@ def _texts(column: pd.Series) -> pd.Series:
     return cells.str.strip().str.replace("\N{MINUS SIGN}", "-")
 
 
-def _fault(cell: str, options: TableOptions, remedy: str) -> str:
+def _fault(cell: str, decimal: str | None, remedy: str) -> str:
     if not (re.fullmatch(r"[+-]?[\d.,]+", cell) and re.search("[.,]", cell) and re.search(r"\d", cell)):
         return f"is not a number. {remedy}"
-    if options.decimal:
-        return (
-            f"is ambiguous: the table's numbers do not all fit --decimal {options.decimal!r}. Write them all one way."
-        )
+    if decimal:
+        return f"is ambiguous: the table's numbers do not all fit --decimal {decimal!r}. Write them all one way."
     return "is ambiguous. Give the decimal mark with --decimal; the other mark then separates thousands."

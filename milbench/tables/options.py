@@ -12,3 +12,5 @@ class TableOptions:
     encoding: str | None = None
     decimal: str | None = None
     sheet: str | None = None
+    # The options that were given for other data, such as a model's training bags, and that this data may not need.
+    recalled: frozenset[str] = frozenset()

@@ -7,7 +7,7 @@ import warnings
 import zipfile
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
-from itertools import islice
+from itertools import islice, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -51,6 +51,12 @@ class TextTable:
             for row in self._split(lines):
                 check_column_count(len(row))
                 self.head.append([cell.strip() for cell in row])
+        if _lacks_index_name(self.head):
+            self.head[0].insert(0, "")
+        self.point_is_doubtful = self.separator in ";\t"
+        is_plain_csv = self.separator == "," and not any("," in cell for row in self.head for cell in row)
+        if is_plain_csv and self.decimal == "," and "decimal" in options.recalled:
+            self.decimal, self.point_is_doubtful = None, True
 
     def _open(self) -> io.TextIOWrapper:
         source = self.path.open("rb") if self.unpacked is None else io.BytesIO(self.unpacked)
@@ -77,10 +83,10 @@ class TextTable:
         if not commas and not self.decimal and _has_decimal_commas(frame, texts):
             # They first appear far down, and change what a point means in the other columns too.
             frame = self._parse(start, columns, texts, commas := True)
-        if not commas and not self.decimal and self.separator in ";\t":
+        if not commas and not self.decimal and self.point_is_doubtful:
             self._doubt_points(sample)
         frame.index += start + 1
-        frame.attrs["decimal_commas"] = commas
+        frame.attrs |= {"decimal_commas": commas, "given_decimal": self.decimal}
         self._doubt_quotes(frame, texts)
         return without_empty_rows(frame)
 
@@ -162,6 +168,16 @@ def _first_lines(file: Any) -> list[str]:
         lines.append(line)
         size += len(line)
     return lines
+
+
+def _lacks_index_name(head: Head) -> bool:
+    """R's write.table numbers the rows, and leaves that column out of the header."""
+    rows = [row for row in head[1:] if any(row)]
+    if len(rows) < 2 or len(head[0]) < 2 or not any(row[-1] for row in rows):
+        return False
+    if not all(len(row) == len(head[0]) + 1 and row[0].isdecimal() and len(row[0]) < 12 for row in rows):
+        return False
+    return all(int(row[0]) < int(below[0]) for row, below in pairwise(rows))
 
 
 def _has_decimal_commas(frame: pd.DataFrame, texts: set[int]) -> bool:

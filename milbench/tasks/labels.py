@@ -11,6 +11,11 @@ from milbench.text import MISSING
 # (negative, positive)
 KNOWN_PAIRS = [("0", "1"), ("-1", "1"), ("1", "2"), ("false", "true"), ("no", "yes"), ("negative", "positive")]
 KNOWN_LABELS = {label for pair in KNOWN_PAIRS for label in pair}
+# What GDC, TCGA, SAS and a spreadsheet's failed formulas leave where there is no value.
+NO_TARGET = MISSING | {
+    *("'--", "--", "[not available]", "[not applicable]", "[not evaluated]", "[unknown]", "[discrepancy]"),
+    *(".", "n.a.", "#value!", "#ref!", "#div/0!", "#name?", "#num!", "#null!"),
+}
 
 
 class UnknownLabels(InputError):
@@ -48,10 +53,12 @@ def known_positive(classes: set[str]) -> str | None:
 def missing_labels(values: Sequence[str], classes: Sequence[str]) -> np.ndarray:
     """Whether each of these distinct labels stands for no label, given some that are known to be classes."""
     spelt = [canonical(value) for value in values]
-    missing = MISSING - {canonical(name) for name in classes if name}
+    missing = NO_TARGET - {canonical(name) for name in classes if name}
     # Beside words such as Mild and Severe, None is a finding. Beside 0 and 1, it is a gap that Python wrote.
-    if any(label not in MISSING | KNOWN_LABELS and not re.fullmatch(r"[+-]?[\d.,]+", label) for label in spelt):
+    if any(label not in NO_TARGET | KNOWN_LABELS and not re.fullmatch(r"[+-]?[\d.,]+", label) for label in spelt):
         missing -= {"none"}
+    if any(label.startswith("+") for label in spelt):  # a stain's grades, from -- to ++
+        missing -= {"--"}
     return np.array([label in missing for label in spelt], bool)
 
 
@@ -87,6 +94,10 @@ def _positive_for_model(
     if given is not None and canonical(given) != positive:  # the user says how this data spells the positive class
         if canonical(given) not in found:
             raise UnknownLabels(f"No bag has the label {given!r}. The labels are {some(sorted(spelling.values()))}.")
+        if canonical(given) in {negative, *map(canonical, labels)} - KNOWN_LABELS:
+            raise UnknownLabels(
+                f"The model takes {given!r} for negative, and {classes[1]!r} for positive. Leave out --positive."
+            )
         return canonical(given)
     unknown = found - {negative, positive, *map(canonical, labels)}
     # A model that doesn't list the labels behind "not X" takes any for negative, if X shows the spelling to be its own.

@@ -200,3 +200,10 @@ def test_the_target_of_heatmaps(folder):
     for name in ("a.gif", "plain", "-"):
         with pytest.raises(InputError):
             console.check_plot(Path(name))
+
+
+def test_standard_output_holds_one_thing(cli, table):
+    run = "run -m simplemil -d bags.csv --folds 2 --repeats 1 --save-scores -"
+    cli(f"{run} --json").refused("--json already uses standard output")
+    result = cli(run)
+    assert len(list(csv.DictReader(io.StringIO(result.out)))) == 24 and "accuracy" in result.err

@@ -33,6 +33,11 @@ def test_labels_come_in_the_users_names_with_metrics_where_known(cli, frame):
     assert unknown.out == result.out and "--positive" in unknown.err and "accuracy" not in unknown.err
 
 
+def test_the_models_negative_class_cannot_be_made_positive(cli, frame):
+    result = predicted(cli, frame, "--positive normal")
+    assert "takes 'normal' for negative" in result.err and "accuracy" not in result.err
+
+
 def test_columns_are_matched_by_name(cli, frame):
     expected, bare = predicted(cli, frame).out, frame.drop(columns="label")
     result = predicted(cli, bare.iloc[:, ::-1].rename(columns=str.upper))

@@ -56,8 +56,12 @@ def said(caplog, monkeypatch):
         columns(train="True,True,True,True,False,False,False,False", val="0,0,0,0,1,1,0,0", test=",,,,,,x,x").replace(
             "slide_id", ""
         ),
-        columns(fold="train,train,Train,training,val,valid,test,Hold-out"),
-        columns(partition="train,train,train,train,dev,dev,external,held_out"),
+        columns(fold="train,train,Train,training,val,valid,Holdout,Hold-out"),
+        columns(partition="train,train,train,train,dev,dev,external,external"),
+        columns(cohort="discovery,discovery,trainval,trainval,val,val,eval,eval"),
+        columns(is_val="0,0,0,0,1,1,0,0", held_out_flag="0,0,0,0,0,0,1,1"),
+        columns(**{"Val?": "0,0,0,0,1,1,0,0", "Hold-out?": "0,0,0,0,0,0,1,1"}),
+        ",wsi,split 0,a,train 1,b,train 2,c,train 3,d,train 4,e,val 5,f,val 6,g,test 7,h,test",
         columns(anything="train,train,train,train,val,val,test,test"),
         columns(dataset="train,train,train,train,val,val,test,test"),
         columns(is_val="0,0,0,0,1,1,0,0", is_test="no,no,no,no,no,no,yes,yes"),
@@ -216,3 +220,38 @@ def test_the_users_folds(cli, table):
     Path("splits.csv").write_text("\n".join(["My folds", "Bag ID;Fold", *rows]))
     result = cli("run -m simplemil -d bags.csv --splits splits.csv --jobs 1")
     assert "have one class" in " ".join(result.out.split())
+
+
+def test_two_test_sets_are_pooled_with_a_warning_but_eval_may_be_validation(said):
+    assert read(columns(split="train,train,train,train,test,test,external,external")) == "abcd//efgh"
+    assert "'test', 'external' are scored as one test set" in said.text
+    with pytest.raises(InputError, match="'eval' could be a second one or the validation set"):
+        read("train,eval,test a,e,g b,f,h")
+
+
+NUMBERED = {"ids": "12345678", "patients": list("11223344")}
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("case_id,split 1,train 2,train 3,train 4,test", "abcdef//gh"),
+        ("participant_id,outer_fold 1,0 2,0 3,1 4,1", "efgh//abcd abcd//efgh"),
+        ("slide_id,split 1,train 2,train 3,train 4,test", "abc//d"),
+        ("train,test 1,7 02,8.0 3, 4,", "abcd//gh"),
+        (",wsi,fold 1,8,0 2,7,0 3,6,1 4,5,1", "ef//gh gh//ef"),
+    ],
+)
+def test_numbered_slides_are_not_taken_for_numbered_patients(text, expected):
+    assert read(text, cohort(**NUMBERED)) == expected
+
+
+def test_numbers_that_fit_slides_and_patients_alike_are_refused():
+    with pytest.raises(InputError, match="could name either slides or patients"):
+        read("train,test 1,3 2,4", cohort(**NUMBERED))
+
+
+def test_numbered_slides_lead_to_the_patients_that_they_were_merged_into():
+    names = list("12345678")
+    bags = Bags(np.ones((8, 1)), range(0, 9, 2), [0, 1, 0, 1], names[:4], slides=np.arange(8), slide_names=names)
+    assert read("slide_id,split 3,test 4,test 5,train 7,train", Dataset("cohort", bags, "", "")) == "cd//b"

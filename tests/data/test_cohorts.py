@@ -212,3 +212,78 @@ def test_the_real_cohorts(mirror, name, sheet, positive, counts):
     require(folder.is_dir(), f"needs {folder}")
     bags = load(folder, labels=folder / f"tcga_{sheet}_subset.csv.zip", label_column="oncotree_code", positive=positive)
     assert (len(bags), bags.labels.sum(), len(set(bags.groups)), bags.n_instances) == counts
+
+
+def sheet_of(**columns):
+    return pd.DataFrame({"slide": BAGS.ids, "label": BAGS.labels} | columns).to_csv(index=False)
+
+
+@pytest.mark.parametrize("name", ["Patient Identifier", "Case #", "Patient (ID)", "pt_id", "cases.submitter_id"])
+def test_patient_columns_as_databases_name_them(name):
+    assert read(sheet_of(**{name: list("ababcd")})).groups.tolist() == list("ababcd")
+
+
+def test_a_tumours_stage_is_no_patient():
+    assert read(sheet_of(pT=list("121234"))).groups is None
+
+
+@pytest.mark.parametrize("options", [{}, {"group_column": "patient"}])
+def test_a_retyped_patient_is_one_patient(options):
+    found = read(sheet_of(patient=["P1", "007", "p1", "7.0", "70", "7"]), **options)
+    assert found.groups.tolist() == ["P1", "007", "P1", "007", "70", "007"]
+
+
+def test_a_column_that_behaves_like_patients_gets_a_warning():
+    bags = witness_bags(24)
+    (write_folder(bags, Path("e")) / "labels.csv").unlink()
+    frame = pd.DataFrame({"slide": bags.ids, "label": bags.labels, "age": np.arange(24) // 2})
+    frame.to_csv("s.csv", index=False)
+    assert not noted(load("e", labels="s.csv"), "Warning")
+    frame.assign(Kennung=np.arange(24) % 12).to_csv("s.csv", index=False)
+    assert noted(load("e", labels="s.csv"), "Warning", "--group-column 'Kennung'")
+    assert not noted(load("e", labels="s.csv", group_column="none"), "Warning")
+
+
+def test_ids_that_a_spreadsheet_made_into_numbers():
+    write_folder(BAGS, Path("e"))
+    for number, name in enumerate(BAGS.ids):
+        Path(f"e/{name}.npy").rename(f"e/00{number}.npy")
+    Path("s.csv").write_text("slide,patient\n3,098\n0.0,07\n")
+    Path("p.csv").write_text("patient,label\n7,0\n98,1\n")
+    found = load("e", labels=["s.csv", "p.csv"])
+    assert_same_bags(found, BAGS[[3, 0]])
+    assert noted(found, "p.csv is joined to s.csv on 'patient'")
+
+
+def test_a_barcode_names_the_file_that_adds_a_uuid_to_it():
+    Path("d/b0.h5").rename("d/TCGA-DX1.ED8ADE3B-D49B-403B-B4EB-BD11D91DD676.h5")
+    assert_same_bags(read("slide,label\nTCGA-DX1,0\nb1,1\n"), BAGS[:2])
+
+
+def test_cbioportals_comments_are_no_header():
+    comments = "#Patient Identifier\tGrade\n#STRING\tSTRING\n"
+    patients = comments + PATIENTS.replace("PATIENT,grade", "PATIENT_ID,GRADE").replace(",", "\t")
+    assert_same_bags(read(SLIDES, patients, label_column="grade"), read(SLIDES, PATIENTS, label_column="grade"))
+
+
+def test_a_row_number_called_id_decides_nothing():
+    with pytest.raises(InputError, match="could match either 'id' or 'patient_id'"):
+        read("id,patient_id,file\n1,1,b0\n2,1,b2\n3,2,b1\n4,3,b3\n", "id,label\n1,0\n2,1\n3,1\n4,0\n")
+    for number in (1, 2):
+        Path(f"d/b{number}.h5").rename(f"d/{number}.h5")
+    with pytest.raises(InputError, match="'id', 'image' could each name the files"):
+        read("id,image,label\n1,2.svs,0\n2,1.svs,1\n")
+
+
+@pytest.mark.parametrize("gap", ["'--", "[Not Available]", "#VALUE!", "n.a.", "."])
+def test_a_databases_mark_for_no_value_is_no_class(gap):
+    found = read(sheet_of(label=["MSS", "MSI", gap, "MSI", "MSS", "MSI"]), positive="MSI", skip_missing=True)
+    assert_same_bags(found, BAGS[[0, 1, 3, 4, 5]])
+
+
+def test_grades_of_staining_are_classes():
+    assert read(sheet_of(label=["--", "-", "+", "++", "--", "+"])).class_names == ["+", "++", "-", "--"]
+
+
+def test_a_sheet_from_r_has_no_name_for_its_row_numbers():
+    assert_same_bags(read('"slide" "label"\n"1" "b0" 0\n"2" "b1" 1\n'), BAGS[:2])

@@ -78,3 +78,17 @@ def test_columns_are_matched_by_name_and_row_numbers_may_repeat():
     assert len(set(bags.ids)) == len(set(bags.groups)) == 4
     with pytest.raises(InputError, match=r"Lacking: v\. Extra: w"):
         joined(train, test.rename(columns={"v": "w"}))
+
+
+def test_the_other_cohort_may_have_another_name_for_its_patients():
+    write_folder(HOME, Path("home"))
+    write_folder(Bags.from_arrays(AWAY, [0, 1], ["x0", "x1"]), Path("away"))
+    Path("home/labels.csv").write_text("slide,case_id,label\nb0,ann,0\nb1,bob,1\nb2,ann,0\n")
+    Path("away/labels.csv").write_text("slide,Patient,label\nx0,cy,1\nx1,cy,1\n")
+    assert joined("home", "away", merge_by="case_id")[0].bags.ids.tolist() == ["ann", "bob", "cy"]
+
+
+def test_one_cohorts_decimal_comma_leaves_the_others_plain_csv_alone():
+    Path("home.csv").write_text("bag;label;x\na;0;1,5\nb;1;2.000\n")
+    Path("away.csv").write_text("bag,label,x\nc,0,1.250\nd,1,2.500\n")
+    assert joined("home.csv", "away.csv", decimal=",")[0].bags.instances.ravel().tolist() == [1.5, 2000, 1.25, 2.5]

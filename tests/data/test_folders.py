@@ -44,6 +44,7 @@ def folder_of(write):
 WITH_COORDINATES = {
     "stamp": lambda path, bag: h5(path, feats=bag, coords=places(bag)),
     "only matrix": lambda path, bag: h5(path, x=bag, coords=places(bag), scores=bag[:, 0]),
+    "in a group": lambda path, bag: h5(path, **{"uni/features": bag, "coords": places(bag)}),
     "leading axis": lambda path, bag: h5(path, features=bag[None], coords=places(bag)[None]),
     "numpy in pt": lambda path, bag: pt(
         path, {"features": np.asfortranarray(bag.astype(">f8")), "coords": places(bag), "level": np.int64(0)}
@@ -64,6 +65,7 @@ WITHOUT = {
     "middle axis": lambda path, bag: np.save(path, bag[:, None]),
     "slide's ending": lambda path, bag: np.save(f"{path}.svs.npy", bag),
     "csv": lambda path, bag: csv(path, bag, index=False),
+    "csv numbered from 1": lambda path, bag: csv(path, bag, list("12345"), index=False),
     "csv with an index": csv,
     "csv with no header": lambda path, bag: csv(path, bag, False, index=False),
     "european csv": lambda path, bag: csv(path, bag, list("abcde"), index=False, sep=";", decimal=","),
@@ -130,3 +132,11 @@ def test_refusals(write, cause):
     with pytest.raises(InputError, match=cause):
         load(folder_of(lambda path, bag: write(path)))
     assert not Path("sprung").exists()
+
+
+@pytest.mark.parametrize("header", [False, True])
+def test_counts_that_look_like_a_header_are_judged_by_the_whole_folder(header):
+    counts = [np.arange(6).reshape(2, 3) + shift for shift in range(len(BAGS))]
+    rows = iter(counts)
+    folder = folder_of(lambda path, bag: pd.DataFrame(next(rows)).to_csv(f"{path}.csv", header=header, index=False))
+    assert [bag.tolist() for bag in load(folder)] == [bag.tolist() for bag in counts]

@@ -10,7 +10,7 @@ import numpy as np
 
 from milbench.data.options import MAX_FILE_BYTES, ReadOptions
 from milbench.errors import InputError, check_limit, some
-from milbench.tables.cells import without_trailing_separators
+from milbench.tables.cells import Head, could_be_counts, without_trailing_separators
 from milbench.tables.columns import plain
 from milbench.tables.delimited import check_distinct, open_table, refuse_short_rows
 from milbench.tables.faults import parsing, refuse_lfs_pointer
@@ -30,13 +30,22 @@ class BagFile(NamedTuple):
     feature_names: list[str] | None = None
 
 
-def read_bag_file(path: Path, options: ReadOptions) -> BagFile:
-    """Columns that have names are already without those to ignore."""
+def read_bag_file(path: Path, options: ReadOptions, all_are_numbered: Callable[[], bool]) -> BagFile:
+    """Columns that have names are already without those to ignore.
+
+    `all_are_numbered` is asked, of the folder's tables, where a first row such as 0, 1, 2 could be an instance.
+    """
     refuse_lfs_pointer(path)
     _check_size(path.stat().st_size)
     if path.stat().st_size == 0:
         raise InputError("the file is empty, so it was cut short. Copy or save it again.")
-    return _READERS[path.suffix.lower()](path, options)
+    if path.suffix.lower() in TABLE_SUFFIXES:
+        return _read_table(path, options, all_are_numbered)
+    return _ARRAY_READERS[path.suffix.lower()](path)
+
+
+def numbers_its_columns(path: Path, options: ReadOptions) -> bool:
+    return _are_positions(_first_row(open_table(path, options).head)[1])
 
 
 def has_only_coordinates(path: Path) -> bool:
@@ -54,17 +63,17 @@ def _check_size(size: int) -> None:
     check_limit(size, MAX_FILE_BYTES, "bytes in one bag", "Take a sample of its instances.")
 
 
-def _read_npy(path: Path, options: ReadOptions) -> BagFile:
+def _read_npy(path: Path) -> BagFile:
     with parsing(".npy file of plain numbers"):
         return BagFile(_without_batch_axis(np.load(path, mmap_mode="r", allow_pickle=False)))
 
 
-def _read_h5(path: Path, options: ReadOptions) -> BagFile:
+def _read_h5(path: Path) -> BagFile:
     with _h5_arrays(path) as arrays:
         return _from_arrays(arrays)
 
 
-def _read_pt(path: Path, options: ReadOptions) -> BagFile:
+def _read_pt(path: Path) -> BagFile:
     from milbench.data.readers.torch_files import read_torch_arrays
 
     return _from_arrays(read_torch_arrays(path))
@@ -78,21 +87,29 @@ def _h5_arrays(path: Path) -> Iterator[dict[str, Any]]:
     import h5py
 
     with parsing("HDF5 file"), h5py.File(path, "r") as file:
-        yield {name: item for name, item in file.items() if isinstance(item, h5py.Dataset)}
+        arrays = {name: item for name, item in file.items() if isinstance(item, h5py.Dataset)}
+        if not _matrices(arrays):  # some tools keep one group per encoder
+            groups = [item for item in file.values() if isinstance(item, h5py.Group)]
+            arrays |= {item.name: item for group in groups for item in group.values() if isinstance(item, h5py.Dataset)}
+        yield arrays
+
+
+def _last_part(name: str) -> str:
+    return name.rpartition("/")[2].casefold()
 
 
 def _named(arrays: Mapping[str, Any], usual: tuple[str, ...]) -> str | None:
-    return next((name for key in usual for name in arrays if name.casefold() == key), None)
+    return next((name for key in usual for name in arrays if _last_part(name) == key), None)
 
 
 def _matrices(arrays: Mapping[str, Any]) -> list[str]:
     """The arrays that could be the features."""
     if name := _named(arrays, _FEATURE_KEYS):
-        return [name]
+        return [other for other in arrays if _last_part(other) == _last_part(name)]
     return [
         name
         for name, array in arrays.items()
-        if not name.casefold().startswith(_COORDINATE_KEYS)
+        if not _last_part(name).startswith(_COORDINATE_KEYS)
         and array.dtype.kind in "biuf"
         and array.ndim in (2, 3)
         and array.shape[-1] > 1
@@ -131,9 +148,9 @@ def _without_batch_axis(values: Any) -> np.ndarray:
     return array
 
 
-def _read_table(path: Path, options: ReadOptions) -> BagFile:
+def _read_table(path: Path, options: ReadOptions, all_are_numbered: Callable[[], bool]) -> BagFile:
     table = open_table(path, options)
-    start, names = _header(table.head)
+    start, names = _header(table.head, all_are_numbered)
     frame = without_trailing_separators(table.body(start, ()), keep=max(len(names), 1))
     if frame.empty:
         return BagFile(np.empty((0, 0)))
@@ -156,15 +173,22 @@ def _read_table(path: Path, options: ReadOptions) -> BagFile:
     return BagFile(numbers.to_numpy(np.float64), None, names or None)
 
 
-def _header(head: list[list[str]]) -> tuple[int, list[str]]:
+def _header(head: Head, all_are_numbered: Callable[[], bool]) -> tuple[int, list[str]]:
     """The number of rows above the instances, and the header among them, if there is one."""
+    index, row = _first_row(head)
+    if _are_positions(row) and could_be_counts(row, head[index + 1 :]):
+        is_header = all_are_numbered()
+    else:
+        words = [cell for cell in row if not is_number(cell) and cell.casefold() not in MISSING]
+        is_header = 2 * len(words) >= len(row) or _are_positions(row if row[0] else row[1:])
+    return (index + 1, row) if is_header else (index, [])
+
+
+def _first_row(head: Head) -> tuple[int, list[str]]:
+    """The first under any title."""
     rows = [(index, _without_blank_end(row)) for index, row in enumerate(head) if any(row)]
     half_width = max(len(row) for _, row in rows) / 2
-    index, row = next((index, row) for index, row in rows if len(row) > half_width or any(map(is_number, row)))
-    words = [cell for cell in row if not is_number(cell) and cell.casefold() not in MISSING]
-    if 2 * len(words) >= len(row) or _are_positions(row if row[0] else row[1:]):
-        return index + 1, row
-    return index, []
+    return next((index, row) for index, row in rows if len(row) > half_width or any(map(is_number, row)))
 
 
 def _without_blank_end(row: list[str]) -> list[str]:
@@ -172,13 +196,13 @@ def _without_blank_end(row: list[str]) -> list[str]:
 
 
 def _are_positions(names: list[str]) -> bool:
-    """The header that pandas gives to columns without names."""
-    return names == [str(number) for number in range(len(names))]
+    """The header that pandas and R give to columns without names."""
+    counting = [str(number) for number in range(len(names) + 1)]
+    return names in (counting[:-1], counting[1:])
 
 
-_READERS: dict[str, Callable[[Path, ReadOptions], BagFile]] = {
+_ARRAY_READERS: dict[str, Callable[[Path], BagFile]] = {
     ".npy": _read_npy,
     ".pt": _read_pt,
     **dict.fromkeys(H5_SUFFIXES, _read_h5),
-    **dict.fromkeys(TABLE_SUFFIXES, _read_table),
 }

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from milbench.data.identifiers import identify
+from milbench.data.identifiers import identify, per_bag
 from milbench.data.options import ReadOptions
 from milbench.data.readers.sheets import ID_NAMES, Sheet, join_sheets, read_sheet, sheet_paths
 from milbench.data.readers.slide_files import Slide, SlideFiles, find_slide_files
@@ -19,6 +19,7 @@ from milbench.tables.columns import BAG_NAMES, LABEL_NAMES, find_column, plain
 from milbench.tables.faults import reading
 
 _NO_MERGING = "There is no sheet with the column {!r} to merge by, so each file is a bag of its own."
+_FEWEST_PATIENTS, _FEWEST_REPEATS, _MOST_SLIDES_EACH = 6, 5, 30
 
 
 @dataclass
@@ -80,7 +81,8 @@ def _find_slides(
             if not (found := [choice for choice in found if any(choice[2])]):
                 continue
             sheet, name, matches = found[0]
-            if rivals := [other for place, other, theirs in found if place is sheet and theirs != matches]:
+            as_good = [choice for choice in found if sum(map(bool, choice[2])) >= sum(map(bool, matches))]
+            if rivals := [other for place, other, theirs in as_good if place is sheet and theirs != matches]:
                 raise InputError(
                     f"{sheet.name}: the columns {some(map(repr, [name, *rivals]))} could each name the files. "
                     "Choose with --bag-column."
@@ -115,10 +117,11 @@ def _given_column(sheets: list[Sheet], options: ReadOptions) -> list[list[tuple[
 
 
 def _usual_columns(sheets: list[Sheet]) -> Iterator[list[tuple[Sheet, str]]]:
-    """The columns that may name the files, the likeliest first. The last are any whose values hardly repeat."""
-    for names in ID_NAMES:
-        yield [(sheet, name) for sheet in sheets for name in sheet.columns_named(names)]
-    yield [
+    """The columns that may name the files, the likeliest first."""
+    *sure, vague = ([(sheet, name) for sheet in sheets for name in sheet.columns_named(names)] for names in ID_NAMES)
+    yield from sure
+    # `id` may only number the rows, so it competes with any column whose values hardly repeat.
+    yield vague + [
         (sheet, name)
         for sheet in sheets
         for name, cells in sheet.table.items()
@@ -163,10 +166,29 @@ def _listed(sheet: Sheet, column: str, files: SlideFiles, options: ReadOptions) 
     details = read_targets(table, owners, options, place, one_label_per_bag=True)
     cohort = Cohort(slides, None, details | {"ids": ids, "notes": notes + details["notes"]})
     if merge is None:
+        if "labels" in details and "patients" not in details and not options.group_column and not options.for_model:
+            others = table.drop(columns=table.columns[sorted(targets.positions())])
+            cohort.details["notes"] += _unnamed_patients(others, details["labels"])
         return cohort
     order = np.argsort(owners, kind="stable")
     cohort.details["slide_names"] = [slide_names[index] for index in order]
     return replace(cohort, slides=[slides[index] for index in order], slides_per_bag=np.bincount(owners).tolist())
+
+
+def _unnamed_patients(table: pd.DataFrame, labels: np.ndarray) -> list[str]:
+    """A warning for a column that behaves like patients: many values, and where one repeats, so does the label."""
+    targets = np.unique(labels, return_inverse=True)[1]
+    for name in table:
+        filled = (table[name] != "").to_numpy()
+        codes, values = pd.factorize(table[name][filled])
+        is_many = len(values) >= max(_FEWEST_PATIENTS, len(codes) / _MOST_SLIDES_EACH)
+        if is_many and len(codes) - len(values) >= _FEWEST_REPEATS and per_bag(targets[filled], codes)[1] is None:
+            return [
+                f"Warning: slides that share a value of {name!r} always share their target, as a patient's slides do, "
+                f"and can be on both sides of a split. If it names patients, use --group-column {name!r}; if not, "
+                "--group-column none."
+            ]
+    return []
 
 
 def _complete_rows(

@@ -1,6 +1,7 @@
 """A folder with one file per bag or slide. A large one is copied into the cache, and streamed from there."""
 
-from collections.abc import Iterator
+import functools
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ from milbench import bags as bags_module
 from milbench.bags import Bags, as_matrix, compact, offsets_of
 from milbench.data.copies import digest, file_state, open_copy
 from milbench.data.options import ReadOptions
-from milbench.data.readers.bag_files import BagFile, read_bag_file, read_coordinates
+from milbench.data.readers.bag_files import BagFile, numbers_its_columns, read_bag_file, read_coordinates
 from milbench.data.readers.cohort import Cohort
 from milbench.data.readers.rows import check_values, kept_columns
 from milbench.data.readers.slide_files import CLAM_FOLDERS, Slide
@@ -49,9 +50,12 @@ def _arrays(
     """Each slide's instances in turn, then the arrays that describe them. The features' names go into `found`."""
     sizes, all_coords = [], []
     first: BagFile | None = None
+    all_are_numbered = functools.cache(
+        lambda: all(numbers_its_columns(slide.features, options) for slide in cohort.slides)
+    )
     for slide in cohort.slides:
         with reading(slide.features.relative_to(folder).as_posix()):
-            file = _read_slide(slide, options)
+            file = _read_slide(slide, options, all_are_numbered)
             first = first or file
             bag = _like_first(file, first, cohort.slides[0].features.name)
             if file.feature_names is None and options.ignore_columns:
@@ -70,8 +74,8 @@ def _arrays(
         yield "coords", joined
 
 
-def _read_slide(slide: Slide, options: ReadOptions) -> BagFile:
-    values, coords, names = read_bag_file(slide.features, options)
+def _read_slide(slide: Slide, options: ReadOptions, all_are_numbered: Callable[[], bool]) -> BagFile:
+    values, coords, names = read_bag_file(slide.features, options, all_are_numbered)
     if values.size == 0:
         raise InputError("the bag is empty. Compute its features again, or give a sheet that doesn't list it.")
     bag = as_matrix(values)

@@ -7,7 +7,7 @@ from milbench.data.identifiers import check_bag_count
 from milbench.data.options import ReadOptions
 from milbench.data.readers.rows import NOT_A_NUMBER, bags_from_rows, check_width, kept_columns, refuse_summary
 from milbench.errors import InputError
-from milbench.tables.cells import Head, filled, without_trailing_separators
+from milbench.tables.cells import Head, could_be_counts, filled, without_trailing_separators
 from milbench.tables.delimited import Table, is_number, left_out_notes, refuse_short_rows, to_numbers
 from milbench.tasks.labels import KNOWN_LABELS, canonical, known_positive
 from milbench.text import MISSING
@@ -80,9 +80,7 @@ def _numbers_the_columns(head: Head, start: int) -> bool:
     joined = len(row) > 4 and row[0] == "0" and row[1] in ("0", "1") and row[2:] == counting[:-3]
     if not (row in (counting[:-1], counting[1:]) or joined):
         return False
-    below = [other for other in head[start + 1 :] if filled(other)]
-    only_whole = all(cell.lstrip("-").isdigit() for other in below for cell in other[2:] if cell)
-    if only_whole and len(row) < 8 and head[start][0]:
+    if head[start][0] and could_be_counts(row, [other[2:] for other in head[start + 1 :]]):
         raise InputError(
             f"Row {start + 1} ({', '.join(row)}) could be an instance, or a header that numbers the columns. "
             "Give the file a header that names the columns bag and label."

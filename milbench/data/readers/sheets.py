@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from milbench.data.identifiers import as_seen
+from milbench.data.identifiers import as_seen, id_key
 from milbench.data.options import ReadOptions
 from milbench.data.readers.slide_files import slide_key
 from milbench.errors import InputError, some
@@ -74,6 +74,7 @@ def join_sheets(slides: Sheet, slide_column: str, others: list[Sheet]) -> Sheet:
                 f"{slides.name} ({some(slides.table.columns)}) and {other.name} ({some(other.table.columns)}) share "
                 "no single column of slides or patients to join them on. Give both one, under the same name."
             )
+        _refuse_rival_link(slides, slide_column, other, *link)
         slides = _join(slides, other, *link, by_slide=link[0] == slide_column)
         others = [sheet for sheet in others if sheet is not other]
     return slides
@@ -93,11 +94,27 @@ def _link(left: Sheet, slide_column: str, right: Sheet) -> tuple[str, str] | Non
     return next((pairs[0] for pairs in choices if len(pairs) == 1), None)
 
 
+def _refuse_rival_link(left: Sheet, slide_column: str, right: Sheet, ours: str, theirs: str) -> None:
+    """In a database's tables, `id` numbers each table's own rows, and a slide's `patient_id` points to the other's."""
+    if plain(theirs) not in ID_NAMES[-1] or right.columns_named(PATIENT_NAMES):
+        return
+    keys, linked = right.table[theirs].map(id_key), left.table[ours].map(id_key)
+    for name in left.columns_named(PATIENT_NAMES):
+        patients = left.table[name].map(id_key)
+        if patients.isin(keys).sum() >= max(linked.isin(keys).sum(), 1) and not patients.equals(linked):
+            raise InputError(
+                f"the column {theirs!r} of {right.name} could match either {ours!r} or {name!r} of {left.name}. "
+                f"If it names patients, call it {name!r}; if slides, list them under {slide_column!r}."
+            )
+
+
 def _join(left: Sheet, right: Sheet, ours: str, theirs: str, by_slide: bool) -> Sheet:
-    spell = slide_key if by_slide else as_seen
+    spell = slide_key if by_slide else id_key
     wanted, keys = left.table[ours].map(spell), right.table[theirs].map(spell)
-    if by_slide and not wanted[wanted != ""].is_unique:  # the slides differ only in folder or letter case
-        wanted, keys = left.table[ours].map(as_seen), right.table[theirs].map(as_seen)
+    exact = left.table[ours].map(as_seen), right.table[theirs].map(as_seen)
+    # Some ids differ in nothing but their folder, letter case or zeros.
+    if (wanted.nunique() < exact[0].nunique()) if by_slide else (keys.nunique() < exact[1].nunique()):
+        wanted, keys = exact
     is_used = keys.isin(wanted) & (keys != "")
     if not is_used.any():
         raise InputError(
@@ -106,6 +123,7 @@ def _join(left: Sheet, right: Sheet, ours: str, theirs: str, by_slide: bool) -> 
         )
     rows, used_keys = right.table[is_used].drop(columns=theirs), keys[is_used]
     faults, notes = dict(left.faults), left.notes + right.notes
+    notes.append(f"{right.name} is joined to {left.name} on {some(map(repr, dict.fromkeys([ours, theirs])))}.")
     repeated = used_keys.duplicated(keep=False)
     for name, counts in rows[repeated].groupby(used_keys[repeated]).nunique().items():
         if (counts > 1).any():

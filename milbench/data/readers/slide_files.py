@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from milbench.data.identifiers import as_seen
+from milbench.data.identifiers import as_seen, id_key
 from milbench.data.readers.bag_files import ARRAY_SUFFIXES, H5_SUFFIXES, TABLE_SUFFIXES, has_only_coordinates
 from milbench.errors import InputError, some
 from milbench.tables.faults import reading
@@ -17,6 +17,7 @@ _ENDINGS = re.compile(
     r"(\.(svs|tiff?|ome|ndpi|mrxs|scn|vms|vmu|svslide|bif|czi|vsi|isyntax|i2syntax|dcm|qptiff|btf|kfb|sdpc|zarr|nd2"
     r"|lif|png|jpe?g|jp2|bmp|nii|gz|np[yz]|h5|hdf5|pth?|pkl|[ct]sv))+$"
 )
+_UUID = re.compile(r"\.[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$")  # GDC adds one to a slide's barcode
 
 
 class Slide(NamedTuple):
@@ -25,8 +26,8 @@ class Slide(NamedTuple):
 
 
 def slide_key(name: str) -> str:
-    """What is left of a name without its folder, its endings and its letter case."""
-    return _ENDINGS.sub("", re.split(r"[/\\]", as_seen(name).casefold())[-1])
+    """What is left of a name without its folder, its endings, its letter case and a number's leading zeros."""
+    return id_key(_ENDINGS.sub("", re.split(r"[/\\]", as_seen(name).casefold())[-1]))
 
 
 class SlideFiles:
@@ -34,7 +35,9 @@ class SlideFiles:
         self.folder, self.paths = folder, sorted(paths, key=lambda path: (path.name, path))
         self._by_key: dict[str, list[Path]] = {}
         for path in self.paths:
-            self._by_key.setdefault(slide_key(path.name), []).append(path)
+            key = slide_key(path.name)
+            for spelling in {key, _UUID.sub("", key)}:
+                self._by_key.setdefault(spelling, []).append(path)
 
     def shown(self, path: Path) -> str:
         return path.relative_to(self.folder).as_posix()
@@ -44,7 +47,7 @@ class SlideFiles:
         keys = [slide_key(name) for name in ids]
         endings = {key.rpartition(".")[2] for key in keys if key}
         if not any(key in self._by_key for key in keys) and len(endings) == 1 and endings.pop().isalpha():
-            keys = [key.rpartition(".")[0] for key in keys]
+            keys = [id_key(key.rpartition(".")[0]) for key in keys]
         return [self._by_key.get(key, []) for key in keys]
 
     def choose(self, name: str, candidates: list[Path]) -> Slide:
