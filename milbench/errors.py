@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from types import CodeType
+from typing import Any
 
 
 class InputError(ValueError):
@@ -30,6 +32,11 @@ def describe(error: BaseException) -> str:
     """Any exception on one line."""
     text = " ".join(str(error).split())
     return text if isinstance(error, InputError | WorkError) else f"{type(error).__name__}: {text}"
+
+
+def source_file(code: CodeType, namespace: dict[str, Any]) -> str:
+    """Code that was sent to a worker by value has lost its file's name, but its module's namespace still has it."""
+    return str(namespace.get("__file__", code.co_filename)) if code.co_filename.startswith("<") else code.co_filename
 
 
 def check_limit(count: int, limit: int, what: str, remedy: str) -> None:

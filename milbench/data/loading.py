@@ -18,9 +18,8 @@ from milbench.data.digits import MAKERS
 from milbench.data.fetching import fetch, sites_by
 from milbench.data.options import SURVIVAL_COLUMNS, ReadOptions
 from milbench.data.sources import Sources
-from milbench.errors import InputError, unknown_name
+from milbench.errors import InputError
 from milbench.tables.columns import plain
-from milbench.tasks import TASKS
 from milbench.tasks.labels import KNOWN_LABELS
 
 log = logging.getLogger(__name__)
@@ -74,8 +73,6 @@ def check_name(data: Any) -> None:
 
 def open_dataset(data: Any, options: ReadOptions, sources: Sources, labels: Any = None) -> Dataset:
     check_name(data)
-    if options.task not in (None, *TASKS):
-        raise unknown_name("task", str(options.task), TASKS)
     options.named_task()  # options that disagree are refused before anything is read
     if isinstance(data, str) and is_known(data):
         return _from_catalogue(data.lower(), options, sources)

@@ -4,9 +4,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from milbench.errors import InputError
+from milbench.errors import InputError, unknown_name
 from milbench.tables.columns import PATIENT_NAMES, plain
 from milbench.tables.options import TableOptions
+from milbench.tasks import TASKS
 
 MAX_BAGS = 2_000_000
 MAX_FILE_BYTES = 8 * 10**9  # a file that is read whole; a folder of bags has no limit on its total
@@ -76,6 +77,8 @@ class ReadOptions(TableOptions):
 
     def named_task(self) -> str | None:
         """The one task that the options speak of, if any."""
+        if self.task not in (None, *TASKS):
+            raise unknown_name("task", str(self.task), TASKS)
         claims = {f"--task {self.task}": self.task, "the training data": self.known_task}
         if self.task == "multiclass" and self.known_task == "binary":
             del claims["--task multiclass"]

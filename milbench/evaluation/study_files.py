@@ -3,8 +3,9 @@
 import os
 import re
 import tomllib
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -58,6 +59,17 @@ class Study:
     protocol: dict[str, Any] = field(default_factory=dict)
     reading: dict[str, Any] = field(default_factory=dict)
     names: dict[str, str] = field(default_factory=dict)
+    file: Path | None = None  # None if it was typed as flags
+
+    @contextmanager
+    def at(self, key: str) -> Iterator[None]:
+        """Blame this key of the file for a refusal."""
+        try:
+            yield
+        except InputError as error:
+            if self.file is None:
+                raise
+            raise InputError(f"{self.file}: {key}: {error}") from error
 
     def options(self) -> ReadOptions:
         texts = {name: self.reading.get(name) for name in _READING_TEXTS}
@@ -101,7 +113,7 @@ def read_study(path: Path) -> Study:
         raise InputError(f"{path}: {error}") from error
     except ValueError as error:
         raise InputError(f"{path} is not a TOML file in UTF-8: {error}.") from error
-    return _with_paths(study, lambda own: os.path.relpath(path.parent / os.path.expanduser(own)))
+    return replace(_with_paths(study, lambda own: os.path.relpath(path.parent / os.path.expanduser(own))), file=path)
 
 
 def _checked(content: dict[str, Any]) -> Study:

@@ -1,8 +1,11 @@
 """From a study, whether typed as flags or read from a file, to the plans of its cells."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from milbench.data.catalogue import expand_suites
+from milbench.data.loading import check_name
 from milbench.data.sources import Sources
 from milbench.errors import unknown_name
 from milbench.evaluation.planning import Plan, plan_cells
@@ -22,9 +25,14 @@ def users_code(study: Study) -> list[str]:
 
 def settings_of(study: Study, **machine: Any) -> Settings:
     """`machine` has the settings that change no score."""
-    given = study.protocol
+    given, protocol = study.protocol, Protocol(2, 1)
+    for name, default in vars(Protocol()).items():
+        with study.at(f"protocol.{name}"):
+            (protocol := replace(protocol, **{name: given.get(name, default)})).check()
+    with study.at("reading.task"):
+        study.options().named_task()
     return Settings(
-        protocol=Protocol(**{name: given[name] for name in ("folds", "repeats", "seed") if name in given}),
+        protocol=protocol,
         tune=given.get("tune", False),
         splits=Path(given["splits"]) if "splits" in given else None,
         test=given.get("test"),
@@ -36,7 +44,13 @@ def settings_of(study: Study, **machine: Any) -> Settings:
 
 def specs_of(study: Study) -> list[list[Spec]]:
     """Each experiment's models."""
-    return [swept(choose_models(entry["models"]), entry.get("sweep", ())) for entry in study.experiments]
+    specs = []
+    for number, entry in enumerate(study.experiments, 1):
+        with study.at(f"experiments[{number}].models"):
+            models = choose_models(entry["models"])
+        with study.at(f"experiments[{number}].sweep"):
+            specs.append(swept(models, entry.get("sweep", ())))
+    return specs
 
 
 def inputs_of(study: Study, specs: list[list[Spec]]) -> list[Any]:
@@ -49,6 +63,10 @@ def inputs_of(study: Study, specs: list[list[Spec]]) -> list[Any]:
 def plan_study(study: Study, specs: list[list[Spec]], settings: Settings, sources: Sources) -> list[Plan]:
     """Dataset by dataset, and each cell once."""
     by_dataset: dict[str, dict[tuple[str, str], Plan]] = {}
+    for number, experiment in enumerate(study.experiments, 1):
+        with study.at(f"experiments[{number}].datasets"):
+            for dataset in expand_suites(experiment["datasets"]):
+                check_name(dataset)
     for experiment, own in zip(study.experiments, specs, strict=True):
         for plan in plan_cells(own, experiment["datasets"], settings, sources):
             by_dataset.setdefault(plan.cell.dataset, {}).setdefault((plan.cell.model, plan.cell.source), plan)
@@ -59,8 +77,9 @@ def stored_names(study: Study, plans: list[Plan]) -> dict[str, str]:
     """Each of the study's names, with the name under which its model's cells are stored."""
     stored, names = {plan.spec.name: plan.cell.model for plan in plans}, {}
     for new, model in study.names.items():
-        label = parse_model(model.removesuffix("+tuned")).name
-        if not any(name == label or name.startswith(f"{label}:") for name in stored):
-            raise unknown_name(f"model for the name {new}:", model, stored)
+        with study.at(f"names.{new}"):
+            label = parse_model(model.removesuffix("+tuned")).name
+            if not any(name == label or name.startswith(f"{label}:") for name in stored):
+                raise unknown_name(f"model for the name {new}:", model, stored)
         names[new] = stored.get(label, label)
     return names

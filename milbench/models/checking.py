@@ -5,7 +5,10 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 from sklearn.model_selection import KFold, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 
+from milbench.bags import Bags
 from milbench.errors import unknown_name
 from milbench.models.parsing import choose_models
 from milbench.tasks import TASKS, Task
@@ -14,12 +17,19 @@ LEVELS = 6
 
 
 def _easy_bags(count: int, rng: np.random.Generator, features: int, task: Task) -> tuple[list[np.ndarray], np.ndarray]:
-    """Half of a bag's instances lie far out along every feature, the further the higher its target."""
+    """Half of a bag's instances lie far out along every feature, the further the higher its target.
+
+    The last two columns are the coordinates.
+    """
     y, heights = task.example(np.arange(count) % LEVELS)
     bags = [rng.normal(size=(rng.integers(4, 9), features)) for _ in y]
     for bag, height in zip(bags, heights, strict=True):
         bag[::2] += 4 * height
-    return bags, y
+    return [np.column_stack([bag, rng.random((len(bag), 2))]) for bag in bags], y
+
+
+def _placed(arrays: list[np.ndarray]) -> Bags:
+    return Bags.from_arrays([bag[:, :-2] for bag in arrays], coords=np.concatenate(arrays)[:, -2:])
 
 
 def check_model(model: Any, features: int = 6, task: str | None = None) -> None:
@@ -39,8 +49,9 @@ def check_model(model: Any, features: int = 6, task: str | None = None) -> None:
 
 def _clauses(model: Any, features: int, task: Task) -> dict[str, Any]:
     rng = np.random.default_rng(0)
-    (train, y), (test, _) = _easy_bags(30, rng, features, task), _easy_bags(12, rng, features, task)
-    fitted, lone = clone(model).fit(train, y), [bag[:1] for bag in train]
+    (arrays, y), (test_arrays, _) = _easy_bags(30, rng, features, task), _easy_bags(12, rng, features, task)
+    train, test, lone = _placed(arrays), _placed(test_arrays), _placed([bag[:1] for bag in arrays])
+    fitted = clone(model).fit(train, y)
     scores = fitted.decision_function(test)
     if not np.isfinite(scores).all():
         return {"its scores must be finite": False}
@@ -56,14 +67,16 @@ def _clauses(model: Any, features: int, task: Task) -> dict[str, Any]:
             clone(model).fit(train, y).decision_function(test), scores
         ),
         "a bag's score must not depend on the order of its instances": model.order_matters
-        or same(fitted.decision_function([rng.permutation(bag) for bag in test])),
+        or same(fitted.decision_function(_placed([rng.permutation(bag) for bag in test_arrays]))),
         "a bag's score must not depend on the bags scored with it": same(
-            np.concatenate([fitted.decision_function([bag]) for bag in test])
+            np.concatenate([fitted.decision_function(_placed([bag])) for bag in test_arrays])
         ),
         "bags of one instance must work": np.isfinite(
             [fitted.decision_function(lone), clone(model).fit(lone, y).decision_function(train)]
         ).all(),
         "cross_val_score must work": np.isfinite(
-            cross_val_score(model, train, y, cv=KFold(2), error_score="raise")
+            cross_val_score(
+                make_pipeline(FunctionTransformer(_placed), model), arrays, y, cv=KFold(2), error_score="raise"
+            )
         ).all(),
     }

@@ -16,9 +16,12 @@ from milbench.models.user.code import import_class
 _USER_CLASS = re.compile(r"(?P<location>.+?\.py|[\w.]+):(?P<name>[^\W\d]\w*)(?::(?P<settings>.*))?")
 
 
-def make_model(spec: str, **parameters: Any) -> Model:
-    """An unfitted scikit-learn estimator from a name with optional parameters, such as "dpminn:routing=3"."""
-    model = configured(parse_model(spec).model, **parameters)
+def make_model(spec: Any, **parameters: Any) -> Model:
+    """An unfitted scikit-learn estimator from a name with optional parameters, such as "dpminn:routing=3".
+
+    Your own class, such as a torch module's, may stand in place of the name.
+    """
+    model = configured(parse_model(spec).model if isinstance(spec, str) else as_model(spec), **parameters)
     model._check_parameters()
     return model
 

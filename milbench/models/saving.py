@@ -1,6 +1,7 @@
 """Saved models: an uncompressed .npz of plain arrays and one JSON description. Nothing is pickled."""
 
 import json
+import logging
 import zipfile
 from functools import partial
 from pathlib import Path
@@ -162,6 +163,12 @@ def save_model(model: Any, path: str | Path) -> None:
     """Write a fitted built-in model or torch module, with its scaling and its feature and class names."""
     check_savable(model)
     check_is_fitted(model)
+    if isinstance(model, UserModule) and not model.weights_say_all():
+        logging.getLogger(__name__).warning(
+            "%s keeps something that it needs outside its parameters and buffers, so the saved model will give other "
+            "scores than the trained one. Keep it with register_buffer.",
+            model._own_class().__name__,
+        )
     arrays: dict[str, Any] = {}
     header = {"format": FORMAT, "version": VERSION, "milbench": __version__, "model": _encode(model, arrays)}
     header["origin"] = _encode(getattr(model, "origin_", {}), arrays)

@@ -20,7 +20,11 @@ FLOATS_HELD_BACK = 12
 _LATEX = {char: "\\" + char for char in "&%$#_{}"} | {char: "{" + char + "}" for char in "[]*"}
 _LATEX |= {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
 _LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", '"': r"\texttt{\char34}", "`": r"\textasciigrave{}"}
-_LATEX |= {"±": r"$\pm$", "→": r"$\to$"}
+_LATEX |= {"±": r"$\pm$", "→": r"$\to$", "≤": r"$\le$", "≥": r"$\ge$", "≈": r"$\approx$", "∞": r"$\infty$"}
+# pdfLaTeX knows Greek letters only by their names.
+_GREEK = "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau phi chi psi omega"
+_LATEX |= {char: f"$\\{name}$" for char, name in zip("αβγδεζηθικλμνξπρστφχψω", _GREEK.split(), strict=True)}
+_LATEX |= {char: _LATEX[char.lower()][:2] + _LATEX[char.lower()][2:].capitalize() for char in "ΓΔΘΛΞΠΣΦΨΩ"}
 
 
 class Size(NamedTuple):

@@ -83,7 +83,20 @@ def choose_names(models: Collection[str], typed: Sequence[str], defaults: Mappin
 
 def _find(name: str, models: Collection[str]) -> str | None:
     spellings = name, name.removeprefix("./"), name.lower(), shipped_name(name), name + TUNED
-    return next((spelling for spelling in spellings if spelling in models), None)
+    return next(
+        (spelling for spelling in (*spellings, *same_but_for_folders(name, models)) if spelling in models), None
+    )
+
+
+def same_but_for_folders(name: str, models: Collection[str]) -> list[str]:
+    """The one model, if there is just one, that is this user's model by another path to a file of the same name."""
+
+    def without_folders(model: str) -> str:
+        path = parts_of(model).location
+        return re.split(r"[/\\]", path)[-1] + model.removeprefix(path)
+
+    found = [model for model in models if without_folders(model) == without_folders(name)]
+    return found if len(found) == 1 else []
 
 
 def _short_names(models: Collection[str], taken: Collection[str]) -> dict[str, str]:

@@ -10,6 +10,7 @@ from milbench.data.catalogue import catalogue
 from milbench.data.identifiers import as_seen
 from milbench.data.options import ReadOptions
 from milbench.errors import InputError, check_limit, some
+from milbench.evaluation.split_roles import TEST, known_roles
 from milbench.report.ranking import MAX_MODELS, Scores
 from milbench.tables.columns import SUMMARY_NAMES, plain
 from milbench.tables.delimited import is_number, read_small_table, reading, to_numbers
@@ -18,8 +19,25 @@ from milbench.text import MISSING
 
 MAX_DATASETS = 10_000
 ERROR = Metric("error", "Error", False)
-_METRICS = {plain(name): metric for name, metric in (METRICS | {"error": ERROR, "acc": METRICS["accuracy"]}).items()}
-_SUMMARIES = {*SUMMARY_NAMES, "rank", "meanrank", "averagerank", "avgrank"}
+_OTHER_NAMES = {"acc": "accuracy", "bacc": "balanced-accuracy", "auroc": "auc", "rocauc": "auc", "aucroc": "auc"}
+_METRICS = {
+    spelling.format(plain(name)): metric
+    for name, metric in (METRICS | {"error": ERROR} | {new: METRICS[own] for new, own in _OTHER_NAMES.items()}).items()
+    for spelling in ("{}", "{}mean", "mean{}", "test{}")
+}
+_SPREADS = ("std", "stdev", "stddev", "sd", "sem", "stderr", "ci", "ci95")
+_SUMMARIES = {
+    *SUMMARY_NAMES,
+    *_SPREADS,
+    "rank",
+    "meanrank",
+    "averagerank",
+    "avgrank",
+    "wins",
+    "ties",
+    "losses",
+    "pvalue",
+}
 _POOLINGS = {"mean", "median", "sum"}  # as a column's name, these may well be models
 
 
@@ -30,6 +48,7 @@ def _named(*stems: str) -> set[str]:
 _MODEL_COLUMNS = _named("model", "method", "classifier", "regressor", "algorithm", "estimator", "learner", "approach")
 _DATASET_COLUMNS = _named("dataset", "data", "problem", "benchmark", "cohort")
 _VALUE_COLUMNS = _named("score", "value", "result", "performance")
+_MEANS = {"mean", "average", "avg"}
 _RUN_COLUMNS = _named("fold", "repeat", "seed", "run", "resample", "split", "iteration")
 
 
@@ -107,7 +126,7 @@ def _of_one_kind(table: pd.DataFrame, metric: Metric | None, task: str | None) -
 def _known_metric(name: str) -> Metric:
     if plain(name) not in _METRICS:
         raise InputError(
-            f"it is not known whether more {name!r} is better. Give --metric accuracy if so, and --metric error if not."
+            f"it is not known whether more {name!r} is better. Name its metric with --metric, such as auc or error."
         )
     return _METRICS[plain(name)]
 
@@ -117,12 +136,14 @@ def _from_long_form(
 ) -> tuple[pd.DataFrame, Metric | None]:
     table, runs = table.map(as_seen), _columns(table, _RUN_COLUMNS)
     column = _score_column(table.drop(columns=[dataset, model, *runs]), metric)
-    if metric is None and plain(column) not in _VALUE_COLUMNS:
+    if metric is None and plain(column) not in _VALUE_COLUMNS | _MEANS:
         metric = _known_metric(column)
     is_summary = table[dataset].map(plain).isin(_SUMMARIES) | (table[model].map(plain).isin(_SUMMARIES - _POOLINGS))
     if is_summary.any():
         notes.append(f"Left out as a summary of the others: row {some(table.index[is_summary])}.")
     table = table[~is_summary]
+    for run in runs:
+        table = _rows_to_average(table, run, notes)
     if (unnamed := (table[[dataset, model]] == "").any(axis=1)).any():
         raise InputError(f"row {some(table.index[unnamed])} lacks a model or a dataset. Name it.")
     spellings = table[dataset].drop_duplicates()  # models may differ in case alone, as mi-SVM and MI-SVM do
@@ -145,11 +166,24 @@ def _from_long_form(
     return values, metric
 
 
+def _rows_to_average(table: pd.DataFrame, run: str, notes: list[str]) -> pd.DataFrame:
+    """A column of folds may also hold their mean and deviation, or tell training scores from test scores."""
+    kinds, roles = table[run].map(plain), known_roles(table[run])
+    if roles.nunique() > 1:
+        if not (kept := roles == TEST).any():
+            raise InputError(f"the column {run!r} mixes {some(table[run].unique())}. Give the scores of one of them.")
+    elif not (kept := ~kinds.isin(_SUMMARIES)).any():
+        kept = kinds.isin(_MEANS)
+    if not kept.all():
+        notes.append(f"The rows whose {run!r} is {some(table[run][~kept].unique())} are left out.")
+    return table[kept]
+
+
 def _score_column(others: pd.DataFrame, metric: Metric | None) -> str:
     known = {name: _METRICS[plain(name)] for name in _columns(others, _METRICS)}
     found = [name for name in known if metric in (None, known[name])] or _columns(others, _VALUE_COLUMNS)
     if not found and not known:
-        found = list(others.columns)
+        found = _columns(others, _MEANS) or list(others.columns)
     if len(found) > 1 and metric is None:
         found = [name for name in found if known.get(name) == METRICS["accuracy"]] or found
     if len(found) != 1:
@@ -175,12 +209,20 @@ def _from_wide_form(table: pd.DataFrame, options: ReadOptions, notes: list[str],
         notes.append(f"The name {some(poolings)} is taken for a model. Remove it if it is a summary.")
     is_summary = names.map(plain).isin(_SUMMARIES - _POOLINGS if kind == "model" else _SUMMARIES)
     summary_columns = cells.columns.map(plain).isin(_SUMMARIES if kind == "model" else _SUMMARIES - _POOLINGS)
+    summary_columns |= _are_spreads(cells.columns)
+    is_summary |= _are_spreads(names)
     if summaries := [*names[is_summary], *cells.columns[summary_columns]]:
         notes.append(f"Left out as a summary of the others: {some(summaries)}.")
     names, cells = names[~is_summary], cells.loc[~is_summary, ~summary_columns]
     if names.duplicated().any():
         raise InputError(f"the {kind} {some(names[names.duplicated()].unique())} has two rows. Give each one.")
     return _numbers(cells, options).set_axis(list(names))
+
+
+def _are_spreads(names: Collection[str]) -> np.ndarray:
+    """Such as `Ours_std` beside `Ours` or `Ours_mean`."""
+    spreads = {plain(name).removesuffix("mean") + word for name in names for word in _SPREADS}
+    return np.array([plain(name) in spreads for name in names], bool)
 
 
 def _numbers(cells: pd.DataFrame, options: ReadOptions) -> pd.DataFrame:

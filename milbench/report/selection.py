@@ -1,5 +1,6 @@
 """Choosing, among stored cells, those that may be compared."""
 
+import os
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -11,6 +12,7 @@ from milbench.data.catalogue import catalogue, expand_suites, suites
 from milbench.errors import InputError, some, unknown_name
 from milbench.evaluation.cell import Cell
 from milbench.folds import Protocol
+from milbench.report.naming import parts_of, same_but_for_folders
 from milbench.tasks import TASKS, Metric
 
 
@@ -58,7 +60,9 @@ def _stands_for(kind: str, name: str, known: Sequence[str]) -> list[str]:
     else:
         from milbench.models.registry import canonical_name, groups
 
-        members = groups().get(name.lower(), [canonical_name(name.removeprefix("./"))])
+        members = groups().get(
+            name.lower(), same_but_for_folders(name, known) or [canonical_name(name.removeprefix("./"))]
+        )
     return [member for member in members if member in known]
 
 
@@ -70,6 +74,7 @@ def _plain_names(dataset: str) -> list[str]:
 
 def select(cells: list[Cell], wanted: Filter) -> tuple[list[Cell], list[str]]:
     """At most one cell for each dataset and model, and a note on whatever was passed over."""
+    cells = _one_spelling_per_file(cells)
     places = {name: place for place, name in enumerate(catalogue())}
     every_dataset = sorted({cell.dataset for cell in cells}, key=lambda name: (places.get(name, len(places)), name))
     models = wanted_names("model", wanted.models, sorted({cell.model for cell in cells}))
@@ -99,6 +104,28 @@ def select(cells: list[Cell], wanted: Filter) -> tuple[list[Cell], list[str]]:
         merged.values(), key=lambda cell: (datasets.index(cell.dataset), cell.source, models.index(cell.model))
     )
     return _distinct_names(cells, notes), list(dict.fromkeys(notes))
+
+
+def _one_spelling_per_file(cells: list[Cell]) -> list[Cell]:
+    """A user's file that was run by two paths, such as from two folders, holds one method."""
+    sources = {
+        parts_of(cell.model).location: cell.identity["source"] for cell in sorted(cells, key=lambda c: c.updated)
+    }
+    is_here = {path: os.path.isfile(path) for path in sources if path.endswith(".py")}
+    files = sorted(is_here, key=lambda path: (not is_here[path], len(path), path))
+
+    def is_same(path: str, other: str) -> bool:
+        if is_here[path] and is_here[other]:
+            return os.path.samefile(path, other)
+        return Path(path).name == Path(other).name and sources[path] == sources[other]
+
+    spelling = {path: next(other for other in files if is_same(path, other)) for path in files}
+    return [
+        replace(cell, model=spelling[path] + cell.model.removeprefix(path))
+        if (path := parts_of(cell.model).location) in spelling
+        else cell
+        for cell in cells
+    ]
 
 
 def _data(cell: Cell) -> tuple[str, str, str]:

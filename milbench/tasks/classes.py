@@ -88,6 +88,6 @@ class Classification(Task):
             return []
         return [
             f"it called every bag {self.class_name(int(answers[0]), names)}, so its accuracy is only that class's "
-            "share. If a class is rare, try class_weight=balanced. In a model of your own, probabilities belong "
-            "in predict_proba, not decision_function."
+            "share. If a class is rare, try class_weight=balanced. In a model of your own, forward and "
+            "decision_function must return logits, not probabilities."
         ]

@@ -160,7 +160,7 @@ def test_a_column_named_like_a_pooling_is_ranked_with_a_note(cli):
         ("d,a,b\nx,90%,0.8\n", "% sign"),
         ("d,a,b\nx,inf,1\n", "finite"),
         ("model,dataset,score\na,x,1\na,x,2\n", "a has two scores on x"),
-        ("model,dataset,loss\na,x,1\nb,x,2\n", "--metric error"),
+        ("model,dataset,loss\na,x,1\nb,x,2\n", "--metric, such as auc or error"),
         ("model,dataset,auc,eer\na,x,1,1\n", "--metric"),
         ("model,dataset,metric,value\na,x,auc,1\na,x,eer,0\n", "--metric"),
         ("who,where,accuracy\na,x,1\na,y,2\n", "long form"),
@@ -242,7 +242,7 @@ def test_latex_marks_the_best_two_and_compiles(cli, columns):
     )
     require(shutil.which("pdflatex"), "needs pdflatex")
     score_file(
-        [*NASTY, *(f"embedded-2-max-before:{'x' * index}" for index in range(25))],
+        [*NASTY, "Δβ≥λ", *(f"embedded-2-max-before:{'x' * index}" for index in range(25))],
         [*NASTY, *("d" * n for n in range(1, 50))],
     )
     assert cli("report --scores scores.csv --output table.tex").code == 0

@@ -59,6 +59,10 @@ def test_a_saved_study_gives_the_same_figures_from_another_place(cli, table, mon
         ('datasets = ["bags.csv"]', "", "experiments[1].datasets is missing"),
         ("version = 1", "version = 2\nnovel = 1", "format version 2"),
         ("[reading]", "[reading", "line 9"),
+        ("folds = 2", "folds = 1", "s.toml: protocol.folds: Use at least 2"),
+        ('["simplemil"]', '["simple"]', "experiments[1].models: Unknown model"),
+        ('["bags.csv"]', '["bag.csv"]', "experiments[1].datasets: "),
+        ("C=1,2", "C", "experiments[1].sweep: "),
         ("simplemil:C=2", "simplemil:C=5", "name Ours"),
     ],
 )
@@ -74,3 +78,15 @@ def test_a_stored_study_runs_and_a_mistake_names_its_key(cli, table, old, new, w
 
 def test_the_papers_are_studies():
     assert read_study(find_study("yan2018")).experiments[-1]["models"] == ["dpminn", "dpminn:loss=cross-entropy"]
+
+
+def test_one_file_by_two_paths_is_one_model(cli, table, monkeypatch):
+    Path("own.py").write_text(OWN)
+    results = Path("results").resolve()
+    cli(f"run -m own.py:Net {QUICK}").json()
+    Path("below").mkdir()
+    monkeypatch.chdir("below")
+    cli(f"run -m ../own.py:Net {QUICK.replace('bags', '../bags')}").json()
+    assert len(list(results.glob("*/*.json"))) == 2
+    assert [row["model"] for row in cli("report --format json").json()["results"]] == ["../own.py:Net"]
+    assert "Ours" in cli("report --name Ours=own.py:Net -m own.py:Net").out

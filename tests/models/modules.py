@@ -69,3 +69,71 @@ class NotANumber(Small):
 class Raising(Small):
     def forward(self, x):
         return x @ x
+
+
+class Counting(Small):
+    """Its output grows with the number of steps, which it keeps in a buffer."""
+
+    def __init__(self, in_features, out_features):
+        super().__init__(in_features, out_features)
+        self.register_buffer("steps", torch.zeros(()))
+
+    def forward(self, x):
+        self.steps = self.steps + self.training
+        return super().forward(x)[0] * self.steps / 10
+
+
+class Forgetful(Counting):
+    def __init__(self, in_features, out_features):
+        Small.__init__(self, in_features, out_features)
+        self.steps = 0
+
+
+class Hooked(Small):
+    def __init__(self, in_features, out_features):
+        super().__init__(in_features, out_features)
+        self.head.weight.register_hook(torch.sign)
+
+
+class Pruning(Small):
+    def forward(self, x):
+        return super().forward(x[x[:, 0] > x[:, 0].median()] if len(x) > 40 else x)[0]
+
+
+class Squeezed(Small):
+    def forward(self, x):
+        logits, weights = super().forward(x)
+        return logits, weights.squeeze(), 0.01 * logits.square().sum()
+
+
+class RowPerClass(Small):
+    def forward(self, x):
+        return super().forward(x)[0], torch.arange(len(x)).expand(self.head.out_features, -1).float()
+
+
+class WithProbability(Small):
+    def forward(self, x):
+        logits = super().forward(x)[0]
+        return logits, logits.sigmoid()
+
+
+class Misnamed(Small):
+    def forward(self, x):
+        logits = super().forward(x)[0]
+        return {"logits": logits, "aux_loss": logits.square().sum()}
+
+
+class Rescaling(Placed):
+    def forward(self, x, coords):
+        coords /= 2
+        return super().forward(x, coords if x.sum() > 0 else coords.flip(0))
+
+
+class Sized(Small):
+    def __init__(self, in_dim, hidden, n_classes=2):
+        super().__init__(in_dim, n_classes, hidden)
+
+
+class NeedsCoordinates(Small):
+    def forward(self, x, coords):
+        return super().forward(x + coords[:, :1])

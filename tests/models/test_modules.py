@@ -111,10 +111,17 @@ def test_folds_share_each_read_of_a_streamed_bag_and_end_as_they_would_alone(mon
 
 
 @pytest.mark.parametrize(
-    ("name", "reason"), [("Branching", "branches on its data"), ("Remembering", "keeps something")]
+    ("name", "reason"),
+    [
+        ("Branching", "branches on its data"),
+        ("Pruning", "branches on its data"),
+        ("Remembering", "keeps something"),
+        ("Counting", "replaces a buffer"),
+        ("Hooked", "hook on a parameter"),
+    ],
 )
 def test_what_cannot_be_stacked_falls_back_and_says_why(name, reason):
-    bags = witness_bags(12)
+    bags = witness_bags(12, sizes=(30, 50))
     with pytest.warns(UserWarning, match=reason):
         assert len(fit_folds(make_model(f"{OWN}:{name}:epochs=1"), bags, folds_of(bags))) == 3
 
@@ -126,6 +133,50 @@ def test_coordinates_other_names_lazy_layers_and_an_extra_loss():
         model.fit(bags, bags.labels)
     bags.coords = np.repeat(2.0 * bags.labels - 1, bags.sizes)[:, None] * np.ones(2)
     assert model.fit(bags, bags.labels).score(bags, bags.labels) == 1
+
+
+def test_no_fold_sees_what_another_wrote_into_the_coordinates(recwarn):
+    bags, model = witness_bags(12), make_model(f"{OWN}:Rescaling:epochs=2,lr=0.1")
+    bags.coords = np.random.default_rng(0).random((bags.n_instances, 2))
+    assert_same_weights(fit_folds(model, bags, folds_of(bags))[2], fit_folds(model, bags, folds_of(bags)[2:])[0])
+
+
+def test_bags_so_small_that_the_answers_shape_is_ambiguous():
+    bags, y = witness_bags(9, sizes=(1, 2)), np.arange(9) % 3
+    lone = [bag[:1] for bag in bags]
+    assert make_model(modules.Squeezed, epochs=1).fit(lone, y).instance_scores(lone).tolist() == [1] * 9
+    model = make_model(modules.RowPerClass, epochs=1).fit(bags, y)
+    assert model.instance_scores([np.ones((3, bags.n_features))]).tolist() == [0, 1, 2]
+
+
+@pytest.mark.parametrize(
+    ("name", "words"), [("WithProbability", "added to the loss"), ("Misnamed", "'aux_loss' is not")]
+)
+def test_an_answer_that_may_be_misread_gets_a_warning(cli, table, name, words):
+    assert words in cli(f"run -m {OWN}:{name}:epochs=1 {QUICK}").err
+
+
+def test_a_width_is_not_taken_for_the_number_of_outputs():
+    bags = witness_bags(8)
+    assert make_model(modules.Sized, hidden=5, epochs=1).fit(bags, bags.labels).weights_["head.weight"].shape == (1, 5)
+    with pytest.raises(InputError, match="'hidden'"):
+        make_model(modules.Sized)
+
+
+@pytest.mark.parametrize(("name", "warned"), [("Forgetful", True), ("Counting", False), ("Normalised", False)])
+def test_saving_warns_of_what_it_cannot_save(cli, table, name, warned):
+    assert ("register_buffer" in cli(f"train -m {OWN}:{name}:epochs=1 -d bags.csv -o m.npz").err) == warned
+
+
+@pytest.mark.workers
+def test_a_worker_names_the_line_in_a_users_file(cli, table):
+    Path("own.py").write_text(Path(modules.__file__).read_text())
+    rows = json.loads(cli(f"run -m own.py:Raising -m own.py:PerInstance {QUICK}").out)
+    assert ["own.py, line" in row["error"] for row in rows] == [True, True]
+
+
+def test_the_contract_offers_coordinates():
+    check_model(f"{OWN}:NeedsCoordinates:lr=0.02,epochs=4")
 
 
 def test_large_bags_are_sampled_in_training_only():

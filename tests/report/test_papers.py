@@ -5,8 +5,11 @@ from pathlib import Path
 
 import pytest
 
+from milbench.data.options import ReadOptions
 from milbench.evaluation.names import write_names
 from milbench.report.naming import choose_names
+from milbench.report.score_file import read_scores
+from milbench.tasks import METRICS
 from tests.report.cells import made_cell, store, store_field
 
 JSON, OURS = "report --format json", "work/mine.py:Net:dim=16"
@@ -97,3 +100,21 @@ def test_names_that_look_alike_in_a_long_table_are_one(cli):
         "model,dataset,score\nA b,é,0.9\nc,e\u0301,0.8\nA\u00a0b,x,0.7\nc,x,0.6\n", encoding="utf-8"
     )
     assert cli(f"{JSON} --scores s.csv").json()["ranking"]["mean_ranks"] == {"A b": 1, "c": 2}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "dataset,model,split,auc x,a,train,1 x,a,test,.7 x,b,train,.8 x,b,test,.8",
+        "dataset,model,fold,auc x,a,0,.6 x,a,1,.8 x,a,Mean,.7 x,a,std,.9 x,b,0,.8 x,b,1,.8 x,b,Mean,.8 x,b,std,0",
+        "dataset,model,auc_mean,auc_std x,a,.7,.1 x,b,.8,0",
+        "dataset,model,mean,std x,a,.7,.1 x,b,.8,0",
+        "dataset,Method,AUROC x,a,.7 x,b,.8",
+        "dataset,a,a_std,b,b_std x,.7,.1,.8,0",
+        "dataset,a,b x,.7,.8 Std,.1,0 Wins,0,1",
+    ],
+)
+def test_only_test_scores_are_ranked(text):
+    Path("s.csv").write_text(text.replace(" ", "\n"))
+    scores = read_scores(Path("s.csv"), METRICS["auc"], ReadOptions())[0]
+    assert scores.models == ["a", "b"] and scores.values.tolist() == [pytest.approx([0.7, 0.8])]

@@ -2,13 +2,18 @@
 
 import copy
 import inspect
-from collections.abc import Callable, Mapping
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.modules.batchnorm import _BatchNorm
 
-from milbench.errors import InputError
+from milbench.bags import Bags
+from milbench.errors import InputError, some, source_file
 
 _KEYS = ("logits", "instance_scores", "loss")
 
@@ -20,13 +25,23 @@ class Answer(NamedTuple):
 
 
 class Caller:
-    """Knows which of the optional arguments a module's `forward` names."""
+    """Knows which of the optional arguments a module's `forward` names, and learns how it lays out its answer."""
 
     def __init__(self, module: nn.Module, outputs: int) -> None:
         self.name, self.outputs = type(module).__name__, outputs
-        code = getattr(module.forward, "__code__", None)
-        self.place = f"{self.name}.forward ({code.co_filename}, line {code.co_firstlineno})" if code else self.name
+        function = inspect.unwrap(getattr(module.forward, "__func__", module.forward))
+        self.place = self.name
+        if code := getattr(function, "__code__", None):
+            self.place += f".forward ({source_file(code, function.__globals__)}, line {code.co_firstlineno})"
         self.named = dict(list(inspect.signature(module.forward).parameters.items())[1:])
+        self.place_of_scores: int | None = None  # in a tuple
+        self.row_per_instance = True
+
+    def rehearse(self, module: nn.Module, bags: Bags, device: str) -> None:
+        """A bag of one instance, or of as many as there are outputs, leaves the layout open. A larger one shows it."""
+        if np.isin(bags.sizes, (1, self.outputs)).any():
+            with torch.no_grad(), suppress(Exception):  # a real bag will show any fault
+                self(twin(module).eval(), *noise_bag(self.outputs + 7, bags.n_features, device))
 
     def __call__(
         self,
@@ -36,7 +51,8 @@ class Caller:
         label: Tensor | None = None,
         criterion: Callable[[Tensor], Tensor] | None = None,
     ) -> Answer:
-        offered = {"coords": coords, "label": label, "criterion": criterion}
+        # A module may write into its coordinates, which other folds use too.
+        offered = {"coords": None if coords is None else coords.clone(), "label": label, "criterion": criterion}
         arguments = {name: value for name, value in offered.items() if name in self.named}
         if coords is None and "coords" in self.named and self.named["coords"].default is inspect.Parameter.empty:
             raise InputError(f"{self.place} takes coords, but these bags have no coordinates. Give it a default.")
@@ -44,17 +60,11 @@ class Caller:
 
     def _understand(self, returned: Any, instances: int) -> Answer:
         if isinstance(returned, Mapping):
-            if "logits" not in returned:
-                raise self._wrong(f"a dict with the keys {list(returned)}", instances)
-            logits, scores, loss = (returned.get(key) for key in _KEYS)
+            logits, scores, loss = self._from_dict(returned, instances)
+        elif isinstance(returned, tuple | list) and returned:
+            logits, scores, loss = self._from_tuple(returned, instances)
         else:
-            logits, *others = returned if isinstance(returned, tuple | list) and returned else [returned]
-            others = [other for other in others if other is not None]
-            losses = [other for other in others if _is_one_number(other, instances)]
-            others = [other for other in others if not _is_one_number(other, instances)]
-            if len(losses) > 1 or len(others) > 1:
-                raise self._wrong(f"{len(returned)} values", instances)
-            scores, loss = next(iter(others), None), next(iter(losses), None)
+            logits, scores, loss = returned, None, None
         if (
             not isinstance(logits, Tensor)
             or logits.numel() != self.outputs
@@ -67,13 +77,41 @@ class Caller:
         scores = None if scores is None else self._per_instance(scores, logits, instances)
         return Answer(logits, scores, None if loss is None else torch.as_tensor(loss).reshape(()))
 
+    def _from_dict(self, returned: Mapping[str, Any], instances: int) -> list[Any]:
+        if "logits" not in returned:
+            raise self._wrong(f"a dict with the keys {list(returned)}", instances)
+        if unused := [repr(key) for key in returned if key not in _KEYS]:
+            warnings.warn(f"its answer's {some(unused)} is not used. Only {some(_KEYS)} are.", stacklevel=1)
+        return [returned.get(key) for key in _KEYS]
+
+    def _from_tuple(self, returned: Sequence[Any], instances: int) -> list[Any]:
+        logits, others = (
+            returned[0],
+            {place: value for place, value in enumerate(returned) if place and value is not None},
+        )
+        known = self.place_of_scores if instances == 1 else None
+        losses = [value for place, value in others.items() if place != known and _is_one_number(value, instances)]
+        scores = [place for place, value in others.items() if place == known or not _is_one_number(value, instances)]
+        if len(losses) > 1 or len(scores) > 1:
+            raise self._wrong(f"{len(returned)} values", instances)
+        if scores:
+            self.place_of_scores = scores[0]
+        if losses and _kind(losses[0]) == _kind(logits):
+            warnings.warn(
+                "it returns a second value of the logits' shape, which is added to the loss. If that is a probability "
+                "or another output, leave it out; if it is a loss, return a dict with the keys logits and loss.",
+                stacklevel=1,
+            )
+        return [logits, others[scores[0]] if scores else None, losses[0] if losses else None]
+
     def _per_instance(self, scores: Any, logits: Tensor, instances: int) -> Tensor:
         """Of one score per output, that of the highest output is taken."""
         if isinstance(scores, Tensor) and scores.numel() == instances:
             return scores.reshape(instances)
         if isinstance(scores, Tensor) and scores.numel() == instances * self.outputs:
-            by_instance = scores.shape[-1] == self.outputs
-            table = scores.reshape(instances, -1) if by_instance else scores.reshape(-1, instances).T
+            if instances not in (1, self.outputs):
+                self.row_per_instance = scores.shape[-1] == self.outputs
+            table = scores.reshape(instances, -1) if self.row_per_instance else scores.reshape(-1, instances).T
             return table.index_select(1, logits.argmax()[None])[:, 0]
         raise self._wrong(f"instance scores of {_kind(scores)}", instances)
 
@@ -95,10 +133,17 @@ def _kind(value: Any) -> str:
     return f"shape {tuple(value.shape)}" if isinstance(value, Tensor) else f"type {type(value).__name__}"
 
 
+def noise_bag(instances: int, features: int, device: Any = "cpu") -> tuple[Tensor, Tensor]:
+    """Instances and their coordinates, drawn without touching the generator that training uses."""
+    generator = torch.Generator().manual_seed(0)
+    x, coords = torch.randn(instances, features, generator=generator), torch.rand(instances, 2, generator=generator)
+    return x.to(device), coords.to(device)
+
+
 def allow_single_rows(module: nn.Module) -> None:
     """Batch normalisation cannot train on one row, such as a bag of one instance. There it uses its running figures."""
     for layer in module.modules():
-        if isinstance(layer, nn.BatchNorm1d | nn.LazyBatchNorm1d):
+        if isinstance(layer, _BatchNorm):
             layer.register_forward_pre_hook(_pause_on_one_row)
             layer.register_forward_hook(_resume)
 

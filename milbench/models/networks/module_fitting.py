@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -15,9 +16,9 @@ from milbench.models.base import Examples
 from milbench.models.contract import Fold
 from milbench.models.fitting import library_seed
 from milbench.models.networks.learner import Learner, Role, Scaling
-from milbench.models.networks.module_calls import Answer, Caller, allow_single_rows
+from milbench.models.networks.module_calls import Answer, Caller, allow_single_rows, noise_bag
 from milbench.models.networks.module_trainer import Reader, reader_of, train
-from milbench.models.networks.steppers import InTurn, Stacked, obstacle_to_stacking
+from milbench.models.networks.steppers import InTurn, Stacked, obstacle_to_stacking, reseed
 from milbench.models.networks.torch_trainer import weights_of
 from milbench.models.scaling import Scaler
 
@@ -29,7 +30,7 @@ def ready(module: nn.Module, features: int, outputs: int) -> nn.Module:
     allow_single_rows(module.float())
     if any(map(nn.parameter.is_lazy, [*module.parameters(), *module.buffers()])):
         with torch.no_grad():
-            Caller(module, outputs)(module.eval(), torch.randn(8, features), torch.rand(8, 2))
+            Caller(module, outputs)(module.eval(), *noise_bag(8, features))
     if not any(values.requires_grad for values in module.parameters()):
         raise InputError(
             f"{type(module).__name__} has no parameters to train. Layers in a plain list or dict are not seen: use "
@@ -41,7 +42,19 @@ def ready(module: nn.Module, features: int, outputs: int) -> nn.Module:
 @torch.no_grad()
 def answers(module: nn.Module, outputs: int, bags: Bags, device: str) -> list[Answer]:
     caller, read = Caller(module, outputs), reader_of([bags], device)
+    caller.rehearse(module, bags, device)
     return [caller(module, *read(place)) for place in range(len(bags))]
+
+
+@torch.no_grad()
+def answer_alike(modules: Sequence[nn.Module], features: int, outputs: int, device: str) -> bool:
+    """On a bag of noise, and with the same random numbers."""
+    logits = []
+    for module in modules:
+        reseed(0, torch.device(device))
+        with suppress(Exception):  # a module that takes no noise cannot be checked
+            logits.append(Caller(module, outputs)(module, *noise_bag(16, features, device)).logits)
+    return not logits or torch.allclose(logits[0], logits[-1], rtol=1e-4, atol=1e-5, equal_nan=True)
 
 
 def _learner(model: Any, examples: Examples, places: np.ndarray, held_places: np.ndarray, scaler: Scaler) -> Learner:
@@ -63,6 +76,7 @@ def _learner(model: Any, examples: Examples, places: np.ndarray, held_places: np
 
     model._live = module = model._new_module().to(device)
     scaling, caller = Scaling(scaler, model.n_features_in_, device), Caller(module, model.outputs_)
+    caller.rehearse(module, examples.bags, device)
     return Learner(module, caller, task, scaling, role(places, y), role(held_places, held_y), library_seed(model) << 31)
 
 
@@ -84,7 +98,8 @@ def fit_in_step(models: Sequence[Any], bags: Bags, folds: Sequence[Fold], stack:
         _learner(model, model._prepare(*fold.arguments(bags)), fold.train, fold.validation, model.scaler_)
         for model, fold in zip(models, folds, strict=True)
     ]
-    if stack and (obstacle := obstacle_to_stacking(learners, bags.coords is not None)):
+    largest = min(int(bags.sizes.max()), models[0].max_instances or bags.n_instances)
+    if stack and (obstacle := obstacle_to_stacking(learners, bags.coords is not None, largest)):
         warnings.warn(f"its folds are trained one at a time, which is slower, because {obstacle}.", stacklevel=1)
         stack = False
     seed = library_seed(models[0]) if folds[0].shared_seed is None else folds[0].shared_seed

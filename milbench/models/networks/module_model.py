@@ -1,5 +1,6 @@
 """A torch module as a model: the recipe's parameters, and how it is fitted and scores. torch is imported on use."""
 
+import copy
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Annotated, Any, ClassVar, Self
 
@@ -66,9 +67,12 @@ class ModuleModel(Model):
 
     def _stack_size(self, bags: Bags) -> int:
         """It depends on the module and the shape of the data alone, so that scores do not depend on the machine."""
+        from milbench.models.networks.module_fitting import ready
+
         try:
             with self._randomness():
-                weights = sum(values.numel() for values in self._construct(bags.n_features, 1).parameters())
+                module = ready(self._construct(bags.n_features, 1), bags.n_features, 1)
+            weights = sum(values.numel() for values in module.parameters())
         except Exception:  # the fit will say what is wrong
             return 1
         if (self._device or "cpu").startswith("cpu"):
@@ -118,6 +122,18 @@ class ModuleModel(Model):
                     f"The saved weights do not fit {self._own_class().__name__} as it is now. {cause}"
                 ) from None
         return self._live.to(self._device or "cpu").eval()
+
+    def weights_say_all(self) -> bool:
+        """Whether a new module with these weights answers as the fitted one does. Only the weights can be saved."""
+        from milbench.models.networks.module_fitting import answer_alike
+
+        if self.parts_:
+            return all(part.weights_say_all() for part in self.parts_)
+        rebuilt = copy.copy(self)
+        rebuilt._live = None
+        modules = [self._module(), rebuilt._module()]
+        with self._randomness():
+            return answer_alike(modules, self.n_features_in_, self.outputs_, self._device or "cpu")
 
     def _answers(self, bags: Bags) -> list[Any]:
         from milbench.models.networks.module_fitting import answers

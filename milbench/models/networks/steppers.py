@@ -71,6 +71,8 @@ class Stacked:
 
     def __init__(self, learners: Sequence[Learner], lr: float, weight_decay: float, most: int | None) -> None:
         self.learners, self.most, self.first = learners, most, learners[0]
+        # torch asks for a bug report wherever vmap falls back on a loop, as it does for attention layers.
+        warnings.filterwarnings("ignore", "There is a performance drop")
         modules = [learner.module for learner in learners]
         self.template = twin(modules[0]).train()  # the folds' own modules go in and out of training mode
         matrix = torch.stack([torch.cat([p.detach().flatten() for p in _trained(m).values()]) for m in modules])
@@ -127,21 +129,25 @@ class Stacked:
             self.learners[fold].training.add(place, values[fold])
 
 
-def obstacle_to_stacking(learners: Sequence[Learner], coords: bool) -> str | None:
+def obstacle_to_stacking(learners: Sequence[Learner], coords: bool, largest_bag: int) -> str | None:
     """Why the module cannot be stacked, if it can't. It is tried on copies, and on noise in place of a bag."""
+    if any(values._backward_hooks for values in learners[0].module.parameters()):
+        return "it has a hook on a parameter's gradient"
     copies = [copy.copy(learner) for learner in learners[:2]]
     means = copies[0].scaling.means
     try:
         for learner in copies:
             learner.module, learner.training = twin(learner.module), replace(learner.training, so_far=[])
         stack, place = Stacked(copies, 1e-3, 0, None), next(iter(copies[0].training.targets))
-        for size in (1, 2, 37):
+        for size in (2, 1, largest_bag, 37):
             x, xy = means + torch.randn(size, len(means)).to(means), torch.rand(size, 2).to(means) if coords else None
             before = _attributes(stack.template)
             with warnings.catch_warnings(action="ignore"):
                 stack.step([0], place, x, xy, 0)
             if _attributes(stack.template) != before:
                 return "it keeps something from one call to the next, outside its parameters and buffers"
+        if _replaces_a_tensor(copies[0], x, xy, copies[0].training.targets[place]):
+            return "it replaces a buffer or a parameter, instead of changing it in place"
         stack.template.eval()
         targets = stack._targets_and_weights(place)[0]
         alone = [own.losses(own.module.eval(), own.scale(x), xy, t)[1] for own, t in zip(copies, targets, strict=True)]
@@ -152,6 +158,14 @@ def obstacle_to_stacking(learners: Sequence[Learner], coords: bool) -> str | Non
             return "it branches on its data, or turns a tensor into a Python number"
         return f"torch.vmap cannot run it ({describe(error)[:200]})"
     return None
+
+
+def _replaces_a_tensor(learner: Learner, x: Tensor, coords: Tensor | None, target: Tensor) -> bool:
+    """As `self.count = self.count + 1` does. A stack would go on with the old one."""
+    module = twin(learner.module).train()
+    before = [values.data for values in (*module.buffers(), *module.parameters())]
+    learner.losses(module, learner.scale(x), coords, target)
+    return [old.data_ptr() for old in before] != [new.data_ptr() for new in (*module.buffers(), *module.parameters())]
 
 
 def _attributes(module: nn.Module) -> list[Any]:

@@ -20,7 +20,7 @@ from typing import Any
 
 import cloudpickle
 
-from milbench.errors import InputError, WorkError, describe
+from milbench.errors import InputError, WorkError, describe, source_file
 
 _FILE_MODULE = "_milbench_file_"
 _LIBRARIES = [
@@ -162,8 +162,11 @@ def _is_running(name: str, source: bytes) -> bool:
 
 def located(error: BaseException) -> str:
     """The error on one line, with the last line of the user's own code that it passed through."""
-    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if _is_users_file(frame.filename)]
-    return f"{describe(error)} ({frames[-1].filename}, line {frames[-1].lineno})" if frames else describe(error)
+    places = [
+        (source_file(frame.f_code, frame.f_globals), line) for frame, line in traceback.walk_tb(error.__traceback__)
+    ]
+    own = [f" ({file}, line {line})" for file, line in places if _is_users_file(file)]
+    return describe(error) + (own[-1] if own else "")
 
 
 def _is_users_file(name: str) -> bool:

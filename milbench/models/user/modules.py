@@ -1,6 +1,7 @@
 """A user's torch module, behind the trainer that the slide-level models use."""
 
 import inspect
+import re
 import sys
 from collections.abc import Sequence
 from typing import Any
@@ -10,6 +11,8 @@ from milbench.models.networks.module_model import ModuleModel
 from milbench.models.user.adapter import Adapter
 
 SIZES = ("in_features", "out_features")
+_OUTPUTS = re.compile(r"((n|num|d|dim)_?)?(class(es)?|out(puts?)?|targets|labels)(_?(features|dim|size|channels))?")
+_WIDTH = re.compile("hid|width|units|emb|latent|^dim$")
 
 
 def is_bare_module(estimator: Any) -> bool:
@@ -21,12 +24,16 @@ def is_bare_module(estimator: Any) -> bool:
 class UserModule(Adapter, ModuleModel):  # type: ignore[override]
     @property
     def supplied(self) -> tuple[str, ...]:  # type: ignore[override]
-        """The constructor's names for the two sizes: the usual ones, or else two that come first and need a value."""
+        """The constructor's names for the two sizes: the usual ones, or else its first and the likeliest other."""
         parameters = inspect.signature(self.template).parameters
-        first = [p for p in list(parameters.values())[:2] if p.default is p.empty and p.kind is p.POSITIONAL_OR_KEYWORD]
-        if len(first) == 2 and not set(SIZES) <= parameters.keys():
-            return first[0].name, first[1].name
-        return SIZES
+        first = [
+            p.name for p in list(parameters.values())[:2] if p.default is p.empty and p.kind is p.POSITIONAL_OR_KEYWORD
+        ]
+        if set(SIZES) <= parameters.keys() or not first:
+            return SIZES
+        outputs = [name for name in list(parameters)[1:] if _OUTPUTS.fullmatch(name)]
+        outputs += [name for name in first[1:] if not _WIDTH.search(name)]
+        return (first[0], outputs[0]) if outputs else SIZES
 
     def _ours(self) -> list[str]:
         return list(ModuleModel.declared_defaults())
