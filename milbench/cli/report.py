@@ -133,11 +133,11 @@ def _on_cells(
     from milbench.report.content import report_on_cells
     from milbench.report.leaderboard import select_with_reference, under_shipped_names
     from milbench.report.naming import choose_names
-    from milbench.report.selection import select, tasks_with
+    from milbench.report.selection import one_spelling_per_file, select, tasks_with
     from milbench.tasks import find_metric
 
     request = replace(request, metric=find_metric(metric) if metric else None)
-    shipped = read_reference() if reference else []
+    stored, shipped = one_spelling_per_file(stored), read_reference() if reference else []
     defaults = {new: model for folder in folders for new, model in read_names(folder).items()}
     names = choose_names({cell.model for cell in under_shipped_names(stored, shipped) + shipped}, typed_names, defaults)
     wanted = replace(wanted, models=[*map(names.stored, wanted.models)], tasks=tasks_with(request.metric, task))

@@ -51,7 +51,7 @@ class Sources:
         if not entry.slides_url:
             return [self._obtain(entry, file, self.progress) for file in files]
         paths: list[Path] = []
-        self.progress.start(entry.folder, len(files), "files")
+        self.progress.start(f"Fetching {entry.folder}", len(files), "files")
         try:
             for file in files:
                 paths.append(self._obtain(entry, file, Progress()))

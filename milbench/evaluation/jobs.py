@@ -78,7 +78,7 @@ def perform(job: Job, bags: Bags) -> Answer:
     try:
         with warnings.catch_warnings(record=True, action="default") as caught, redirect_stdout(sys.stderr):
             model = cloudpickle.loads(job.model)
-            with chdir(os.getcwd()), _one_thread(job.device is not None or model.uses_torch):
+            with chdir(os.getcwd()), one_thread(job.device is not None or model.uses_torch):
                 results = job.work(job, model, unnamed(bags, job.task))
     except (Exception, SystemExit) as error:
         raise WorkError(located(error)) from None
@@ -93,7 +93,7 @@ def _thread_pools(loaded_modules: int) -> ThreadpoolController:
 
 
 @contextmanager
-def _one_thread(needs_torch: bool) -> Iterator[None]:
+def one_thread(needs_torch: bool) -> Iterator[None]:
     """One core per fit: it is faster for small matrices, and sums in the same order whatever --jobs is."""
     torch = __import__("torch") if needs_torch else sys.modules.get("torch")
     threads = torch.get_num_threads() if torch else 0

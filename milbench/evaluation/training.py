@@ -1,6 +1,7 @@
 """One model on all of a dataset's bags, for `train`."""
 
 import hashlib
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from milbench.bags import Bags
 from milbench.data.loading import Dataset
 from milbench.evaluation.figures import check_scores
+from milbench.evaluation.jobs import one_thread
 from milbench.evaluation.planning import takers_of
 from milbench.evaluation.settings import Settings
 from milbench.models.contract import Fold, ReportsCurves, offers
@@ -17,6 +19,8 @@ from milbench.models.user.code import guarded
 from milbench.progress import Progress
 from milbench.tasks import task_of
 
+SMALL_BAG = 200_000  # values; on fewer, torch's threads mostly wait for each other, and on a busy machine for long
+
 
 def train_on_all(spec: Spec, dataset: Dataset, settings: Settings, progress: Progress) -> tuple[Any, dict[str, Any]]:
     """The fitted model, which remembers what it was trained on, and what it chose."""
@@ -25,7 +29,9 @@ def train_on_all(spec: Spec, dataset: Dataset, settings: Settings, progress: Pro
     model = spec.for_dataset(*dataset.presets, impute=settings.impute)
     fold = Fold(np.arange(len(bags)), bags.labels, bags.groups, seed=settings.protocol.seed)
     each_epoch = (lambda *_: progress.advance()) if offers(model, ReportsCurves) else None
-    with guarded(spec.name), progress.during("Training", None, "epochs"):
+    is_small = model.uses_torch and bags.n_instances * bags.n_features < SMALL_BAG * len(bags)
+    threads = one_thread(needs_torch=True) if is_small else nullcontext()
+    with guarded(spec.name), threads, progress.during("Training", None, "epochs"):
         (fitted,) = fit_folds(model, bags, [fold], grid=grid, device=settings.torch_device, at_checkpoint=each_epoch)
         scores = fitted.decision_function(bags)
     check_scores(scores, bags.ids)

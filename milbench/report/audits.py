@@ -26,12 +26,11 @@ _GAPS = {
     "global_scaling": "Fitting the scaling on all the bags would claim {}.",
     "all_shortcuts": "All the shortcuts that apply, taken together, would claim {}.",
     "ignoring_groups": "Folds that put a patient's bags on both sides would claim {}.",
-    "by_site": "With whole sites held out, the figure is {}: expect that at a site which gave no training bags.",
+    "by_site": "With whole sites held out, the figure is {}. That estimates how it does at a new site.",
 }
 _LEGEND = (
     "The honest figure estimates how well the model does on new bags from the same sources. The shortcuts show what "
-    "such choices are worth, not how any published figure was obtained. None of these figures is stored. A dash marks "
-    "a shortcut that does not apply."
+    "such choices are worth, not how any published figure was obtained. None of these figures is stored."
 )
 
 
@@ -47,6 +46,8 @@ def audit_text(rows: list[Row], protocol: Protocol, width: int) -> str:
         table = Table(
             f"{METRICS[metric].title} of {model}, {protocol}", ["dataset", *map(_HEADINGS.__getitem__, keys)], body
         )
+        if any(row[key] is None for row in own for key in keys):
+            table.remark = "A dash marks a figure that does not apply."
         blocks.append("\n".join([text_table(table, width), *(paragraph(line, width) for line in _gaps(own))]))
     closing = [*dict.fromkeys(_site_sentence(row) for row in rows if row["by_site"] is not None), _LEGEND]
     return "\n\n".join([*blocks, "\n".join(paragraph(line, width) for line in closing)])
@@ -55,7 +56,7 @@ def audit_text(rows: list[Row], protocol: Protocol, width: int) -> str:
 def _gaps(rows: list[Row]) -> Iterator[str]:
     for key, sentence in _GAPS.items():
         if pairs := [(row[key], row["honest"]) for row in rows if None not in (row[key], row["honest"])]:
-            claimed, honest = np.mean(pairs, axis=0)
+            claimed, honest = np.mean(pairs, axis=0).round(3)  # so that the gap is that of the printed figures
             mean = f", as a mean over {len(pairs)} datasets" if len(pairs) > 1 else ""
             yield sentence.format(f"{claimed:.3f} ({claimed - honest:+.3f}{mean})")
 

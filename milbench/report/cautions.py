@@ -60,7 +60,7 @@ def stale_warnings(cells: list[Cell], names: Names) -> list[str]:
         if stale:
             listed = "; ".join(f"{model} on {some(sorted(datasets))}" for model, datasets in stale.items())
             warnings.append(
-                f"These results are stale, since {code} was changed before {names.shown(members[-1].model)} was run: "
-                f"{listed}. Run them again to compare one version of the code."
+                f"These results are stale, because they come from an earlier version of {code}: {listed}. "
+                "Run them again, so that all come from one version."
             )
     return warnings

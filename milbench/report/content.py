@@ -21,6 +21,7 @@ from milbench.report.ranking import LARGEST_SMALL_FAMILY, Method, Ranking, Score
 from milbench.tasks import METRICS, TASKS, Metric
 
 MOST_METRICS = 4  # a task with more shows its headline ones
+YOURS = " (yours)"
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,7 @@ class Section:
     def label(self, model: str) -> str:
         if model in self.baselines:
             return f"{model} (baseline)"
-        return f"{model} (yours)" if self.board and model in self.own else model
+        return model + YOURS if self.board and model in self.own else model
 
     def contenders(self) -> Scores:
         scores = self.scores[0]
@@ -105,7 +106,7 @@ def report_on_cells(cells: list[Cell], request: Request, notes: list[str]) -> Re
     for (task, protocol), section in zip(parts, sections, strict=True):
         if len(sections) > 1:
             section.title = f"{task.capitalize()}, fixed test set" if protocol.folds == 1 else task.capitalize()
-        _compare(section, request)
+        _compare(section, request, alone=len(sections) == 1)
     report = Report(sections, request, [*notes, *_cautions(sections)], stale_warnings(cells, request.names))
     if request.entrants:
         report.rules = _leaderboard_rules(sections, request.method)
@@ -154,7 +155,7 @@ def _design(cell: Cell, pooled: bool) -> str:
     if cell.planned == 1:
         return f"Training once, and scoring {cell.protocol}."
     how = "pooled over each repeat" if pooled else "computed for each fold and averaged"
-    return f"Cross-validation over bags, {cell.protocol}; metrics {how}."
+    return f"Cross-validation in {cell.protocol}; metrics are {how}."
 
 
 def _check_control(method: Method, sections: Sequence[Section]) -> None:
@@ -165,8 +166,11 @@ def _check_control(method: Method, sections: Sequence[Section]) -> None:
         raise unknown_name("control model", method.control, models)
 
 
-def _compare(section: Section, request: Request) -> None:
-    """Rank the section's models across its datasets or, if it has only one, test their differences on that."""
+def _compare(section: Section, request: Request, alone: bool) -> None:
+    """Rank the section's models across its datasets or, if it has only one, test their differences on that.
+
+    A section that is not `alone` in its report says less.
+    """
     scores, method, board = section.contenders(), request.method, section.board
     if board:
         scores = scores.only(board.datasets, board.models)
@@ -178,6 +182,23 @@ def _compare(section: Section, request: Request) -> None:
         section.notes.append(f"No ranking: the control, {method.control}, has too few results here.")
     elif not (board and board.models and len(board.datasets) == 1):
         section.ranking, section.notes = rank(scores, method)
+    if section.comparisons and alone:
+        section.notes += _against_baseline(section, cells, scores.metric, method.alpha)
+
+
+def _against_baseline(section: Section, cells: list[Cell], metric: Metric, alpha: float) -> list[str]:
+    """Which of the models are significantly ahead of the better shortcut, on their one dataset."""
+    baselines = [
+        c for c in section.cells if c.finished and c.model in section.baselines and c.dataset == cells[0].dataset
+    ]
+    if not baselines:
+        return []
+    merits = section.scores[0].only([cells[0].dataset], [cell.model for cell in baselines]).merits()[0]
+    best = baselines[int(np.nan_to_num(merits, nan=-np.inf).argmax())]
+    pairs = compare_on_one_dataset([best, *cells], metric, alpha, [best.model])
+    winners = [pair["winner"] for pair in pairs if pair["winner"] not in (None, best.model)]
+    named = f": {some(winners, 8)}" if 0 < len(winners) < len(cells) else ""
+    return [f"By the same test, {len(winners)} of the {len(cells)} models beat the baseline {best.model}{named}."]
 
 
 def _cautions(sections: list[Section]) -> list[str]:
@@ -191,7 +212,7 @@ def _cautions(sections: list[Section]) -> list[str]:
                 results.append(row)
     contenders = [cell for cell in cells if not any(cell.model in section.baselines for section in sections)]
     grouped = dict.fromkeys(cell.dataset for cell in cells if cell.planned > 1 and _shares_groups(cell))
-    patients = [f"The bags of {some(grouped)} are grouped, by patient or the like."] if grouped else []
+    patients = [f"On {some(grouped)}, the folds keep the bags of a patient or group together."] if grouped else []
     return [*result_notes(results), *patients, *twin_notes(contenders), *mixture_notes(cells)]
 
 

@@ -14,7 +14,7 @@ from matplotlib.axes import Axes
 from matplotlib.backends.backend_pdf import PdfPages
 from matplotlib.cm import ScalarMappable
 from matplotlib.collections import PolyCollection
-from matplotlib.colors import Normalize
+from matplotlib.colors import LogNorm, Normalize
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from scipy.spatial import KDTree
@@ -119,6 +119,9 @@ def _colour_scale(values: np.ndarray) -> Normalize:
     """The whole range: clipping it would hide a lesion of a few patches among the noise."""
     values = values[np.isfinite(values)]
     low, high = (values.min(), values.max()) if len(values) else (0, 1)
+    # A softmax often gives one patch most of the weight, beside which a linear scale shows nothing else.
+    if low >= 0 and np.isclose(values.sum(), 1, atol=1e-3) and high > 50 * np.median(values):
+        return LogNorm(max(low, high / 1e4), high, clip=True)
     margin = 0.0 if low < high else abs(low) / 10 or 0.1
     return Normalize(low - margin, high + margin)
 
@@ -143,7 +146,9 @@ def _figure(panels: list[Panel], quantity: str) -> Figure:
         axes.set_title(title, fontsize=9, parse_math=False)
         axes.tick_params(labelsize=8)
         bar = figure.colorbar(ScalarMappable(panel.scale, COLOURS), ax=axes, shrink=0.7)
-        bar.set_label(quantity, fontsize=9, parse_math=False)
+        bar.set_label(
+            f"{quantity} (log scale)" if isinstance(panel.scale, LogNorm) else quantity, fontsize=9, parse_math=False
+        )
         bar.ax.tick_params(labelsize=8)
     return figure
 

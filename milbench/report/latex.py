@@ -7,6 +7,7 @@ from typing import NamedTuple
 from milbench.report import tables, verdicts
 from milbench.report.content import Report, Section
 from milbench.report.layout import Table, fold_name
+from milbench.report.naming import TUNED
 from milbench.text import printable
 
 # In points, from LaTeX's article class, whose page is among the smallest: the widths of its text and of one of two
@@ -183,6 +184,8 @@ def _caption(table: Table, section: Section, finding: list[str]) -> str:
         clauses.append("95% bootstrap intervals on the test set in brackets")
     if table.marks:
         clauses.append("best in bold, second best underlined" if 2 in table.marks.values() else "best in bold")
+    if any(name.endswith(TUNED) for name in (*table.header, *(row[0] for row in table.rows))):
+        clauses.append(f"{TUNED}: tuned on inner folds")
     if table.remark:
         finding = [table.remark.partition(". ")[0] + "."]  # the rest is advice to the author
     return " ".join(["; ".join(clauses) + ".", *finding])
@@ -192,7 +195,7 @@ def render_latex(report: Report, name: str = "results") -> str:
     """The first table is labelled `tab:name`. What a paper would not print is written as comments."""
     captioned, remarks = [], [*report.warnings, *verdicts.standings(report)]
     for section in report.sections:
-        finding = verdicts.significance(section, report.request.method.alpha, most_clauses=3, most_names=4)
+        finding = verdicts.finding(section, report.request.method.alpha)
         for table in tables.paper_tables(section, report):
             captioned.append((table, _caption(table, section, finding), f"{section.title}-{table.key}"))
             finding = []

@@ -4,7 +4,7 @@ import io
 import math
 import re
 import textwrap
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 import rich.table
@@ -68,12 +68,21 @@ def paragraph(text: str, width: int, indent: str = "") -> str:
 def fold_name(name: str, width: int) -> list[str]:
     """Lines that end after a name's punctuation where they can."""
     lines = [""]
-    for part in re.findall(r"[^-:=,/ ]*[-:=,/ ]?", name):
-        for piece in chop_cells(part, max(width, 1)):
-            if cell_len(lines[-1] + piece) > width and lines[-1]:
-                lines.append("")
-            lines[-1] += piece
+    for piece in _pieces(name, max(width, 1), (":, ", "-=/+")):
+        if cell_len((lines[-1] + piece).rstrip()) > width and lines[-1]:
+            lines.append("")
+        lines[-1] += piece
     return lines
+
+
+def _pieces(text: str, width: int, breaks: Sequence[str]) -> list[str]:
+    """Cut after the first of these sets of characters, and by the next only where a piece is still too wide."""
+    if not breaks:
+        return chop_cells(text, width)
+    parts = re.split(f"(?<=[{re.escape(breaks[0])}])", text)
+    return [
+        piece for part in parts for piece in ([part] if cell_len(part) <= width else _pieces(part, width, breaks[1:]))
+    ]
 
 
 def text_table(table: Table, width: int) -> str:
@@ -84,7 +93,8 @@ def text_table(table: Table, width: int) -> str:
     for run in table.column_runs(lambda column: needed[column] + GAP, width + GAP):
         # Where not even one column of figures fits, the line grows instead of the figure being cut.
         room = max(width, sum(needed[column] + GAP for column in run) - GAP)
-        blocks.append(_plain_text(_rich_table(table, run), room))
+        for_names = room - sum(needed[column] + GAP for column in run[1:])
+        blocks.append(_plain_text(_rich_table(table, run, for_names), room))
     title = f"{table.title} (* best)" if table.marks else table.title
     text = "\n\n".join(blocks)
     if table.remark:
@@ -110,9 +120,11 @@ def _needed_width(table: Table, column: int, for_names: int) -> int:
     return max(widest + 1 if table.marks else widest, header)
 
 
-def _rich_table(table: Table, run: list[int]) -> rich.table.Table:
+def _rich_table(table: Table, run: list[int], for_names: int) -> rich.table.Table:
     def cell(text: str, column: int, best: bool = False) -> RenderableType:
         # rich reads markup in a string, but never in a Text.
+        if column == 0 and table.labels == 1:
+            return Text("\n".join(line.rstrip() for line in fold_name(printable(text), for_names)))
         if best:
             return Text(printable(text) + "*")
         if table.marks and column >= table.labels:

@@ -11,7 +11,7 @@ from milbench.data.catalogue import catalogue
 from milbench.evaluation.cell import Cell
 from milbench.evaluation.figures import bootstrap
 from milbench.report import plots, tables, verdicts
-from milbench.report.content import Report, Section
+from milbench.report.content import YOURS, Report, Section
 from milbench.report.layout import Table, number
 from milbench.report.markup import marked_rows
 from milbench.report.pictures import picture_bytes, rank_diagram
@@ -30,7 +30,7 @@ def _table(table: Table) -> str:
     def row(cells: list[str], tag: str) -> str:
         kinds = ["name"] * table.labels + ["number"] * len(cells)
         return (
-            "<tr>"
+            ('<tr class="own">' if cells[0].endswith(YOURS) else "<tr>")
             + "".join(f'<{tag} class="{kind}">{cell}</{tag}>' for kind, cell in zip(kinds, cells, strict=False))
             + "</tr>"
         )
@@ -119,8 +119,8 @@ def _section(section: Section, report: Report) -> list[str]:
     if cells := [cell for cell in _drawn(section) if cell.finished]:
         over = "resamples of the test set" if cells[0].planned == 1 else "folds"
         parts.append(
-            f"<h2>Each dataset</h2><p>{escaped(scores.metric.title)}: range, quartiles and median over {over}, "
-            "and then the figure of the tables. Tick a model to draw it.</p>"
+            f"<h2>Each dataset</h2><p>Each box plot shows a model's {escaped(scores.metric.heading)} over the {over}, "
+            "with its figure from the tables beside it. Tick a model to draw its plots.</p>"
         )
     for dataset in dict.fromkeys(cell.dataset for cell in cells):
         parts.append(_dataset_plots(section, [cell for cell in cells if cell.dataset == dataset]))

@@ -74,7 +74,6 @@ def _plain_names(dataset: str) -> list[str]:
 
 def select(cells: list[Cell], wanted: Filter) -> tuple[list[Cell], list[str]]:
     """At most one cell for each dataset and model, and a note on whatever was passed over."""
-    cells = _one_spelling_per_file(cells)
     places = {name: place for place, name in enumerate(catalogue())}
     every_dataset = sorted({cell.dataset for cell in cells}, key=lambda name: (places.get(name, len(places)), name))
     models = wanted_names("model", wanted.models, sorted({cell.model for cell in cells}))
@@ -106,7 +105,7 @@ def select(cells: list[Cell], wanted: Filter) -> tuple[list[Cell], list[str]]:
     return _distinct_names(cells, notes), list(dict.fromkeys(notes))
 
 
-def _one_spelling_per_file(cells: list[Cell]) -> list[Cell]:
+def one_spelling_per_file(cells: list[Cell]) -> list[Cell]:
     """A user's file that was run by two paths, such as from two folders, holds one method."""
     sources = {
         parts_of(cell.model).location: cell.identity["source"] for cell in sorted(cells, key=lambda c: c.updated)

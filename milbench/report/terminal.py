@@ -78,7 +78,7 @@ def _leaderboards(report: Report, width: int) -> str:
             blocks.append(_paragraphs(section.notes, width))
         blocks += [text_table(table, width) for table in tables.ablation_tables(section, report)]
         details += [text_table(table, width) for table in tables.pairwise_tables(section)]
-        if section.ranking and len(report.sections) == 1:
+        if section.ranking and len(report.sections) == 1 and any(p["significant"] for p in section.ranking.pairs):
             details.append(text_diagram(section.ranking, width))
     blocks += [text_table(table, width) for table in tables.published_tables(report)]
     notes = verdicts.closing_sentences(report)

@@ -77,6 +77,17 @@ def significance(section: Section, alpha: float, most_clauses: int = 6, most_nam
     return [f"{test}: {who_beats_whom(pairs, most_clauses, most_names)}."]
 
 
+def finding(section: Section, alpha: float) -> list[str]:
+    """For a caption. Where the user's models are among the others, it speaks of them."""
+    if not (section.ranking and (own := [model for model in section.own if model in section.ranking.mean_ranks])):
+        return significance(section, alpha, most_clauses=3, most_names=4)
+    pairs = [
+        pair for pair in section.ranking.pairs if pair["significant"] and {pair["model"], pair["against"]} & {*own}
+    ]
+    outcome = who_beats_whom(pairs, 3, 4) if pairs else f"no model differs significantly from {in_words(own, 3)}"
+    return [f"{_test_of(section.ranking)}: {outcome}."]
+
+
 def section_sentences(section: Section, report: Report) -> list[str]:
     tests = verdict(section.ranking) if section.ranking else significance(section, report.request.method.alpha)
     return [*tests, *shortcuts(section), *coverage(section), *section.notes]
@@ -145,7 +156,7 @@ def _standing(section: Section, model: str) -> str:
     if section.ranking and model in field:
         ranks = section.ranking.mean_ranks
     place = 1 + sum(rank < ranks[model] for rank in ranks.values())
-    text = f"{model}{where} is in place {place} of {len(ranks)} by {scores.metric.name}"
+    text = f"{model}{where} is in place {place} of {len(ranks)} by {scores.metric.heading}"
     if shared.sum() == 1:
         row = int(shared.argmax())
         text += f" on {block.datasets[row]}, with {number(block.values[row, block.models.index(model)])}"

@@ -228,7 +228,7 @@ def test_many_files_have_one_bar_resume_and_are_shared(cli, server, monkeypatch)
     Path("cache/downloads/toy/1.pt").write_bytes(b"damaged")
     server.asked.clear()
     paths = downloads.obtain_all(toy)
-    assert bars == [("toy", 10, "files")] * 2 and all(path.read_bytes() == CONTENT for path in paths)
+    assert bars == [("Fetching toy", 10, "files")] * 2 and all(path.read_bytes() == CONTENT for path in paths)
     assert downloads.obtain_all(replace(toy, name="other", files_of="toy")) == paths
     assert server.asked == [f"/slides/{number}.pt" for number in (1, 3, 4, 5, 6, 7, 8)]
 

@@ -166,3 +166,19 @@ def test_wrong_calls_are_refused(cli, table):
     cli("report --reference -o table.xlsx").refused("text", ".csv")
     cli("report --reference -m dpmin").refused("dpminn")
     cli("report --reference --scores bags.csv").refused("--scores")
+
+
+def test_one_dataset_says_who_beats_the_shortcut(cli):
+    assert "0 of the 2 models beat the baseline norm-only." in shortcut_note(cli, "alt.atheism")
+    assert "2 of the 2 models beat the baseline size-only." in shortcut_note(cli, "elephant")
+
+
+def shortcut_note(cli, dataset):
+    notes = cli(f"{JSON} -d {dataset} -m dpminn -m auto -m norm-only -m size-only").json()["notes"]
+    return " ".join(notes)
+
+
+def test_a_caption_speaks_of_the_users_model(cli, store_copy):
+    for dataset in ("musk1", "fox", "tiger"):
+        store_copy("minet", dataset, model="Ours")
+    assert "no model differs significantly from Ours.}" in cli("report --reference --format latex").out

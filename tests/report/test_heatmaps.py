@@ -60,6 +60,13 @@ def test_patches_meet_edge_to_edge_and_y_runs_downward():
     assert high[rows[0], columns[0]] and low[rows[-1], columns[0]]
 
 
+def test_a_lesion_shows_beside_the_patch_that_took_most_of_the_attention():
+    weights = np.r_[1, np.full(20, 0.01), np.zeros(79)]
+    save_heatmaps(bags_of([100], ["a"], coords=grid(10, 10)), weights / weights.sum(), ["t"], "weight", Path("a.png"))
+    lesion, rest = pixels_of("a.png", 0.5).sum(), pixels_of("a.png", 0.0).sum()
+    assert lesion / rest == pytest.approx(20 / 79, rel=0.1)
+
+
 def test_a_patients_slides_share_a_scale():
     bags = bags_of(
         [8], ["patient"], coords=np.vstack([grid(2, 2)] * 2), slides=np.repeat([0, 1], 4), slide_names=["a", "b"]

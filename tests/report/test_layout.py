@@ -38,3 +38,8 @@ def test_names_are_not_markup(monkeypatch):
     name = "[bold]a[/b] :smile:"
     text = text_table(Table(name, [name, name], [[name, "\x1b[31m"]], footer=[name, "1"]), 80)
     assert text.count(name) == 5 and "\x1b" not in text
+
+
+def test_a_name_is_never_folded_within_a_number():
+    table = Table("", ["model", "a", "b"], [["mine.py:Net:dim=16,lr=0.0002", "0.863 ± 0.090", "0.944 ± 0.070"]])
+    assert text_table(table, 56).splitlines()[-1] == "lr=0.0002"

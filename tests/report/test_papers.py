@@ -80,7 +80,7 @@ def test_cells_from_before_an_edit_are_named(cli):
     assert not cli("report").err
     store(made_cell("mine.py:Net:dim=16", "a", code="2"))
     result = cli(JSON)
-    assert "was run: mine.py:Net:dim=8 on a." in result.json()["notes"][0] and "Warning: These" in result.err
+    assert "of mine.py: mine.py:Net:dim=8 on a." in result.json()["notes"][0] and "Warning: These" in result.err
     assert not cli("report -m mine.py:Net:dim=8 -m other.py:Net").err
 
 
