@@ -146,9 +146,13 @@ def _from_long_form(
         table = _rows_to_average(table, run, notes)
     if (unnamed := (table[[dataset, model]] == "").any(axis=1)).any():
         raise InputError(f"row {some(table.index[unnamed])} lacks a model or a dataset. Name it.")
-    spellings = table[dataset].drop_duplicates()  # models may differ in case alone, as mi-SVM and MI-SVM do
+    spellings = table[dataset].drop_duplicates()
     if (alike := spellings.str.casefold().duplicated(keep=False)).any():
         raise InputError(f"the datasets {some(spellings[alike])} differ only in case. Spell each one way.")
+    # mi-SVM and MI-SVM are two models, but then each has a score where the other has.
+    for _, rows in table.groupby(table[model].str.casefold()):
+        if rows[model].nunique() > 1 and not rows.duplicated([dataset, *runs]).any():
+            raise InputError(f"the models {some(rows[model].unique())} differ only in case. Spell each one way.")
     if (repeated := table.duplicated([dataset, model, *runs])).any():
         first = table[repeated].iloc[0]
         raise InputError(

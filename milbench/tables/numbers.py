@@ -13,6 +13,8 @@ from milbench.text import MISSING
 
 NUMBER = re.compile(r"[+\-\N{MINUS SIGN}]?(\d+([.,]\d*)?|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
 _GROUPED = {".": r"[+-]?[1-9]\d{0,2}(?:\.\d{3})+(?:,\d+)?", ",": r"[+-]?[1-9]\d{0,2}(?:,\d{3})+(?:\.\d+)?"}
+_SPACE = "[ \N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}]"
+_SPACED = rf"[+-]?[1-9]\d{{0,2}}(?:{_SPACE}\d{{3}})+(?:[.,]\d+)?"  # 1 234,5
 
 
 def is_number(cell: str) -> bool:
@@ -75,7 +77,8 @@ def _texts(column: pd.Series) -> pd.Series:
     """pandas leaves numbers beside text in a column that it read in chunks."""
     cells = column.dropna().astype(object)
     cells = cells.loc[np.array([not isinstance(cell, int | float) for cell in cells], bool)].astype(str)
-    return cells.str.strip().str.replace("\N{MINUS SIGN}", "-")
+    cells = cells.str.strip().str.replace("\N{MINUS SIGN}", "-")
+    return cells.mask(cells.str.fullmatch(_SPACED).astype(bool), cells.str.replace(_SPACE, "", regex=True))
 
 
 def _fault(cell: str, decimal: str | None, remedy: str) -> str:

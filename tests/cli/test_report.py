@@ -154,6 +154,7 @@ def test_a_column_named_like_a_pooling_is_ranked_with_a_note(cli):
     [
         ("d,a,b\nx,1,good\n", "Row 2, column 'b'"),
         ("d,a,a\nx,1,2\n", "repeated"),
+        ("model,dataset,auc\nOurs,x,1\nOURS,y,1\nb,x,0\nb,y,0\n", "Ours, OURS differ only in case"),
         ("d,a,b\nx,1,2\nx,2,1\n", "two rows"),
         ("x,0.5,0.2\ny,0.1,0.3\n", "name the models"),
         ("a,b,c\n0.9,0.5,0.2\n0.8,0.1,0.3\n", "'a', holds scores"),

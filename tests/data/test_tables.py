@@ -167,3 +167,9 @@ def test_limits():
     with pytest.raises(InputError, match="bytes in one file is past the limit"):
         load("huge.csv")
     Path("huge.csv").unlink()
+
+
+@pytest.mark.parametrize("space", [" ", "\N{NO-BREAK SPACE}", "\N{NARROW NO-BREAK SPACE}"])
+def test_spaces_between_thousands(space):
+    Path("t.csv").write_text(f"bag;label;x\na;0;1{space}234,5\nb;1;-12{space}000\nc;1;7\n", encoding="utf-8")
+    assert load("t.csv").instances.ravel().tolist() == [1234.5, -12000, 7]
