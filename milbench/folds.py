@@ -90,7 +90,10 @@ def inner_splits(y: np.ndarray, groups: np.ndarray | None, seed: int, task: Task
     """Folds within the training bags; fewer of them where a class, or the groups, would not fill them."""
     count, kind = task.scarcest(y, np.arange(len(y)) if groups is None else groups)
     if count < 2:
-        raise InputError(f"Inner cross-validation needs {f'two {kind}'.strip()} training bags, or groups, at least.")
+        raise InputError(
+            f"Inner cross-validation needs {f'two {kind}'.strip()} training bags, or groups, at least (classes count "
+            "from 0). Leave out or merge so rare a kind, or use a model that tunes nothing, such as stats-forest."
+        )
     return make_splits(y, Protocol(min(folds, count), 1, seed), groups, task)
 
 

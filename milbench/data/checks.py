@@ -34,7 +34,7 @@ def check_bags(bags: Bags) -> list[str]:
             f"Column {some(map(repr, names[id_like]))} looks like an id. Leave it out with --ignore-column."
         )
     warnings += _duplicates(bags, [members for members in twins.values() if len(members) > 1])
-    warnings += _shared_barcodes(bags)
+    warnings += _shared_barcodes(bags) + _summary_row(bags, means)
     if bags.labels is None or len(np.unique(bags.labels)) < 2:
         return warnings
     task = task_of(bags.labels, bags.task)
@@ -57,6 +57,17 @@ def _id_like(
             elif highest[:, column].max() - lowest[:, column].min() == bags.n_instances - 1 and not is_streamed(bags):
                 found[column] = len(np.unique(dense(bags.instances[:, [column]]))) == bags.n_instances
     return found
+
+
+def _summary_row(bags: Bags, means: np.ndarray) -> list[str]:
+    """A table's last row may be its totals or means, under any name."""
+    if bags.ids is None or bags.sizes[-1] > 1 or bags.n_instances < 10:
+        return []
+    sums = bags.sizes[:-1] @ means[:-1].astype(np.float64)
+    for what, values in (("sums", sums), ("means", sums / (bags.n_instances - 1))):
+        if np.ptp(means, axis=0).any() and np.allclose(means[-1], values, rtol=2e-3, atol=0):
+            return [f"The last bag, {bags.ids[-1]}, holds the {what} of the other rows. If it is a summary, remove it."]
+    return []
 
 
 def _shared_barcodes(bags: Bags) -> list[str]:

@@ -170,7 +170,10 @@ def _column(cells: pd.Series, options: ReadOptions, place: Place) -> Column:
     @cache
     def numbers() -> np.ndarray:
         firsts = np.unique(codes, return_index=True)[1]
-        frame = pd.DataFrame({name: texts}, firsts, dtype=object)
+        # A workbook's cell may be a number already, to which no decimal mark applies.
+        pairs = zip(cells.iloc[firsts], texts, strict=True)
+        values = [float(text) if isinstance(cell, float | np.floating) else text for cell, text in pairs]
+        frame = pd.DataFrame({name: values}, firsts, dtype=object)
         frame.attrs = cells.attrs
         try:
             return to_numbers(frame, options, remedy, place)[name].to_numpy(np.float64)

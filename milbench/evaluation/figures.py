@@ -10,6 +10,7 @@ from milbench.evaluation.cell import Cell
 from milbench.evaluation.intervals import defined_mean, half_interval, percentile_bounds, resampled_bags
 from milbench.tasks import METRICS
 
+LARGEST_SCORE = 1e75  # past it, the variance of a squared error is infinite
 Figures = dict[str, float | None]
 
 
@@ -117,7 +118,7 @@ def _per_patient(cell: Cell, pooled: bool) -> dict[str, Any] | None:
 
 def check_scores(scores: np.ndarray, ids: np.ndarray) -> None:
     """`ids` names the bag of each score, or of each row of them."""
-    if (bad := ~np.isfinite(scores.reshape(len(ids), -1)).all(axis=1)).any():
+    if (bad := ~(np.abs(scores.reshape(len(ids), -1), dtype=float) < LARGEST_SCORE).all(axis=1)).any():
         raise WorkError(
             f"The score of {some(dict.fromkeys(ids[bad].tolist()))} is NaN or infinite. Look for extreme values in "
             "those bags; if training diverged, lower the rate or scale the features."

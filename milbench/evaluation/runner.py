@@ -20,6 +20,7 @@ from milbench.evaluation.settings import Settings
 from milbench.evaluation.store import Store
 from milbench.models.footprint import check_memory
 from milbench.progress import Progress
+from milbench.tasks import METRICS
 
 log = logging.getLogger(__name__)
 
@@ -98,6 +99,12 @@ def doubts(cell: Cell) -> list[str]:
         found.append(f"the scores are constant in {flat} of {len(cell.folds)} folds, where it tells no bags apart.")
     if cell.finished:
         tests, scores = (np.concatenate(part) for part in zip(*cell.parts(), strict=True))
+        blind = sum(not cell.task.can_tell_apart(cell.labels[test]) for test, _ in cell.parts())
+        if blind and not cell.task.has_classes:  # those are counted in the results
+            found.append(
+                f"{blind} of the {cell.planned} test sets have no {METRICS[cell.task.skill].title}, since no two of "
+                "their targets can be put in order. The figure is over the others, if any; try --pooled."
+            )
         found += cell.task.doubts(cell.labels[tests], scores, cell.class_names)
     return found
 

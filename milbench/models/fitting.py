@@ -112,8 +112,13 @@ def cross_fit(model: Any, bags: Bags, fold: Fold, splits: list[Split]) -> tuple[
 def search(model: Any, grid: Grid, bags: Bags, fold: Fold, device: str | None = None) -> dict[str, Any]:
     """The grid's best point on the fold's validation bags or, where it has none, by inner cross-validation."""
     task, fold, memo = task_of(fold.y, bags.task), fold._replace(seed=None), dict[str, Any]()
-    y = fold.validation_y if len(fold.validation) else fold.y
-    splits = [] if len(fold.validation) else inner_splits(y, fold.groups, library_seed(model), task)
+    can_judge = len(fold.validation) > 0 and task.can_tell_apart(fold.validation_y)
+    if len(fold.validation) and not can_judge:
+        warnings.warn(
+            "the validation bags' targets are too alike to compare parameters, so inner folds chose them.", stacklevel=1
+        )
+    y = fold.validation_y if can_judge else fold.y
+    splits = [] if can_judge else inner_splits(y, fold.groups, library_seed(model), task)
 
     def merit(point: dict[str, Any]) -> tuple[float, ...]:
         candidate = configured(model, **point)

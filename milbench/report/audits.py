@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from milbench.folds import Protocol
-from milbench.report.layout import Table, number, paragraph, text_table
+from milbench.report.layout import Table, decimals_for, number, paragraph, text_table
 from milbench.tasks import METRICS
 
 Row = dict[str, Any]
@@ -42,7 +42,7 @@ def audit_text(rows: list[Row], protocol: Protocol, width: int) -> str:
     for (model, metric), own in tables.items():
         optional = [key for key in ("ignoring_groups", "by_site", "published") if all(r[key] is None for r in own)]
         keys = [key for key in _HEADINGS if key not in optional]
-        body = [[row["dataset"], *(number(row[key]) for key in keys)] for row in own]
+        body = [[row["dataset"], *(number(row[key], decimals_for([row["honest"]])) for key in keys)] for row in own]
         table = Table(
             f"{METRICS[metric].title} of {model}, {protocol}", ["dataset", *map(_HEADINGS.__getitem__, keys)], body
         )
@@ -56,9 +56,10 @@ def audit_text(rows: list[Row], protocol: Protocol, width: int) -> str:
 def _gaps(rows: list[Row]) -> Iterator[str]:
     for key, sentence in _GAPS.items():
         if pairs := [(row[key], row["honest"]) for row in rows if None not in (row[key], row["honest"])]:
-            claimed, honest = np.mean(pairs, axis=0).round(3)  # so that the gap is that of the printed figures
+            digits = decimals_for(honest for _, honest in pairs)
+            claimed, honest = np.mean(pairs, axis=0).round(digits)  # so that the gap is that of the printed figures
             mean = f", as a mean over {len(pairs)} datasets" if len(pairs) > 1 else ""
-            yield sentence.format(f"{claimed:.3f} ({claimed - honest:+.3f}{mean})")
+            yield sentence.format(f"{claimed:.{digits}f} ({claimed - honest:+.{digits}f}{mean})")
 
 
 def _site_sentence(row: Row) -> str:

@@ -4,7 +4,7 @@ import io
 import math
 import re
 import textwrap
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 import rich.table
@@ -53,6 +53,12 @@ class Table:
 
 def number(value: float | None, decimals: int = 3) -> str:
     return "-" if value is None or math.isnan(value) else f"{value:.{decimals}f}"
+
+
+def decimals_for(values: Iterable[float | None]) -> int:
+    """More than three where the targets' unit makes every figure tiny."""
+    largest = max((abs(value) for value in values if value is not None and math.isfinite(value)), default=0)
+    return 2 - math.floor(math.log10(largest)) if 1e-13 < largest < 0.01 else 3
 
 
 def p_value(value: float) -> str:

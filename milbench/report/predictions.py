@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from milbench.bags import Bags
-from milbench.report.layout import number
+from milbench.report.layout import decimals_for, number
 from milbench.tasks import Task
 
 
@@ -30,6 +30,6 @@ def instance_rows(bags: Bags, values: np.ndarray) -> list[Any]:
 
 def metrics_line(task: Task, y: np.ndarray, scores: np.ndarray) -> str:
     values = {name: folds[0] for name, folds in task.measure([y], [scores]).items() if name != "eer-min"}
-    figures = ", ".join(f"{name} {number(value)}" for name, value in values.items())
+    figures = ", ".join(f"{name} {number(value, decimals_for([value]))}" for name, value in values.items())
     remark = " These labels leave some metrics undefined." if np.isnan(list(values.values())).any() else ""
     return f"Against the labels of these {len(y):,} bags: {figures}.{remark}"

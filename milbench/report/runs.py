@@ -7,7 +7,8 @@ from typing import Any
 
 from milbench.evaluation.planning import Plan
 from milbench.report.content import interval_note, result_notes
-from milbench.report.layout import Table, number, paragraph, text_table
+from milbench.report.layout import Table, decimals_for, number, paragraph, text_table
+from milbench.report.tables import with_interval
 from milbench.tasks import METRICS
 
 Row = dict[str, Any]
@@ -24,29 +25,30 @@ def run_text(plans: Sequence[Plan], rows: list[Row], pooled: bool, width: int) -
     return "\n\n".join([*blocks, "\n".join(paragraph(note, width) for note in notes)])
 
 
-def with_interval(row: Row, metric: str) -> str:
-    if (bounds := row["bounds"][metric]) is None:
-        return number(row[metric])
-    if row["interval_method"] == "bootstrap":
-        return f"{number(row[metric])} [{bounds[0]:.2f}, {bounds[1]:.2f}]"
-    return f"{number(row[metric])} ± {row['intervals'][metric]:.3f}"
-
-
 def _tables(members: list[tuple[Plan, Row]]) -> Iterator[Table]:
     cell, rows = members[0][0].cell, [row for _, row in members]
     first = next((row for row in rows if row["status"] == "finished"), rows[0])
     title, metrics = f"{cell.dataset}, {cell.protocol}", cell.task.headline
     baseline = first["majority"] if cell.task.has_classes else first["baseline"][cell.task.metrics[0].name]
+    # Only the first metric can be in the targets' unit.
+    digits = dict.fromkeys(metrics, 3) | {metrics[0]: decimals_for([baseline, *(row[metrics[0]] for row in rows)])}
     if baseline is not None:
-        title += f". {cell.task.trivial_answer}: {baseline:.3f}"
+        title += f". {cell.task.trivial_answer}: {number(baseline, digits[metrics[0]])}"
     header = ["model", *(METRICS[name].heading for name in metrics)]
-    body = [[row["model"], *(with_interval(row, name) for name in metrics), f"{row['seconds']:.1f}"] for row in rows]
+    body = [
+        [row["model"], *(with_interval(row, name, digits[name]) for name in metrics), f"{row['seconds']:.1f}"]
+        for row in rows
+    ]
     yield Table(title, [*header, "seconds"], body)
     if patients := first["per_patient"]:
         title = f"Per patient, by the mean score of each one's bags: {patients['patients']:,} patients"
         if patients["mixed"]:
             title += f", without {patients['mixed']:,} whose bags differ in their labels"
-        body = [[r["model"], *(number(r["per_patient"][name]) for name in metrics)] for r in rows if r["per_patient"]]
+        body = [
+            [r["model"], *(number(r["per_patient"][name], digits[name]) for name in metrics)]
+            for r in rows
+            if r["per_patient"]
+        ]
         yield Table(title, header, body)
 
 

@@ -11,7 +11,7 @@ from milbench.report import ablations
 from milbench.report.board import Board
 from milbench.report.comparisons import TESTS
 from milbench.report.content import Report, Section
-from milbench.report.layout import Table, number, p_value
+from milbench.report.layout import Table, decimals_for, number, p_value
 from milbench.report.published import CITATIONS
 from milbench.report.ranking import Ranking, Scores
 from milbench.tasks import METRICS, Metric
@@ -50,12 +50,6 @@ def _trivial(section: Section, metric: str) -> dict[str, float]:
     return {dataset: np.nan if figure is None else figure for dataset, figure in figures.items()}
 
 
-def _decimals(values: Sequence[float]) -> int:
-    """More than three where the targets' unit makes every figure tiny."""
-    largest = np.nanmax(np.abs([*values, 0]))
-    return 2 - int(np.floor(np.log10(largest))) if 1e-9 < largest < 0.01 else 3
-
-
 def _marks(merits: np.ndarray, decimals: int, outside: Collection[int] = ()) -> dict[int, int]:
     """The places of the best and second best. It goes by the digits shown, so that figures which look equal tie."""
     shown = np.array([np.nan if i in outside else float(f"{merit:.{decimals}f}") for i, merit in enumerate(merits)])
@@ -72,7 +66,7 @@ def _figures(section: Section, scores: Scores, with_trivial: bool = True) -> Tab
     header = ["dataset", *map(section.label, scores.models)]
     table = Table(_titled(section, _with_direction(scores.metric)), header, [], key=name)
     for row, (dataset, merits) in enumerate(zip(scores.datasets, scores.merits(), strict=True)):
-        decimals = _decimals([*merits, trivial.get(dataset, np.nan)])
+        decimals = decimals_for([*merits, trivial.get(dataset, np.nan)])
         figures = [with_interval(results.get((dataset, model), {}), name, decimals) for model in scores.models]
         if trivial and with_trivial:
             figures.append(number(trivial.get(dataset), decimals))
@@ -188,8 +182,8 @@ def ablation_tables(section: Section, report: Report) -> list[Table]:
         if len(scores.datasets) > 1:
             means = scores.values.mean(axis=0)
             for row, mean in zip(table.rows, means, strict=True):
-                row.append(number(mean, _decimals(means)))
-            marks = _marks(scores.merits().mean(axis=0), _decimals(means))
+                row.append(number(mean, decimals_for(means)))
+            marks = _marks(scores.merits().mean(axis=0), decimals_for(means))
             table.marks |= {(row, len(table.header)): mark for row, mark in marks.items()}
             table.header.append("mean")
         title = _titled(section, f"Ablation of {ablation.method}: {_with_direction(scores.metric)}")
@@ -204,8 +198,10 @@ def pairwise_tables(section: Section) -> list[Table]:
     if ranking and ranking.control:
         tables.append(_control_table(ranking, ranking.control))
     if pairs := section.comparisons:
+        decimals = decimals_for(section.scores[0].values.ravel().tolist())
         rows = [
-            [c["model"], c["against"], f"{c['difference']:+.3f}", p_value(c["p"]), p_value(c["holm_p"])] for c in pairs
+            [c["model"], c["against"], f"{c['difference']:+.{decimals}f}", p_value(c["p"]), p_value(c["holm_p"])]
+            for c in pairs
         ]
         title = f"{section.scores[0].metric.title}: {TESTS[pairs[0]['test']]}"
         tables.append(Table(title, ["model", "against", "difference", "p", "Holm p"], rows, labels=2))

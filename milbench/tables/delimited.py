@@ -13,6 +13,7 @@ from milbench.tables.numbers import is_number, to_numbers
 from milbench.tables.options import MAX_SMALL_TABLE_BYTES, TableOptions
 from milbench.tables.text_table import TextTable
 from milbench.tables.workbook import Workbook
+from milbench.text import as_text
 
 __all__ = [
     "Table",
@@ -61,7 +62,10 @@ def read_small_table(
     check_limit(path.stat().st_size, MAX_SMALL_TABLE_BYTES, "bytes", "Is this the right file?")
     table = open_table(path, options, fits)
     header = find_header(table.head)
-    frame, names = as_texts(table.body(header + 1, None)), table.head[header]
+    frame, names = table.body(header + 1, None), table.head[header]
+    if options.decimal == ",":  # a workbook's own numbers must be spelt as its texts are
+        frame = frame.map(lambda cell: as_text(cell).replace(".", ",") if isinstance(cell, float) else cell, "ignore")
+    frame = as_texts(frame)
     if frame.empty:
         raise InputError("there are no rows under the header.")
     names = names + [""] * (frame.shape[1] - len(names))

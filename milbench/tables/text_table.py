@@ -53,10 +53,11 @@ class TextTable:
                 self.head.append([cell.strip() for cell in row])
         if _lacks_index_name(self.head):
             self.head[0].insert(0, "")
-        self.point_is_doubtful = self.separator in ";\t"
-        is_plain_csv = self.separator == "," and not any("," in cell for row in self.head for cell in row)
-        if is_plain_csv and self.decimal == "," and "decimal" in options.recalled:
-            self.decimal, self.point_is_doubtful = None, True
+        # A decimal comma that was given for other data, and that this file does not show, may not be its own.
+        has_commas = any("," in cell for row in self.head for cell in row)
+        self.mark_is_borrowed = self.decimal == "," and "decimal" in options.recalled and not has_commas
+        if self.mark_is_borrowed and self.separator == ",":
+            self.decimal = None
 
     def _open(self) -> io.TextIOWrapper:
         source = self.path.open("rb") if self.unpacked is None else io.BytesIO(self.unpacked)
@@ -83,7 +84,7 @@ class TextTable:
         if not commas and not self.decimal and _has_decimal_commas(frame, texts):
             # They first appear far down, and change what a point means in the other columns too.
             frame = self._parse(start, columns, texts, commas := True)
-        if not commas and not self.decimal and self.point_is_doubtful:
+        if self.mark_is_borrowed or (not commas and not self.decimal and self.separator in ";\t"):
             self._doubt_points(sample)
         frame.index += start + 1
         frame.attrs |= {"decimal_commas": commas, "given_decimal": self.decimal}
@@ -123,10 +124,10 @@ class TextTable:
         """Semicolons and tabs are what spreadsheets write in countries where a point separates thousands."""
         pointed = [cell for cell in sample if "." in cell]
         if pointed and all(may_group_thousands(cell, ".") for cell in pointed):
-            self.notes.append(
-                f"Warning: the point in numbers such as {pointed[0]} is taken for a decimal mark. "
-                "If it separates thousands, use --decimal with a comma."
-            )
+            taken = "for a decimal mark. If it separates thousands, use --decimal with a comma"
+            if self.decimal:
+                taken = "to separate thousands, as in the training data. If it does not, use --decimal with a point"
+            self.notes.append(f"Warning: the point in numbers such as {pointed[0]} is taken {taken}.")
 
     def _doubt_quotes(self, frame: pd.DataFrame, texts: set[int]) -> None:
         """Two stray quotes make one cell of all the rows between them."""

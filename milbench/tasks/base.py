@@ -125,6 +125,10 @@ class Task:
     def skill_of(self, y: np.ndarray, scores: np.ndarray) -> float:
         return float(self.measure([y], [scores])[self.skill][0])
 
+    def can_tell_apart(self, y: np.ndarray) -> bool:
+        """Whether bags with these targets can show that one model is better than another."""
+        return len(np.unique(y)) > 1
+
     def merit(self, y: np.ndarray, scores: np.ndarray, weight: np.ndarray) -> tuple[float, ...]:
         """What tuning maximises."""
         metric = self.metrics[0]

@@ -11,6 +11,7 @@ from milbench.tasks.reading import TargetRows
 
 _WHOLE = re.compile(r"-?\d+")
 _NUMBER = re.compile(r"[+-]?[.,]?\d[\d.,]*(e[+-]?\d+)?")
+_AMOUNT = re.compile(r"[<>≤≥~]?=? ?[+-]?\d+([.,]\d+)? ?[%a-zμ/]{0,6}")  # >10, 3.5 nM, 12.5%
 
 
 def suggested_task(rows: TargetRows) -> Task:
@@ -23,6 +24,9 @@ def suggested_task(rows: TargetRows) -> Task:
     mostly_numbers = 2 * len(numbers) > len(labels)
     if mostly_numbers and not all(map(_WHOLE.fullmatch, numbers)) and np.modf(column.numbers())[0].any():
         return TASKS["regression"]
+    amounts = [label for label in labels if _AMOUNT.fullmatch(label)]
+    if 2 * len(amounts) > len(labels) > 2 and any(re.search(r"\d[.,]\d", label) for label in amounts):
+        return TASKS["regression"]  # which names the first that is no plain number
     if len(labels) <= 2:
         return TASKS["binary"]
     if not mostly_numbers:

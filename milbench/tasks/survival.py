@@ -63,9 +63,12 @@ class Survival(Task):
             f"The task is survival, with {count:,} events and {len(y) - count:,} censored bags by {events.name!r}, and "
             f"times from {time.min():g} to {time.max():g}."
         )
+        notes = [note]
         if all(canonical(text) in _FLAGS for text in events.texts):
-            note += f" If that is the wrong way round, use {other_flag}."
-        return {"labels": y, "task": self.name, "notes": [note]}
+            notes[0] += f" If that is the wrong way round, use {other_flag}."
+            if flag_means_event and "censor" in events.name.casefold():
+                notes.append(f"Warning: in a column called {events.name!r}, 1 usually means that no event was seen.")
+        return {"labels": y, "task": self.name, "notes": notes}
 
     def facts(self, y: np.ndarray, names: Sequence[str] | None) -> dict[str, Any]:
         return {"events": int(y["event"].sum())}
@@ -99,6 +102,9 @@ class Survival(Task):
 
     def lack(self, y: np.ndarray, train: np.ndarray) -> str | None:
         return None if y["event"][train].any() else "training bags with an event"
+
+    def can_tell_apart(self, y: np.ndarray) -> bool:
+        return not np.isnan(concordance(y, np.zeros(len(y))))
 
     def target_columns(self, y: np.ndarray, names: Sequence[str] | None) -> dict[str, np.ndarray]:
         return {"time": y["time"], "event": y["event"].astype(int)}

@@ -88,3 +88,10 @@ def test_the_real_traps(mirror):
     molecules = load("mutagenesis-easy")
     assert len({str(sorted(bag.tolist())) for bag in molecules}) == 188 - 62
     assert "62 bags duplicate" in check_bags(molecules)[0]
+
+
+@pytest.mark.parametrize(("summary", "word"), [(np.sum, "sums"), (np.mean, "means")])
+def test_a_last_row_of_totals_under_any_name(summary, word):
+    arrays = [*BAGS, summary(BAGS.instances, axis=0, keepdims=True)]
+    bags = Bags.from_arrays(arrays, [*BAGS.labels, 0], [*BAGS.ids, "Summe"])
+    assert any(f"Summe, holds the {word}" in warning for warning in check_bags(bags))

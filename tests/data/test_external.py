@@ -92,3 +92,10 @@ def test_one_cohorts_decimal_comma_leaves_the_others_plain_csv_alone():
     Path("home.csv").write_text("bag;label;x\na;0;1,5\nb;1;2.000\n")
     Path("away.csv").write_text("bag,label,x\nc,0,1.250\nd,1,2.500\n")
     assert joined("home.csv", "away.csv", decimal=",")[0].bags.instances.ravel().tolist() == [1.5, 2000, 1.25, 2.5]
+
+
+def test_a_borrowed_decimal_comma_is_pointed_out_where_it_alone_decides():
+    Path("home.csv").write_text("bag;label;x\na;0;1,5\nb;1;2.000\n")
+    Path("away.csv").write_text("bag;label;x\nc;0;1.250\nd;1;2.500\n")
+    other = joined("home.csv", "away.csv", decimal=",")[1].bags
+    assert other.instances.ravel().tolist() == [1250, 2500] and "as in the training data" in other.notes[0]

@@ -116,6 +116,7 @@ REFUSED = {
     "Row 4, column 'v'.*beyond float32": CLEAN.replace("5.5", "1e39"),
     "'u' is repeated": CLEAN.replace(",v", ",u"),
     "looks like a summary: 'Total'": CLEAN + "Total,1,9,9\n",
+    "looks like a summary: 'SUM:'": CLEAN + "SUM:,1,9,9\n",
     "Row 4 has no label": CLEAN.replace("7,0", "7,"),
     "Row 5 has no bag id": CLEAN.replace("NA", ""),
     "Row 4 has fewer than 4 columns": CLEAN.replace(",4,", ","),
@@ -134,7 +135,6 @@ REFUSED = {
     "empty": "\n\n",
     "no instances": "bag,label,u\n",
     "no feature columns": "bag,label\na,1\nb,0\n",
-    "Row 6, column 'u': 'u' is not": CLEAN + CLEAN,
 }
 
 
@@ -173,3 +173,10 @@ def test_limits():
 def test_spaces_between_thousands(space):
     Path("t.csv").write_text(f"bag;label;x\na;0;1{space}234,5\nb;1;-12{space}000\nc;1;7\n", encoding="utf-8")
     assert load("t.csv").instances.ravel().tolist() == [1234.5, -12000, 7]
+
+
+def test_a_repeated_header_is_left_out():
+    Path("t.csv").write_text("bag,label,x\na,0,1.5\nbag,label,x\nbag,1,2\n")
+    bags = load("t.csv")
+    assert (bags.ids.tolist(), bags.instances.ravel().tolist()) == (["a", "bag"], [1.5, 2])
+    assert "Row 3 repeats the header, and is left out." in bags.notes

@@ -223,3 +223,28 @@ def test_real_activities(formats):
         166,
         5.42,
     )
+
+
+@pytest.mark.parametrize("name", ["t.xlsx", "t.parquet", "sheet.xlsx"])
+def test_no_decimal_mark_applies_to_a_cell_that_is_a_number(name):
+    frame = pd.DataFrame({"bag": list("abc"), "label": [1.125, 12.375, 3], "f": [1, 2, 3]})
+    frame.to_parquet(name) if name.endswith("parquet") else frame.to_excel(name, index=False)
+    Path("slides").mkdir()
+    for bag, array in zip("abc", ARRAYS, strict=True):
+        np.save(f"slides/{bag}.npy", array)
+    bags = load("slides", labels=name, decimal=",") if name == "sheet.xlsx" else load(name, decimal=",")
+    assert bags.labels.tolist() == [1.125, 12.375, 3]
+
+
+@pytest.mark.parametrize("labels", [["3.5 nM", "1.25 nM", "7 nM"], ["3.5%", "1%", "7%"], [">10", "5.5", "2.5", "<0.1"]])
+def test_amounts_with_units_or_bounds_are_no_classes(labels):
+    write(label=labels)
+    with pytest.raises(InputError, match="is not a number"):
+        load("t.csv")
+
+
+def test_an_event_column_that_says_censored_gets_a_warning():
+    write(months=[1, 2, 3], censorship=[0, 1, 0])
+    for option, warned in (("event_column", True), ("censored_column", False)):
+        notes = load("t.csv", time_column="months", **{option: "censorship"}).notes
+        assert any(note.startswith("Warning") for note in notes) == warned

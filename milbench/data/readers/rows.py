@@ -1,5 +1,6 @@
 """From one row per instance to bags, with the checks that every reader makes on the values."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -94,7 +95,11 @@ def without_ignored(matrix: Any, options: ReadOptions) -> Any:
 
 
 def refuse_summary(ids: pd.Series) -> None:
-    if len(ids) > 1 and plain(last := str(ids.iloc[-1])) in SUMMARY_NAMES and ids.iloc[-2] != last:
+    if len(ids) < 2:
+        return
+    before, last = map(str, ids.iloc[-2:])
+    name, other_name = (plain(re.sub(r"[:(].*", "", text)) for text in (last, before))  # as in "Total (n=36):"
+    if name in SUMMARY_NAMES and name != other_name:
         raise InputError(f"Row {ids.index[-1]} looks like a summary: {last!r}. Remove it, or rename that bag.")
 
 

@@ -15,7 +15,7 @@ from milbench.data.readers.headerless import first_data_row, read_headerless
 from milbench.data.readers.rows import NOT_A_NUMBER, bags_from_rows, check_width, refuse_summary
 from milbench.data.targets import target_columns
 from milbench.errors import InputError, check_limit, some
-from milbench.tables.cells import Head, filled
+from milbench.tables.cells import Head, as_texts, filled
 from milbench.tables.columns import BAG_NAMES, check_column_count, find_column, header_row, plain
 from milbench.tables.delimited import (
     check_distinct,
@@ -72,6 +72,10 @@ def read_table(path: Path, options: ReadOptions) -> Bags:
     width = max(index + 1 for index, name in enumerate(names) if name)
     refuse_short_rows(table, frame, header + 1, width)
     names = names + [""] * (frame.shape[1] - len(names))
+    suspects = as_texts(frame[frame[roles.bag] == names[roles.bag]])
+    if repeats := [row for row, *cells in suspects.itertuples() if cells == names[: len(cells)]]:
+        frame = frame.drop(index=repeats)
+        notes.append(f"Row {some(repeats)} repeats the header, and is left out.")
     return _bags(frame, names, roles, options, table.notes + left_out_notes(table.head, header) + notes)
 
 

@@ -129,7 +129,10 @@ class UserEstimator(Adapter):
     def _their_probabilities(self, bags: Bags) -> np.ndarray:
         count = 0 if self.classes_ is None else len(self.classes_)
         shares = self._shaped("predict_proba", bags, *((1, 2) if count == 2 else (count,)))
-        return np.stack([1 - shares, shares], axis=1) if shares.ndim == 1 else shares
+        if shares.ndim == 1:
+            return np.stack([1 - shares, shares], axis=1)
+        order = list(getattr(self.model_, "classes_", ()))
+        return shares[:, np.argsort(order)] if len(order) == count and set(order) == set(range(count)) else shares
 
     def _probabilities(self, bags: Any) -> np.ndarray:
         if self.calibrate:
