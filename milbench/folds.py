@@ -118,7 +118,8 @@ def _deal_groups(strata: np.ndarray, groups: np.ndarray, order: np.ndarray, fold
     for bag in order:
         members.setdefault(groups[bag], []).append(bag)
     if len(members) < folds:
-        raise InputError(f"There are {len(members)} groups, fewer than the {folds} folds. Use fewer --folds.")
+        remedy = _fewer_folds(len(members)) if len(members) > 1 else "If that is no patient, use --group-column none."
+        raise InputError(f"There are {len(members)} groups, fewer than the {folds} folds. {remedy}")
     # A bag counts by the inverse square of its stratum's size, in whole numbers so that no rounding decides a tie.
     totals = Counter(strata.tolist())
     worth = {stratum: (math.prod(totals.values()) // total) ** 2 for stratum, total in totals.items()}

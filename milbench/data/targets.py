@@ -220,7 +220,7 @@ def _read_patients(
             if (patients := _patients(table.iloc[:, index], owners, place)) is not None:
                 found[table.columns[index]] = patients
         except InputError:
-            if deciding:
+            if deciding and plain(table.columns[index]) not in map(plain, options.ignore_columns):
                 raise
     if deciding and len({pd.factorize(patients)[0].tobytes() for patients in found.values()}) > 1:
         raise InputError(

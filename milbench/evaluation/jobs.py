@@ -22,7 +22,7 @@ from milbench.folds import Split, draw
 from milbench.models.contract import Fold, ReportsCurves, offers
 from milbench.models.fitting import choices_of, fit_folds, on_device, reseeded, stack_size
 from milbench.models.parameters import as_json
-from milbench.models.user.code import located
+from milbench.models.user.code import apply_settings, located
 
 Work = Callable[["Job", Any, Bags], list[Any]]
 Answer = tuple[list[Any], set[str]]  # one result per split, and the model's warnings
@@ -39,6 +39,7 @@ class Job:
     folds: list[Fold]
     grid: dict[str, list[Any]]
     device: str | None
+    settings: dict[str, dict[str, Any]]  # of the user's modules
 
 
 def fold_of(split: Split, cell_seed: int, labels: np.ndarray, groups: np.ndarray | None) -> Fold:
@@ -57,12 +58,13 @@ def fold_of(split: Split, cell_seed: int, labels: np.ndarray, groups: np.ndarray
 def make_jobs(plan: Plan, work: Work) -> list[Job]:
     """For the splits that the cell lacks. The protocol fixes the stacks, so a stack that lacks any is fitted whole."""
     cell, pickled, jobs = plan.cell, cloudpickle.dumps(plan.model), []
+    settings = plan.spec.code.settings()
     size = stack_size(on_device(reseeded(plan.model, None), plan.device), unnamed(plan.data.bags, cell.task.name))
     stacks = np.array_split(np.arange(len(plan.splits)), -(-len(plan.splits) // max(size, 1)))
     for splits in ([plan.splits[place] for place in stack] for stack in stacks):
         if any((split.repeat, split.fold) not in cell.folds for split in splits):
             folds = [fold_of(split, cell.protocol.seed, cell.labels, cell.groups) for split in splits]
-            jobs.append(Job(work, pickled, cell.task.name, splits, folds, plan.grid, plan.device))
+            jobs.append(Job(work, pickled, cell.task.name, splits, folds, plan.grid, plan.device, settings))
     return jobs
 
 
@@ -77,6 +79,7 @@ def perform(job: Job, bags: Bags) -> Answer:
     """Any fault of the model's becomes a WorkError. What it prints goes to standard error."""
     try:
         with warnings.catch_warnings(record=True, action="default") as caught, redirect_stdout(sys.stderr):
+            apply_settings(job.settings)
             model = cloudpickle.loads(job.model)
             with chdir(os.getcwd()), one_thread(job.device is not None or model.uses_torch):
                 results = job.work(job, model, unnamed(bags, job.task))

@@ -5,6 +5,7 @@ import time
 from collections import deque
 from collections.abc import Iterator, Mapping
 from concurrent.futures import FIRST_COMPLETED, Future, wait
+from contextlib import suppress
 from importlib.util import find_spec
 from typing import Any
 
@@ -33,7 +34,8 @@ def open_workers(jobs: Mapping[Plan, list[Job]], settings: Settings) -> Workers:
         return ClusterWorkers(settings.scheduler, sources)
     for model in {plan.spec.name: plan.model for plan in jobs}.values():
         if offers(model, WarmsUp):
-            model.warm_up()
+            with suppress(Exception):  # it only saves time, and a fit will show any fault
+                model.warm_up()
     count = min(settings.jobs or _workers_that_fit(list(jobs)), sum(map(len, jobs.values())))
     only_built_in = all(plan.spec.is_built_in for plan in jobs)
     # Only a separate process can be stopped at a time limit, or outlived when a user's code crashes.

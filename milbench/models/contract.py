@@ -3,6 +3,7 @@
 A caller checks for an ability with `offers`, never for a class, so a user's model can do all that a built-in one can.
 """
 
+import inspect
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, Protocol, Self, TypeGuard, TypeVar
 
@@ -112,6 +113,17 @@ def offers(model: Any, ability: Callable[..., Ability]) -> TypeGuard[Ability]:
 
 class NotOffered(InputError, AttributeError):
     """A model lacks an ability. As an AttributeError, it makes `hasattr` false."""
+
+
+def optional_arguments(fit: Callable[..., Any], **offered: Any) -> dict[str, Any]:
+    """Those that a user's `fit` names. A default other than None shows that it means something else by the name."""
+    parameters = inspect.signature(fit).parameters
+    return {
+        name: value
+        for name, value in offered.items()
+        if name in parameters
+        and (parameters[name].default is None or parameters[name].default is inspect.Parameter.empty)
+    }
 
 
 def configured(model: Configurable, **parameters: Any) -> Configurable:

@@ -1,5 +1,6 @@
 """The one way in which a model is fitted, by `run`, `audit`, `train`, tuning, `auto` and a cluster's workers alike."""
 
+import inspect
 import warnings
 from collections.abc import Mapping, Sequence
 from itertools import product
@@ -19,6 +20,7 @@ from milbench.models.contract import (
     Watcher,
     configured,
     offers,
+    optional_arguments,
 )
 from milbench.tasks import task_of
 
@@ -55,7 +57,14 @@ def fit_each(models: Sequence[Any], bags: Bags, folds: Sequence[Fold], at_checkp
             for stage in copy.fit_with_checkpoints(*fold.arguments(bags), CHECKPOINTS):
                 at_checkpoint(place, stage)
         else:
-            copy.fit(*fold.arguments(bags))
+            _fit(copy, *fold.arguments(bags))
+
+
+def _fit(model: Any, bags: Bags, y: np.ndarray, groups: Any, validation: Any) -> None:
+    """A user's subclass may override `fit` with fewer parameters."""
+    offered = {"groups": groups, "validation": validation}
+    takes_any = inspect.getfullargspec(model.fit).varkw is not None
+    model.fit(bags, y, **offered if takes_any else optional_arguments(model.fit, **offered))
 
 
 def reseeded(model: Any, seed: int | None) -> Any:

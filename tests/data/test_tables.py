@@ -116,6 +116,7 @@ REFUSED = {
     "Row 4, column 'v'.*beyond float32": CLEAN.replace("5.5", "1e39"),
     "'u' is repeated": CLEAN.replace(",v", ",u"),
     "looks like a summary: 'Total'": CLEAN + "Total,1,9,9\n",
+    "Row 6 repeats the header, and the bag": CLEAN + CLEAN,
     "looks like a summary: 'SUM:'": CLEAN + "SUM:,1,9,9\n",
     "Row 4 has no label": CLEAN.replace("7,0", "7,"),
     "Row 5 has no bag id": CLEAN.replace("NA", ""),

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from milbench.bags import Bags
@@ -75,8 +76,19 @@ def read_table(path: Path, options: ReadOptions) -> Bags:
     suspects = as_texts(frame[frame[roles.bag] == names[roles.bag]])
     if repeats := [row for row, *cells in suspects.itertuples() if cells == names[: len(cells)]]:
         frame = frame.drop(index=repeats)
+        _refuse_bags_in_two_parts(frame[roles.bag], repeats)
         notes.append(f"Row {some(repeats)} repeats the header, and is left out.")
     return _bags(frame, names, roles, options, table.notes + left_out_notes(table.head, header) + notes)
+
+
+def _refuse_bags_in_two_parts(ids: pd.Series, headers: list[int]) -> None:
+    """Two exports that were joined may each count their bags from 1."""
+    parts = pd.Series(np.searchsorted(headers, ids.index), ids.index).groupby(ids).nunique()
+    if len(shared := parts.index[parts > 1]):
+        raise InputError(
+            f"Row {headers[0]} repeats the header, and the bag {some(shared)} is on both sides of it. Remove that row "
+            "if it is one bag, and give each its own id if not."
+        )
 
 
 def _has_numbers(rows: Head) -> bool:

@@ -46,6 +46,8 @@ class Adapter(Model):
         for name, value in parameters.items():
             if name in ours:
                 setattr(self, name, value)
+            elif name == "arguments" and name not in self.get_params():  # all of them at once, as 0.1.0 took them
+                self.arguments = dict(value)
             else:
                 shadowed = name.removeprefix("own_")
                 self.arguments = self.arguments | {shadowed if shadowed in ours else name: value}

@@ -23,6 +23,7 @@ import cloudpickle
 from milbench.errors import InputError, WorkError, describe, source_file
 
 _FILE_MODULE = "_milbench_file_"
+_PLAIN_TYPES = (bool, int, float, str, type(None))
 _LIBRARIES = [
     Path(folder).resolve()
     for folder in (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
@@ -105,12 +106,32 @@ class UserCode:
 
     sources: dict[str, bytes] = field(default_factory=dict)  # by path relative to the import root
     files: list[Path] = field(default_factory=list)
+    modules: list[str] = field(default_factory=list)  # those that a worker imports by name
     complete: bool = True  # False when some source cannot be found, or is not what is running
+
+    def settings(self) -> dict[str, dict[str, Any]]:
+        """Each module's plain variables. The caller may have changed some, which a worker's import would undo."""
+        modules = {name: sys.modules[name] for name in self.modules if name in sys.modules}
+        return {
+            name: {key: value for key, value in vars(module).items() if not key.startswith("__") and _is_plain(value)}
+            for name, module in modules.items()
+        }
 
     def digest(self) -> str:
         return hashlib.sha256(
             b"".join(sorted(hashlib.sha256(text).digest() for text in self.sources.values()))
         ).hexdigest()
+
+
+def _is_plain(value: Any) -> bool:
+    if type(value) is dict:
+        return all(map(_is_plain, value.items()))
+    return all(map(_is_plain, value)) if type(value) in (list, tuple) else type(value) in _PLAIN_TYPES
+
+
+def apply_settings(settings: dict[str, dict[str, Any]]) -> None:
+    for name, variables in settings.items():
+        vars(import_module(name)).update(variables)
 
 
 def find_user_code(model: Any, own_class: type) -> UserCode:
@@ -145,6 +166,8 @@ def find_user_code(model: Any, own_class: type) -> UserCode:
         stem = f"{name}.__init__" if is_package else name
         code.sources[stem.replace(".", "/") + path.suffix] = source
         code.files.append(path)
+        if not (name.startswith((_FILE_MODULE, "__main__")) or _is_library(path)):
+            code.modules.append(name)
         code.complete &= _is_running(name, source)
         if path.suffix == ".py":
             pending |= set(_imports(source, name if is_package else name.rpartition(".")[0])) - seen

@@ -19,6 +19,7 @@ from milbench.models.contract import (
     ReportsChoices,
     Watcher,
     offers,
+    optional_arguments,
 )
 from milbench.models.fitting import fit_each, library_seed, on_device
 from milbench.models.footprint import resident_bytes
@@ -91,12 +92,13 @@ class UserEstimator(Adapter):
     def _their_stages(self, train: Examples, checkpoints: int) -> Iterator[Self]:
         self.model_ = model = self._build()
         held = train.validation and (train.validation.bags, train.validation.y)
-        optional = {"groups": train.groups, "validation": held, "checkpoints": checkpoints}
+        fit = model.fit if checkpoints == 1 else model.fit_with_checkpoints
+        optional = optional_arguments(fit, groups=train.groups, validation=held)
         if checkpoints == 1:
-            model.fit(train.bags, train.y, **accepted(model.fit, optional))
+            fit(train.bags, train.y, **optional)
             yield self
             return
-        for stage in model.fit_with_checkpoints(train.bags, train.y, **accepted(model.fit_with_checkpoints, optional)):
+        for stage in fit(train.bags, train.y, **optional, **accepted(fit, {"checkpoints": checkpoints})):
             self.model_ = model if stage is None else stage
             yield self
         self.model_ = model

@@ -1,6 +1,6 @@
 """A base class for trying a new pooling function."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -26,6 +26,9 @@ class PoolingNetwork(MINetLayers):
     def make_pooling(self, units: int) -> Any:
         """Return a torch module, or a plain function, from one bag's (instances, units) tensor to a (units,) one."""
         raise NotImplementedError(f"{type(self).__name__} must define make_pooling(self, units).")
+
+    def _own_tasks(self) -> Sequence[str]:
+        return self.tasks if isinstance(self.tasks, list | tuple | set) else MINetLayers.tasks  # or a parameter's name
 
     def _architecture(self, features: int) -> Architecture:
         return self._pooled_by(features, "mean")
