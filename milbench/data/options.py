@@ -7,7 +7,6 @@ from typing import Any
 from milbench.errors import InputError, unknown_name
 from milbench.tables.columns import PATIENT_NAMES, plain
 from milbench.tables.options import TableOptions
-from milbench.tasks import TASKS
 
 MAX_BAGS = 2_000_000
 MAX_FILE_BYTES = 8 * 10**9  # a file that is read whole; a folder of bags has no limit on its total
@@ -77,6 +76,8 @@ class ReadOptions(TableOptions):
 
     def named_task(self) -> str | None:
         """The one task that the options speak of, if any."""
+        from milbench.tasks import TASKS  # --help builds these options, and must not load numpy
+
         if self.task not in (None, *TASKS):
             raise unknown_name("task", str(self.task), TASKS)
         claims = {f"--task {self.task}": self.task, "the training data": self.known_task}
