@@ -62,9 +62,13 @@ def fit_each(models: Sequence[Any], bags: Bags, folds: Sequence[Fold], at_checkp
 
 def _fit(model: Any, bags: Bags, y: np.ndarray, groups: Any, validation: Any) -> None:
     """A user's subclass may override `fit` with fewer parameters."""
-    offered = {"groups": groups, "validation": validation}
-    takes_any = inspect.getfullargspec(model.fit).varkw is not None
-    model.fit(bags, y, **offered if takes_any else optional_arguments(model.fit, **offered))
+    offered, signature = {"groups": groups, "validation": validation}, inspect.getfullargspec(model.fit)
+    if signature.varargs:
+        model.fit(bags, y, groups, validation)
+    elif signature.varkw:
+        model.fit(bags, y, **offered)
+    else:
+        model.fit(bags, y, **optional_arguments(model.fit, **offered))
 
 
 def reseeded(model: Any, seed: int | None) -> Any:

@@ -3,9 +3,12 @@
 from importlib import import_module
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import milbench
+from milbench.models.contract import Fold
+from milbench.models.fitting import fit_each
 from tests.samples import table_text, witness_bags
 
 SOURCE = """
@@ -57,3 +60,20 @@ def test_an_ignored_column_that_cannot_be_patients_is_ignored():
     header, *rows = table_text(witness_bags(4)).splitlines()
     Path("t.csv").write_text("\n".join([f"{header},subject", *(f"{row},{n}" for n, row in enumerate(rows))]))
     assert milbench.load("t.csv", ignore_columns=["subject"]).groups is None
+
+
+class ByPosition:
+    def fit(self, *given):
+        self.groups = given[2]
+
+
+class ByName:
+    def fit(self, bags, y, **given):
+        self.groups = given["groups"]
+
+
+@pytest.mark.parametrize("kind", [ByPosition, ByName])
+def test_a_fit_that_passes_its_arguments_on_gets_the_groups(kind):
+    model, bags = kind(), witness_bags(4)
+    fit_each([model], bags, [Fold(np.arange(4), bags.labels, np.array([0, 0, 1, 1]))], None)
+    assert model.groups.tolist() == [0, 0, 1, 1]
