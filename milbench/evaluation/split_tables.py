@@ -27,6 +27,7 @@ from milbench.evaluation.split_roles import (
     unflagged_role,
     word_roles,
 )
+from milbench.tables.cells import are_positions
 from milbench.tables.columns import BAG_NAMES, LABEL_NAMES, PATIENT_NAMES, find_column, header_row, plain
 from milbench.tables.delimited import is_number, read_small_table
 from milbench.tasks.labels import canonical
@@ -85,17 +86,13 @@ def read_rows(path: Path, dataset: str, options: ReadOptions) -> tuple[pd.DataFr
 def _take_unusual_ids(table: pd.DataFrame, options: ReadOptions) -> pd.Series | None:
     """The unnamed first column. If there is none or it only counts the rows, the one column of distinct values."""
     unnamed = _take(table, ("",))
-    if unnamed is not None and not _counts_rows(unnamed):
+    if unnamed is not None and not are_positions(unnamed.tolist()):
         return unnamed
     not_ids = {*LABEL_NAMES, plain(options.label_column or ""), plain(options.time_column or "")}
     others = [
         name for name in table.drop(columns=_marks(table)) if table[name].is_unique and plain(name) not in not_ids
     ]
     return table.pop(others[0]) if len(others) == 1 else unnamed
-
-
-def _counts_rows(cells: pd.Series) -> bool:
-    return any(cells.tolist() == [str(number + start) for number in range(len(cells))] for start in (0, 1))
 
 
 def _warn_of_pooled_tests(path: Path, words: Iterable[str]) -> None:

@@ -12,6 +12,12 @@ def filled(row: list[str]) -> int:
     return sum(map(bool, row))
 
 
+def are_positions(cells: list[str]) -> bool:
+    """Whether they count from 0 or 1, as pandas and R do for rows and columns without names."""
+    counting = [str(number) for number in range(len(cells) + 1)]
+    return cells in (counting[:-1], counting[1:])
+
+
 def could_be_counts(row: list[str], below: Head) -> bool:
     """Whether a row such as 0, 1, 2 could be values like those below it, as well as a header of positions."""
     return len(row) < 8 and all(cell.lstrip("-").isdigit() for other in below for cell in other if cell)

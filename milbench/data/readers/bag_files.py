@@ -10,7 +10,7 @@ import numpy as np
 
 from milbench.data.options import MAX_FILE_BYTES, ReadOptions
 from milbench.errors import InputError, check_limit, some
-from milbench.tables.cells import Head, could_be_counts, without_trailing_separators
+from milbench.tables.cells import Head, are_positions, could_be_counts, without_trailing_separators
 from milbench.tables.columns import plain
 from milbench.tables.delimited import check_distinct, open_table, refuse_short_rows
 from milbench.tables.faults import parsing, refuse_lfs_pointer
@@ -45,7 +45,7 @@ def read_bag_file(path: Path, options: ReadOptions, all_are_numbered: Callable[[
 
 
 def numbers_its_columns(path: Path, options: ReadOptions) -> bool:
-    return _are_positions(_first_row(open_table(path, options).head)[1])
+    return are_positions(_first_row(open_table(path, options).head)[1])
 
 
 def has_only_coordinates(path: Path) -> bool:
@@ -160,7 +160,7 @@ def _read_table(path: Path, options: ReadOptions, all_are_numbered: Callable[[],
     check_distinct(names)
     if names and not names[0]:  # pandas' row index
         frame, names = frame.iloc[:, 1:], names[1:]
-    if _are_positions(names):
+    if are_positions(names):
         names = []
     frame = frame.set_axis(names or range(1, frame.shape[1] + 1), axis=1)
     if names:
@@ -176,11 +176,11 @@ def _read_table(path: Path, options: ReadOptions, all_are_numbered: Callable[[],
 def _header(head: Head, all_are_numbered: Callable[[], bool]) -> tuple[int, list[str]]:
     """The number of rows above the instances, and the header among them, if there is one."""
     index, row = _first_row(head)
-    if _are_positions(row) and could_be_counts(row, head[index + 1 :]):
+    if are_positions(row) and could_be_counts(row, head[index + 1 :]):
         is_header = all_are_numbered()
     else:
         words = [cell for cell in row if not is_number(cell) and cell.casefold() not in MISSING]
-        is_header = 2 * len(words) >= len(row) or _are_positions(row if row[0] else row[1:])
+        is_header = 2 * len(words) >= len(row) or are_positions(row if row[0] else row[1:])
     return (index + 1, row) if is_header else (index, [])
 
 
@@ -193,12 +193,6 @@ def _first_row(head: Head) -> tuple[int, list[str]]:
 
 def _without_blank_end(row: list[str]) -> list[str]:
     return row[: max(index + 1 for index, cell in enumerate(row) if cell)]
-
-
-def _are_positions(names: list[str]) -> bool:
-    """The header that pandas and R give to columns without names."""
-    counting = [str(number) for number in range(len(names) + 1)]
-    return names in (counting[:-1], counting[1:])
 
 
 _ARRAY_READERS: dict[str, Callable[[Path], BagFile]] = {

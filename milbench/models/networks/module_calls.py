@@ -51,8 +51,9 @@ class Caller:
         label: Tensor | None = None,
         criterion: Callable[[Tensor], Tensor] | None = None,
     ) -> Answer:
-        # A module may write into its coordinates, which other folds use too.
-        offered = {"coords": None if coords is None else coords.clone(), "label": label, "criterion": criterion}
+        if coords is not None and "coords" in self.named:
+            coords = coords.clone()  # the module may write into them, and other folds use them too
+        offered = {"coords": coords, "label": label, "criterion": criterion}
         arguments = {name: value for name, value in offered.items() if name in self.named}
         if coords is None and "coords" in self.named and self.named["coords"].default is inspect.Parameter.empty:
             raise InputError(f"{self.place} takes coords, but these bags have no coordinates. Give it a default.")
