@@ -19,6 +19,7 @@ FORMATS = Path(__file__).parent / "formats"
 EXPECTED = json.loads((FORMATS / "expected-1.json").read_text())
 REUSED = json.loads((FORMATS / "reused-1.json").read_text())
 SECOND = json.loads((FORMATS / "expected-2.json").read_text())
+RELEASE_2 = json.loads((FORMATS / "release-0.2.0" / "expected.json").read_text())
 SCORES = EXPECTED["models"] | REUSED["models"]
 
 
@@ -26,6 +27,8 @@ def holds(found, expected):
     """Later releases may add keys."""
     if isinstance(expected, dict):
         return all(holds(found[key], value) for key, value in expected.items())
+    if isinstance(expected, list):
+        return len(found) == len(expected) and all(map(holds, found, expected))
     return found == (pytest.approx(expected) if isinstance(expected, float) else expected)
 
 
@@ -70,3 +73,38 @@ def test_results_of_every_task():
 def test_models_of_every_task(name):
     model = milbench.load_model(FORMATS / "models-2" / f"{name}.npz", Small if name == "module" else None)
     np.testing.assert_allclose(model.decision_function(SECOND["bags"]), SECOND["models"][name], atol=1e-4)
+
+
+@pytest.fixture
+def folder_of_second_release(monkeypatch):
+    """A user's folder as 0.2.0 left it: tables, a module, results, a study, a cache file and saved models."""
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    shutil.copytree(FORMATS / "release-0.2.0", ".", dirs_exist_ok=True)
+    Path("mine.txt").rename("mine.py")
+
+
+@pytest.mark.parametrize("run", RELEASE_2["runs"], ids=["binary", "tuned", "classes", "amounts", "survival", "study"])
+def test_second_release_results_are_reused(run, folder_of_second_release, cli):
+    """Training again would change the seconds."""
+    result = cli(*run["arguments"])
+    assert "Training" not in result.err
+    assert holds(result.json(), run["rows"])
+
+
+def test_second_release_cache(folder_of_second_release):
+    bags = read_bags(Path("binary.bags"))
+    for name, expected in RELEASE_2["cache"].items():
+        assert np.asarray(getattr(bags, name)).tolist() == expected, name
+
+
+@pytest.mark.parametrize("name", RELEASE_2["models"])
+def test_second_release_models(name, folder_of_second_release, cli):
+    path = f"models/{name}.npz"
+    own_class = "mine.py:Net" if name == "module" else None
+    scores = milbench.load_model(path, own_class).decision_function(milbench.load("binary.csv"))
+    np.testing.assert_allclose(scores, RELEASE_2["models"][name]["scores"], atol=1e-4)
+
+    # The file remembers how its data was read, and which bags it has seen.
+    result = cli(f"predict {path} {RELEASE_2['models'][name]['data']}", *(["--model", own_class] if own_class else []))
+    assert result.code == 0
+    assert "trained on 24 of these 24 bags" in result.err
