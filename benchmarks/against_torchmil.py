@@ -15,11 +15,11 @@ import torch
 from measuring import python
 from torch import nn
 
-from milbench.models.networks.abmil import ABMIL
-from milbench.models.networks.acmil import ACMIL
-from milbench.models.networks.clam import CLAM, CLAMMultiBranch
-from milbench.models.networks.dtfd import DTFD
-from milbench.models.networks.transmil import TransMIL
+from milbench.models.modules.abmil import ABMIL
+from milbench.models.modules.acmil import ACMIL
+from milbench.models.modules.clam import CLAM, CLAMMultiBranch
+from milbench.models.modules.dtfd import DTFD
+from milbench.models.modules.transmil import TransMIL
 
 FEATURES = 192
 LABEL = torch.tensor(1)

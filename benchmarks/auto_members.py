@@ -7,8 +7,8 @@ import numpy as np
 from joblib import Parallel, delayed
 
 import milbench
-from milbench.evaluation.jobs import fold_of
-from milbench.folds import Protocol, make_splits
+from milbench.evaluation.execution.jobs import fold_of
+from milbench.folds import CrossValidation, make_splits
 from milbench.models.fitting import fit_folds
 from milbench.tasks import task_of
 
@@ -33,7 +33,7 @@ for dataset in options.datasets:
     name, *columns = dataset.split(":")
     bags = milbench.load(name, **dict(zip(("bag_column", "label_column"), columns, strict=False)))
     splits = make_splits(
-        bags.labels, Protocol(options.folds, options.repeats), bags.groups, task_of(bags.labels, bags.task)
+        bags.labels, CrossValidation(options.folds, options.repeats), bags.groups, task_of(bags.labels, bags.task)
     )
     folds = Parallel(options.jobs)(delayed(fold_figures)(bags, split) for split in splits)
     means = {model: np.mean([fold[model] for fold in folds]) for model in folds[0]}

@@ -4,21 +4,21 @@ from pathlib import Path
 
 import numpy as np
 
-from milbench.data.catalogue import expand_suites
-from milbench.evaluation.figures import summarise
-from milbench.evaluation.reference import read_reference
-from milbench.evaluation.studies import EARLIER_METHODS, EMBEDDED, LOSSES, NETWORKS, ROUTINGS
-from milbench.report.board import Entrants
-from milbench.report.content import Request, report_on_cells
-from milbench.report.layout import p_value
-from milbench.report.leaderboard import select_with_reference
-from milbench.report.pictures import rank_diagram, save_picture
-from milbench.report.published import published_accuracy
-from milbench.report.ranking import Method
-from milbench.report.selection import Filter
-from milbench.report.statistics import holm
-from milbench.report.tables import board_means
-from milbench.report.verdicts import coverage, verdict
+from milbench.data.catalogue.entries import expand_suites
+from milbench.report.content.published import published_accuracy
+from milbench.report.content.report import Request, report_on_cells
+from milbench.report.content.tables import board_means
+from milbench.report.content.verdicts import coverage, verdict
+from milbench.report.rendering.layout import p_value
+from milbench.report.rendering.pictures import rank_diagram, save_picture
+from milbench.report.selection.board import Entrants
+from milbench.report.selection.cells import Filter
+from milbench.report.selection.leaderboard import select_with_reference
+from milbench.report.statistics.ranking import Method
+from milbench.report.statistics.significance import holm
+from milbench.results.experiments import EARLIER_METHODS, EMBEDDED, LOSSES, NETWORKS, ROUTINGS
+from milbench.results.figures import summarise
+from milbench.results.reference import read_reference
 from milbench.tasks import METRICS
 
 CELLS = read_reference()

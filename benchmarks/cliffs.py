@@ -19,8 +19,8 @@ from measuring import milbench_run, python
 from threadpoolctl import threadpool_limits
 
 import milbench
-from milbench.evaluation.store import Store, read_folders
 from milbench.models.methods import svm
+from milbench.results.store import Store, read_folders
 
 
 def timed(function, *arguments, **keywords):

@@ -4,13 +4,13 @@ import numpy as np
 from sklearn.metrics import roc_auc_score
 
 import milbench
-from milbench.folds import Protocol, make_splits
+from milbench.folds import CrossValidation, make_splits
 
 bags = milbench.load("digits")
 print("| model | all test instances | within positive bags |")
 for name in ("dpminn", "attention", "gated-attention", "misvm"):
     overall, within = [], []
-    for seed, split in enumerate(make_splits(bags.labels, Protocol())):
+    for seed, split in enumerate(make_splits(bags.labels, CrossValidation())):
         test = bags[split.test]
         scores = (
             milbench.make_model(name, random_state=seed)

@@ -13,7 +13,7 @@ import numpy as np
 from measuring import at_once, milbench_run
 
 import milbench
-from milbench.evaluation.store import read_folders
+from milbench.results.store import read_folders
 
 HERE = Path(__file__).parent
 WORK = {"small": (f"{HERE / 'small_attention.py'}:SmallAttention", "musk1"), "abmil": ("abmil", "tcga-rcc")}

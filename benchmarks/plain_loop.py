@@ -12,10 +12,10 @@ import torch
 from torch import nn
 
 import milbench
-from milbench.data.catalogue import catalogue
-from milbench.folds import Protocol, make_splits
-from milbench.models.parsing import parse_model
-from milbench.models.scaling import Scaler
+from milbench.data.catalogue.entries import catalogue
+from milbench.folds import CrossValidation, make_splits
+from milbench.models.numerics.scaling import Scaler
+from milbench.models.specs.parsing import parse_model
 
 
 def layers(*widths):
@@ -88,7 +88,7 @@ def main(model, dataset, fold, device="cpu"):
     torch.optim.Adam([torch.zeros(1)]).step()  # its lazy imports belong to the start, not to the first fold
     if model == "attention":
         __import__("torchmil.models")
-    split, started = make_splits(bags.labels, Protocol())[int(fold)], time.perf_counter()
+    split, started = make_splits(bags.labels, CrossValidation())[int(fold)], time.perf_counter()
     scaled = Scaler.fit(bags[split.train], "auto", None).transform(bags)
     score = {"dpminn": dpminn, "attention": attention, "embedded": embedded}[model](scaled[split.train], settings)
     accuracy = ((score(scaled[split.test]) > 0).cpu().numpy() == bags.labels[split.test]).mean()

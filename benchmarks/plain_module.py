@@ -14,9 +14,9 @@ from small_attention import SmallAttention
 from torch import nn
 
 import milbench
-from milbench.folds import Protocol, make_splits, validation_bags
-from milbench.models.networks.abmil import ABMIL
-from milbench.models.scaling import Scaler
+from milbench.folds import CrossValidation, make_splits, validation_bags
+from milbench.models.modules.abmil import ABMIL
+from milbench.models.numerics.scaling import Scaler
 from milbench.tasks import task_of
 
 
@@ -58,7 +58,7 @@ def main(name, dataset, fold, device="cpu"):
     torch.optim.AdamW([torch.zeros(1)]).step()  # its lazy imports belong to the start, not to the fold
     bags = milbench.load(dataset)
     task = task_of(bags.labels, bags.task)
-    split = make_splits(bags.labels, Protocol(), bags.groups, task)[int(fold)]
+    split = make_splits(bags.labels, CrossValidation(), bags.groups, task)[int(fold)]
     started = time.perf_counter()
     scaled, own = Scaler.fit(bags[split.train], "auto", None).transform(bags), bags[split.train]
     examples = [(torch.tensor(bag), torch.tensor(label)) for bag, label in zip(scaled, bags.labels, strict=True)]

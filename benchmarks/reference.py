@@ -9,15 +9,15 @@ from pathlib import Path
 from loky import cpu_count
 
 from milbench.cli import console
-from milbench.data.catalogue import expand_suites
-from milbench.data.sources import Sources
+from milbench.data.catalogue.entries import expand_suites
+from milbench.data.catalogue.sources import Sources
 from milbench.evaluation.planning import plan_cells
-from milbench.evaluation.reference import NOT_RUN, read_reference, write_reference
 from milbench.evaluation.runner import run_cells
 from milbench.evaluation.settings import Settings
-from milbench.evaluation.store import Store
-from milbench.evaluation.studies import EXPERIMENTS, NETWORKS, TOPOLOGIES, models_by_dataset
-from milbench.models.parsing import choose_models
+from milbench.models.specs.parsing import choose_models
+from milbench.results.experiments import EXPERIMENTS, NETWORKS, TOPOLOGIES, models_by_dataset
+from milbench.results.reference import NOT_RUN, read_reference, write_reference
+from milbench.results.store import Store
 
 LIMIT = 15 * 60  # seconds that a cell may take, on all the cores
 UNLIMITED = {"auto", *NETWORKS, *TOPOLOGIES}

@@ -12,7 +12,7 @@ import pandas as pd
 from measuring import milbench_run, python
 
 import milbench
-from milbench.evaluation.store import Store, read_folders
+from milbench.results.store import Store, read_folders
 
 
 def start(folder):
@@ -53,7 +53,7 @@ def tables(folder):
         with path.open("w") as file:
             print("bag,label", *(f"f{index}" for index in range(100)), sep=",", file=file)
             file.writelines(f"b{row // 50},{row // 50 % 2},{block[row % len(block)]}\n" for row in range(rows))
-        timed = "import time, pandas, milbench.data.reading; t = time.time(); {}({!r}); print(time.time() - t)"
+        timed = "import time, pandas, milbench.data.readers.choosing; t = time.time(); {}({!r}); print(time.time() - t)"
         plain, ours = (
             python("-c", timed.format(call, str(path)), watch=True) for call in ("pandas.read_csv", "milbench.load")
         )

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import stats
 from threadpoolctl import threadpool_limits
 
-from milbench.report.statistics import differences, holm, wilcoxon_holm
+from milbench.report.statistics.significance import differences, holm, wilcoxon_holm
 
 
 def pair_by_pair(scores):

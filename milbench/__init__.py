@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "Bags",
     "InputError",
@@ -22,8 +22,8 @@ if TYPE_CHECKING:
     from milbench.errors import InputError
     from milbench.evaluation.api import evaluate
     from milbench.models.checking import check_model
-    from milbench.models.parsing import make_model
     from milbench.models.saving import load_model, save_model
+    from milbench.models.specs.parsing import make_model
     from milbench.models.user.pooling import PoolingNetwork
 
 # Imported on first use, so that `milbench --help` loads no numerical library.
@@ -35,7 +35,7 @@ _HOMES = {
     "evaluate": "evaluation.api",
     "load": "data.loading",
     "load_model": "models.saving",
-    "make_model": "models.parsing",
+    "make_model": "models.specs.parsing",
     "save_model": "models.saving",
 }
 

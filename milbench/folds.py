@@ -17,7 +17,7 @@ NO_BAGS = np.empty(0, np.int64)
 
 
 @dataclass(frozen=True, order=True)
-class Protocol:
+class CrossValidation:
     folds: int = 10
     repeats: int = 5
     seed: int = 0
@@ -47,7 +47,7 @@ def draw(*key: object) -> int:
 
 def make_splits(
     y: np.ndarray,
-    protocol: Protocol,
+    protocol: CrossValidation,
     groups: np.ndarray | None = None,
     task: Task | None = None,
     class_names: Sequence[str] | None = None,
@@ -94,7 +94,7 @@ def inner_splits(y: np.ndarray, groups: np.ndarray | None, seed: int, task: Task
             f"Inner cross-validation needs {f'two {kind}'.strip()} training bags, or groups, at least (classes count "
             "from 0). Leave out or merge so rare a kind, or use a model that tunes nothing, such as stats-forest."
         )
-    return make_splits(y, Protocol(min(folds, count), 1, seed), groups, task)
+    return make_splits(y, CrossValidation(min(folds, count), 1, seed), groups, task)
 
 
 def validation_bags(y: np.ndarray, groups: np.ndarray | None, seed: int, task: Task, share: float) -> np.ndarray:

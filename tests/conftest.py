@@ -37,7 +37,7 @@ def isolated(tmp_path, monkeypatch):
 @pytest.fixture(autouse=True)
 def fits_in_this_process(request, monkeypatch):
     """A worker takes seconds to start, so only the tests that are marked `workers` get real ones."""
-    from milbench.evaluation import scheduling
+    from milbench.evaluation.execution import scheduling
 
     if not request.node.get_closest_marker("workers"):
         monkeypatch.setattr(scheduling, "LocalWorkers", lambda *options: scheduling.Workers())

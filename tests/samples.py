@@ -50,7 +50,7 @@ def assert_same_bags(found, expected):
 def quick(name):
     """A model's name with settings that make it fast."""
     from milbench import make_model
-    from milbench.models.registry import groups
+    from milbench.models.specs.registry import groups
 
     settings = {"steps": 300, "epochs": 4, "trees": 30, "starts": 3, "rounds": 15}
     if name in groups()["slide"]:

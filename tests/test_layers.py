@@ -16,9 +16,10 @@ LEVELS = {
     "folds": 3,
     "models": 4,
     "data": 4,
-    "evaluation": 5,
-    "report": 6,
-    "cli": 7,
+    "results": 5,
+    "evaluation": 6,
+    "report": 7,
+    "cli": 8,
 }
 MODULES = {path.relative_to(PACKAGE): ast.parse(path.read_bytes()) for path in PACKAGE.rglob("*.py")}
 
@@ -55,7 +56,7 @@ def test_tables_know_nothing_of_bags():
 def test_only_models_know_a_models_class_or_private_names(outside):
     for path, tree in MODULES.items():
         if layer(path) == outside:
-            inner = ("milbench.models.base", "milbench.models.methods", "milbench.models.networks.base")
+            inner = ("milbench.models.base", "milbench.models.methods", "milbench.models.trainers.network_model")
             assert not [name for name in imported(tree) if name.startswith(inner)], path
             for node in ast.walk(tree):
                 if isinstance(node, ast.Attribute) and node.attr.startswith("_") and not node.attr.endswith("__"):

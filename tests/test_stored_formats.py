@@ -9,11 +9,11 @@ import numpy as np
 import pytest
 
 import milbench
-from milbench.data.bagfile import read_bags
-from milbench.evaluation.figures import summarise
-from milbench.evaluation.names import read_names
-from milbench.evaluation.store import read_folders
-from tests.models.modules import Small
+from milbench.data.cache.bagfile import read_bags
+from milbench.results.figures import summarise
+from milbench.results.names import read_names
+from milbench.results.store import read_folders
+from tests.models.sample_modules import Small
 
 FORMATS = Path(__file__).parent / "formats"
 EXPECTED = json.loads((FORMATS / "expected-1.json").read_text())

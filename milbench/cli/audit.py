@@ -26,17 +26,17 @@ def audit(
     device: Device = "cpu",
 ) -> None:
     """Show what choosing on the test fold, ignoring patients or mixing sites would have claimed."""
-    from milbench.evaluation.audit import audit_cells
+    from milbench.evaluation.audit.peeking import audit_cells
     from milbench.evaluation.planning import plan_cells
     from milbench.evaluation.settings import Settings
-    from milbench.folds import Protocol
-    from milbench.models.parsing import choose_models
-    from milbench.report.audits import audit_text
-    from milbench.report.published import published_figures
+    from milbench.folds import CrossValidation
+    from milbench.models.specs.parsing import choose_models
+    from milbench.report.content.audits import audit_text
+    from milbench.report.content.published import published_figures
     from milbench.tasks import find_metric
 
     options, shown = replace(data.options, site_column=site_column), find_metric(metric) if metric else None
-    settings = Settings(protocol=Protocol(folds, repeats, seed), jobs=jobs, device=device, options=options)
+    settings = Settings(protocol=CrossValidation(folds, repeats, seed), jobs=jobs, device=device, options=options)
     specs = choose_models(models)
     plans = plan_cells(specs, datasets, settings, data.sources)
     plans = [plan for spec in specs for plan in plans if plan.spec is spec]

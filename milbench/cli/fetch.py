@@ -16,8 +16,9 @@ def fetch(
     mirror: Mirror = None,
 ) -> None:
     """Download, verify and cache datasets."""
-    from milbench.data import catalogue, fetching
-    from milbench.data.sources import Sources
+    from milbench.data.catalogue import entries as catalogue
+    from milbench.data.catalogue import fetching
+    from milbench.data.catalogue.sources import Sources
 
     entries, sources = catalogue.catalogue(), Sources(cache, mirror, source, console.progress())
     available = [name for name, entry in entries.items() if source == "auto" or entry.files[0].in_wheel]

@@ -12,9 +12,9 @@ def models(
     json: Json = False,
 ) -> None:
     """List the models, or give one's paper, parameters and departures from the paper."""
-    from milbench.models.parsing import choose_models
-    from milbench.models.registry import groups, plugins, registry
-    from milbench.report.layout import Table, paragraph, text_table
+    from milbench.models.specs.parsing import choose_models
+    from milbench.models.specs.registry import groups, plugins, registry
+    from milbench.report.rendering.layout import Table, paragraph, text_table
 
     specs = choose_models([name] if name else [*registry(), *plugins()])
     rows, width = [_describe(spec) for spec in specs], console.width()
@@ -53,7 +53,7 @@ def _tasks(row: dict[str, Any]) -> str:
 
 def _describe(spec: Any) -> dict[str, Any]:
     from milbench.models.parameters import as_json
-    from milbench.models.specs import resolved_parameters
+    from milbench.models.specs.spec import resolved_parameters
 
     return {
         "name": spec.name,

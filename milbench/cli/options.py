@@ -86,7 +86,7 @@ def _data_access(
     cache: Cache = None,
     mirror: Mirror = None,
 ) -> DataAccess:
-    from milbench.data.sources import Sources
+    from milbench.data.catalogue.sources import Sources
 
     options = ReadOptions(
         label_files=tuple(labels or ()),

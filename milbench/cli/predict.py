@@ -26,15 +26,15 @@ def predict(
     """Score new bags with a saved model, as CSV."""
     import numpy as np
 
-    from milbench.evaluation.figures import check_scores
     from milbench.evaluation.predicting import class_names, open_new_bags
     from milbench.evaluation.settings import Settings
     from milbench.models.contract import GivesProbabilities, offers
     from milbench.models.fitting import on_device
-    from milbench.models.parsing import parse_model
     from milbench.models.saving import load_model
+    from milbench.models.specs.parsing import parse_model
     from milbench.models.user.code import guarded
-    from milbench.report.predictions import bag_rows, instance_rows, metrics_line
+    from milbench.report.content.predictions import bag_rows, instance_rows, metrics_line
+    from milbench.results.figures import check_scores
     from milbench.tasks import TASKS
     from milbench.text import to_csv
 
@@ -56,7 +56,7 @@ def predict(
             columns |= {f"probability_{name}": column for name, column in zip(names, shares.T, strict=True)}
     console.deliver(to_csv(instance_rows(bags, values) if instances else bag_rows(bags, columns)), output)
     if plot:
-        from milbench.report.heatmaps import save_heatmaps
+        from milbench.report.rendering.heatmaps import save_heatmaps
 
         titles = [task.caption(score, names) for score in scores]
         written = save_heatmaps(bags, values, titles, model.instance_quantity, plot, console.progress())

@@ -70,8 +70,8 @@ def _first_bytes(path: Path) -> bytes:
 
 
 def _is_cache_file(path: Path) -> bool:
-    from milbench.data.bagfile import FORMAT, read_index
-    from milbench.data.catalogue import is_known
+    from milbench.data.cache.bagfile import FORMAT, read_index
+    from milbench.data.catalogue.entries import is_known
 
     # A download is somebody else's file, with no mark of ours but its place.
     if any(folder.parent.name == "downloads" and is_known(folder.name) for folder in path.parents):

@@ -68,9 +68,9 @@ def report(
 ) -> None:
     """Print tables, rankings and significance tests."""
     from milbench.locations import results_folder
-    from milbench.report.content import Request
-    from milbench.report.ranking import Method
-    from milbench.report.selection import Filter
+    from milbench.report.content.report import Request
+    from milbench.report.selection.cells import Filter
+    from milbench.report.statistics.ranking import Method
 
     console.check_text(output)
     console.check_picture(diagram)
@@ -104,7 +104,7 @@ def report(
 
 
 def _read(folders: list[Path], needed: bool) -> list[Any]:
-    from milbench.evaluation.store import read_folders
+    from milbench.results.store import read_folders
 
     absent, stored = [folder for folder in folders if not folder.is_dir()], read_folders(folders)
     if (absent or not stored) and needed:
@@ -127,13 +127,13 @@ def _on_cells(
     variants: bool,
 ) -> tuple[Callable[[Any], Any], Any]:
     """A function from the models' names to the report, and those names."""
-    from milbench.evaluation.names import read_names
-    from milbench.evaluation.reference import read_reference
-    from milbench.report.board import Entrants
-    from milbench.report.content import report_on_cells
-    from milbench.report.leaderboard import select_with_reference, under_shipped_names
-    from milbench.report.naming import choose_names
-    from milbench.report.selection import one_spelling_per_file, select, tasks_with
+    from milbench.report.content.report import report_on_cells
+    from milbench.report.selection.board import Entrants
+    from milbench.report.selection.cells import one_spelling_per_file, select, tasks_with
+    from milbench.report.selection.leaderboard import select_with_reference, under_shipped_names
+    from milbench.report.selection.naming import choose_names
+    from milbench.results.names import read_names
+    from milbench.results.reference import read_reference
     from milbench.tasks import find_metric
 
     request = replace(request, metric=find_metric(metric) if metric else None)
@@ -158,10 +158,10 @@ def _on_scores(
     request: Any,
     wanted: Any,
 ) -> tuple[Callable[[Any], Any], Any]:
-    from milbench.report.content import report_on_scores
-    from milbench.report.naming import choose_names
-    from milbench.report.score_file import ERROR, read_scores
-    from milbench.report.selection import wanted_names
+    from milbench.report.content.report import report_on_scores
+    from milbench.report.selection.cells import wanted_names
+    from milbench.report.selection.naming import choose_names
+    from milbench.report.selection.score_file import ERROR, read_scores
     from milbench.tasks import find_metric
 
     ranked = None if metric is None else ERROR if metric.lower() == "error" else find_metric(metric)
@@ -173,10 +173,10 @@ def _on_scores(
 
 
 def _render(content: Any, kind: str, output: Path | None) -> str:
-    from milbench.report import latex, markup, terminal
+    from milbench.report.rendering import latex, markup, terminal
 
     if kind == "html":
-        from milbench.report.page import render_html
+        from milbench.report.rendering.page import render_html
 
         return render_html(content)
     if kind == "latex":
@@ -187,7 +187,7 @@ def _render(content: Any, kind: str, output: Path | None) -> str:
 
 
 def _draw(content: Any, path: Path) -> None:
-    from milbench.report.pictures import rank_diagram, save_picture
+    from milbench.report.rendering.pictures import rank_diagram, save_picture
 
     if not (ranked := content.ranked()):
         raise InputError(f"{path} was not drawn. It needs two models finished on two datasets of one task.")

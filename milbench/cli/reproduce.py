@@ -25,18 +25,20 @@ def reproduce(
     mirror: Mirror = None,
 ) -> None:
     """Run a paper's experiments, and print its tables with our figures beside the published."""
-    from milbench.evaluation.reference import read_reference
-    from milbench.evaluation.studies import find_experiments
-    from milbench.folds import Protocol
-    from milbench.report.replication import replicate, replication_json
+    from milbench.folds import CrossValidation
+    from milbench.report.content.replication import replicate, replication_json
+    from milbench.results.experiments import find_experiments
+    from milbench.results.reference import read_reference
 
-    experiments, protocol = find_experiments(paper, tables or []), Protocol(folds, repeats, seed)
+    experiments, protocol = find_experiments(paper, tables or []), CrossValidation(folds, repeats, seed)
     if diagrams and not any(experiment.figure for experiment in experiments):
         raise InputError("Only Tables 2 and 3 of pevny2016 have diagrams. Leave out --diagrams.")
     if diagrams and (file := next(filter(Path.is_file, [diagrams, *diagrams.parents]), None)):
         raise InputError(f"{file} is not a folder. Give --diagrams a folder.")
-    if reference and (protocol != Protocol() or results):
-        raise InputError(f"The reference results are for {Protocol()}. Leave out --results and the protocol's options.")
+    if reference and (protocol != CrossValidation() or results):
+        raise InputError(
+            f"The reference results are for {CrossValidation()}. Leave out --results and the protocol's options."
+        )
     cells = read_reference() if reference else _train(experiments, protocol, jobs, timeout, results, cache, mirror)
     replications = [replicate(experiment, cells) for experiment in experiments]
     if json:
@@ -59,14 +61,14 @@ def _train(
     cache: Path | None,
     mirror: str | None,
 ) -> list[Any]:
-    from milbench.data.sources import Sources
+    from milbench.data.catalogue.sources import Sources
     from milbench.evaluation.planning import plan_cells
     from milbench.evaluation.runner import fits_remaining, run_cells
     from milbench.evaluation.settings import Settings
-    from milbench.evaluation.store import Store
-    from milbench.evaluation.studies import models_by_dataset
     from milbench.locations import results_folder
-    from milbench.models.parsing import choose_models
+    from milbench.models.specs.parsing import choose_models
+    from milbench.results.experiments import models_by_dataset
+    from milbench.results.store import Store
 
     settings, store = Settings(protocol=protocol, jobs=jobs, timeout=timeout), Store(results_folder(results))
     sources = Sources(cache, mirror, progress=console.progress())
@@ -88,11 +90,11 @@ def _train(
 
 
 def _print(replications: list[Any], cells: list[Any], protocol: Any) -> None:
-    from milbench.report.layout import paragraph, text_table
-    from milbench.report.leaderboard import provenance
-    from milbench.report.published import CITATIONS
-    from milbench.report.replication import paper_table, table_notes
-    from milbench.report.terminal import text_diagram
+    from milbench.report.content.published import CITATIONS
+    from milbench.report.content.replication import paper_table, table_notes
+    from milbench.report.rendering.layout import paragraph, text_table
+    from milbench.report.rendering.terminal import text_diagram
+    from milbench.report.selection.leaderboard import provenance
 
     width = console.width()
 
@@ -111,7 +113,7 @@ def _print(replications: list[Any], cells: list[Any], protocol: Any) -> None:
 
 
 def _draw(diagrams: list[Any], folder: Path) -> None:
-    from milbench.report.pictures import rank_diagram, save_picture
+    from milbench.report.rendering.pictures import rank_diagram, save_picture
 
     for diagram in diagrams:
         picture = rank_diagram(diagram.ranking, diagram.title)

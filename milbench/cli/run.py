@@ -63,14 +63,14 @@ def run(
     save_scores: Annotated[Path | None, Option(help="Write the out-of-fold scores as CSV.")] = None,
 ) -> None:
     """Cross-validate models on datasets, training only what is missing."""
-    from milbench.evaluation.figures import summarise
-    from milbench.evaluation.names import write_names
     from milbench.evaluation.runner import run_cells
-    from milbench.evaluation.store import Store
-    from milbench.evaluation.study_files import Study, reading_of, study_text
-    from milbench.evaluation.study_plans import inputs_of, plan_study, settings_of, specs_of, stored_names
+    from milbench.evaluation.studies.files import Study, reading_of, study_text
+    from milbench.evaluation.studies.plans import inputs_of, plan_study, settings_of, specs_of, stored_names
     from milbench.locations import results_folder
-    from milbench.report.runs import run_text
+    from milbench.report.content.runs import run_text
+    from milbench.results.figures import summarise
+    from milbench.results.names import write_names
+    from milbench.results.store import Store
 
     protocol: dict[str, Any] = {"folds": folds, "repeats": repeats, "seed": seed}
     protocol |= _given(tune=tune, pooled=pooled, splits=splits and str(splits), test=test, test_labels=test_labels)
@@ -124,11 +124,11 @@ def _names(pairs: list[str]) -> dict[str, str]:
 
 
 def _from_file(name: str, asked: Any) -> tuple[Any, Path]:
-    from milbench.evaluation.study_files import find_study, read_study
-    from milbench.evaluation.study_plans import users_code
-    from milbench.folds import Protocol
+    from milbench.evaluation.studies.files import find_study, read_study
+    from milbench.evaluation.studies.plans import users_code
+    from milbench.folds import CrossValidation
 
-    changed = [key for key, value in asked.protocol.items() if value != vars(Protocol()).get(key)]
+    changed = [key for key, value in asked.protocol.items() if value != vars(CrossValidation()).get(key)]
     if flags := [*asked.experiments[0], *changed, *asked.reading, *(["name"] if asked.names else [])]:
         raise InputError(f"The study says what to run and how. Leave out the option for {flags[0]}, or edit the file.")
     study = read_study(file := find_study(name))
@@ -139,7 +139,7 @@ def _from_file(name: str, asked: Any) -> tuple[Any, Path]:
 
 def _export(plans: list[Any], splits: Path | None, scores: Path | None) -> None:
     if splits:
-        from milbench.evaluation.split_files import splits_csv
+        from milbench.data.splits.files import splits_csv
 
         opened = {plan.cell.dataset: (plan.dataset, plan.splits) for plan in plans if plan.dataset}
         console.deliver(splits_csv(list(opened.values())), splits)

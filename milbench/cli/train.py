@@ -25,14 +25,14 @@ def train(
     from milbench.evaluation.planning import announce, options_for
     from milbench.evaluation.settings import Settings
     from milbench.evaluation.training import train_on_all
-    from milbench.folds import Protocol
-    from milbench.models.parsing import parse_model
+    from milbench.folds import CrossValidation
     from milbench.models.saving import check_savable, save_model
+    from milbench.models.specs.parsing import parse_model
     from milbench.text import printable
 
     spec, settings = (
         parse_model(model),
-        Settings(protocol=Protocol(seed=seed), tune=tune, device=device, options=data.options),
+        Settings(protocol=CrossValidation(seed=seed), tune=tune, device=device, options=data.options),
     )
     check_savable(spec.model)
     console.check_outputs([output], [dataset, *data.options.label_files, data.sources.cache, *spec.code.files])

@@ -12,12 +12,12 @@ import numpy as np
 
 from milbench import __version__
 from milbench.bags import PER_BAG, Bags, content_hash
-from milbench.data.catalogue import catalogue, expand_suites, is_known, suites, unknown_dataset
-from milbench.data.copies import copy_behind, remember
-from milbench.data.digits import MAKERS
-from milbench.data.fetching import fetch, sites_by
+from milbench.data.cache.copies import copy_behind, remember
+from milbench.data.catalogue.digits import MAKERS
+from milbench.data.catalogue.entries import catalogue, expand_suites, is_known, suites, unknown_dataset
+from milbench.data.catalogue.fetching import fetch, sites_by
+from milbench.data.catalogue.sources import Sources
 from milbench.data.options import SURVIVAL_COLUMNS, ReadOptions
-from milbench.data.sources import Sources
 from milbench.errors import InputError
 from milbench.tables.columns import plain
 from milbench.tasks.labels import KNOWN_LABELS
@@ -48,7 +48,7 @@ class Dataset:
     @cached_property
     def warnings(self) -> list[str]:
         """What the checks find. A streamed dataset is read for them, and for its digest, only the first time."""
-        from milbench.data.checks import check_bags
+        from milbench.data.checks.misleading import check_bags
 
         if (copy := copy_behind(self.bags)) is None:
             return check_bags(self.bags)
@@ -77,7 +77,7 @@ def open_dataset(data: Any, options: ReadOptions, sources: Sources, labels: Any 
     if isinstance(data, str) and is_known(data):
         return _from_catalogue(data.lower(), options, sources)
 
-    from milbench.data.reading import read_object, read_with_inputs  # pandas loads only where a file is parsed
+    from milbench.data.readers.choosing import read_object, read_with_inputs  # pandas loads only where a file is parsed
 
     if not is_path(data):
         bags = read_object(data, labels, options)
@@ -119,9 +119,9 @@ def _read_as_the_model_does(dataset: Dataset, options: ReadOptions) -> None:
     if bags.task == options.known_task and set(bags.class_names or ()) <= KNOWN_LABELS - {"2"}:
         return
     from milbench.data.readers.objects import relabel
-    from milbench.tables.faults import reading
+    from milbench.tables.faults import blaming_file
 
-    with reading(dataset.name):
+    with blaming_file(dataset.name):
         relabel(bags, None, options)
 
 

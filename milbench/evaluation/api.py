@@ -6,18 +6,18 @@ from typing import Any
 
 import pandas as pd
 
+from milbench.data.catalogue.sources import Sources
 from milbench.data.options import ReadOptions
-from milbench.data.sources import Sources
 from milbench.errors import InputError
-from milbench.evaluation.figures import summarise
 from milbench.evaluation.planning import plan_cells
 from milbench.evaluation.runner import run_cells
 from milbench.evaluation.settings import Settings
-from milbench.evaluation.store import Store
-from milbench.folds import Protocol
+from milbench.folds import CrossValidation
 from milbench.locations import results_folder
-from milbench.models.parsing import choose_models
+from milbench.models.specs.parsing import choose_models
 from milbench.progress import Progress
+from milbench.results.figures import summarise
+from milbench.results.store import Store
 
 
 def evaluate(
@@ -50,7 +50,7 @@ def evaluate(
     if impute not in (None, "median"):
         raise InputError(f"impute is None or 'median', not {impute!r}.")
     settings = Settings(
-        protocol=Protocol(int(folds), int(repeats), int(seed)),
+        protocol=CrossValidation(int(folds), int(repeats), int(seed)),
         jobs=jobs,
         force=force,
         tune=tune,

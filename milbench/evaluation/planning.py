@@ -9,17 +9,17 @@ from typing import Any
 import numpy as np
 
 from milbench.bags import coordinates_hash
-from milbench.data.catalogue import expand_suites, suites
+from milbench.data.catalogue.entries import expand_suites, suites
+from milbench.data.catalogue.sources import Sources
 from milbench.data.loading import Dataset, check_name, open_dataset
 from milbench.data.options import ReadOptions
-from milbench.data.sources import Sources
 from milbench.errors import InputError, WorkError, some
-from milbench.evaluation.cell import Cell
 from milbench.evaluation.settings import Settings
-from milbench.folds import Protocol, Split, make_splits, splits_digest
+from milbench.folds import CrossValidation, Split, make_splits, splits_digest
 from milbench.models.contract import UsesDevice, offers
 from milbench.models.parameters import as_json
-from milbench.models.specs import Spec, changed_parameters, resolved_parameters
+from milbench.models.specs.spec import Spec, changed_parameters, resolved_parameters
+from milbench.results.cell import Cell
 from milbench.tasks import task_of
 
 log = logging.getLogger(__name__)
@@ -146,10 +146,10 @@ def announce(dataset: Dataset) -> None:
 
 def _given_splits(
     dataset: Dataset, options: ReadOptions, settings: Settings, sources: Sources
-) -> tuple[Dataset, Protocol, list[Split]]:
+) -> tuple[Dataset, CrossValidation, list[Split]]:
     """The splits of an external cohort or a split file, or none where milbench is to make them."""
     if settings.test is not None:
-        from milbench.data.external import join_external
+        from milbench.data.cohorts.external import join_external
 
         joined, other = join_external(dataset, settings.test, settings.test_labels or None, options, sources)
         for cohort in (dataset, other):
@@ -157,15 +157,15 @@ def _given_splits(
                 log_notes(cohort)
         announce(joined)
         split = Split(0, 0, *np.split(np.arange(len(joined.bags)), [len(dataset.bags)]))
-        return joined, Protocol(1, 1, settings.protocol.seed), [split]
+        return joined, CrossValidation(1, 1, settings.protocol.seed), [split]
     announce(dataset)
     if not settings.splits:
         return dataset, settings.protocol, []
-    from milbench.evaluation.split_files import read_splits
+    from milbench.data.splits.files import read_splits
 
     splits = read_splits(settings.splits, dataset, settings.options)
     folds, repeats = (1 + max(getattr(split, name) for split in splits) for name in ("fold", "repeat"))
-    return dataset, Protocol(folds, repeats, settings.protocol.seed), splits
+    return dataset, CrossValidation(folds, repeats, settings.protocol.seed), splits
 
 
 def _name(spec: Spec, settings: Settings) -> str:
@@ -179,7 +179,7 @@ def _failed(spec: Spec, dataset: str, error: Exception, settings: Settings) -> P
 
 
 def plan_dataset(
-    specs: Sequence[Spec], dataset: Dataset, protocol: Protocol, splits: list[Split], settings: Settings
+    specs: Sequence[Spec], dataset: Dataset, protocol: CrossValidation, splits: list[Split], settings: Settings
 ) -> list[Plan]:
     bags, plans = dataset.bags, []
     task = task_of(bags.labels, bags.task)

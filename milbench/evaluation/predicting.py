@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from milbench.bags import Bags
+from milbench.data.catalogue.sources import Sources
 from milbench.data.loading import open_dataset
 from milbench.data.options import ReadOptions
-from milbench.data.sources import Sources
 from milbench.errors import some
 from milbench.evaluation.planning import log_notes
 from milbench.evaluation.training import fingerprints

@@ -11,15 +11,15 @@ import numpy as np
 
 from milbench import __version__
 from milbench.errors import WorkError
-from milbench.evaluation.cell import Cell, FoldResult
-from milbench.evaluation.figures import check_scores
-from milbench.evaluation.jobs import Job, fit_and_score, make_jobs
+from milbench.evaluation.execution.jobs import Job, fit_and_score, make_jobs
+from milbench.evaluation.execution.scheduling import fail, open_workers, run_jobs
 from milbench.evaluation.planning import Plan
-from milbench.evaluation.scheduling import fail, open_workers, run_jobs
 from milbench.evaluation.settings import Settings
-from milbench.evaluation.store import Store
-from milbench.models.footprint import check_memory
+from milbench.models.numerics.footprint import check_memory
 from milbench.progress import Progress
+from milbench.results.cell import Cell, FoldResult
+from milbench.results.figures import check_scores
+from milbench.results.store import Store
 from milbench.tasks import METRICS
 
 log = logging.getLogger(__name__)

@@ -6,14 +6,14 @@ from typing import Any
 
 from milbench.data.options import ReadOptions
 from milbench.errors import InputError
-from milbench.folds import Protocol
+from milbench.folds import CrossValidation
 
 MAX_JOBS = 1024
 
 
 @dataclass(kw_only=True)
 class Settings:
-    protocol: Protocol = field(default_factory=Protocol)
+    protocol: CrossValidation = field(default_factory=CrossValidation)
     jobs: int | None = None
     force: bool = False
     tune: bool = False
@@ -36,7 +36,7 @@ class Settings:
         if self.test_labels and self.test is None:
             raise InputError("--test-labels labels the cohort of --test. Give that too.")
         if self.device != "cpu" and self.scheduler is None:
-            from milbench.models.networks.torch_trainer import check_device
+            from milbench.models.trainers.torch_trainer import check_device
 
             check_device(self.device)
 

@@ -8,15 +8,15 @@ import numpy as np
 
 from milbench.bags import Bags
 from milbench.data.loading import Dataset
-from milbench.evaluation.figures import check_scores
-from milbench.evaluation.jobs import one_thread
+from milbench.evaluation.execution.jobs import one_thread
 from milbench.evaluation.planning import takers_of
 from milbench.evaluation.settings import Settings
-from milbench.models.contract import Fold, ReportsCurves, offers
+from milbench.models.contract import ReportsCurves, TrainingSet, offers
 from milbench.models.fitting import choices_of, fit_folds
-from milbench.models.specs import Spec
+from milbench.models.specs.spec import Spec
 from milbench.models.user.code import guarded
 from milbench.progress import Progress
+from milbench.results.figures import check_scores
 from milbench.tasks import task_of
 
 SMALL_BAG = 200_000  # values; on fewer, torch's threads mostly wait for each other, and on a busy machine for long
@@ -27,7 +27,7 @@ def train_on_all(spec: Spec, dataset: Dataset, settings: Settings, progress: Pro
     bags, grid = dataset.bags, spec.grid() if settings.tune else {}
     takers_of([spec], task_of(bags.labels, bags.task).name, dataset.name)
     model = spec.for_dataset(*dataset.presets, impute=settings.impute)
-    fold = Fold(np.arange(len(bags)), bags.labels, bags.groups, seed=settings.protocol.seed)
+    fold = TrainingSet(np.arange(len(bags)), bags.labels, bags.groups, seed=settings.protocol.seed)
     each_epoch = (lambda *_: progress.advance()) if offers(model, ReportsCurves) else None
     is_small = model.uses_torch and bags.n_instances * bags.n_features < SMALL_BAG * len(bags)
     threads = one_thread(needs_torch=True) if is_small else nullcontext()

@@ -12,13 +12,13 @@ from sklearn.utils.validation import check_is_fitted
 from milbench.bags import Bags, anonymous, as_bags
 from milbench.errors import InputError, some
 from milbench.folds import inner_splits
-from milbench.models.columns import match_columns
-from milbench.models.contract import Fold, NotOffered, configured
+from milbench.models.contract import NotOffered, TrainingSet, configured
 from milbench.models.fitting import inner_scores, library_seed, on_device
-from milbench.models.footprint import check_memory, data_bytes
+from milbench.models.numerics.columns import match_columns
+from milbench.models.numerics.footprint import check_memory, data_bytes
+from milbench.models.numerics.probabilities import by_link, calibrated, fit_sigmoids
+from milbench.models.numerics.scaling import Scaler
 from milbench.models.parameters import Declared, Rule, Seed
-from milbench.models.probabilities import by_link, calibrated, fit_sigmoids
-from milbench.models.scaling import Scaler
 from milbench.tasks import TASKS, Task, task_of
 
 EVERY_TASK = tuple(TASKS)
@@ -33,8 +33,8 @@ class Examples(NamedTuple):
     groups: np.ndarray | None = None
     validation: "Examples | None" = None
 
-    def as_fold(self) -> Fold:
-        return Fold(np.arange(len(self.y)), self.y, self.groups)
+    def as_fold(self) -> TrainingSet:
+        return TrainingSet(np.arange(len(self.y)), self.y, self.groups)
 
     def of_class(self, label: int) -> tuple[Any, ...]:
         """The arguments of `fit` for one class against the rest."""

@@ -10,7 +10,7 @@ from sklearn.preprocessing import FunctionTransformer
 
 from milbench.bags import Bags
 from milbench.errors import unknown_name
-from milbench.models.parsing import choose_models
+from milbench.models.specs.parsing import choose_models
 from milbench.tasks import TASKS, Task
 
 LEVELS = 6

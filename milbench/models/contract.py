@@ -19,7 +19,7 @@ Configurable = TypeVar("Configurable")
 Watcher = Callable[[int, Any], None]  # is given a fold's place, and its model so far
 
 
-class Fold(NamedTuple):
+class TrainingSet(NamedTuple):
     """All that one fit may know: its bags, by their places in a `Bags`, and their targets. None is a test bag."""
 
     train: np.ndarray
@@ -35,7 +35,7 @@ class Fold(NamedTuple):
         validation = (bags[self.validation], self.validation_y) if len(self.validation) else None
         return bags[self.train], self.y, self.groups, validation
 
-    def part(self, places: np.ndarray) -> "Fold":
+    def part(self, places: np.ndarray) -> "TrainingSet":
         """The same with only some of the training bags."""
         groups = None if self.groups is None else self.groups[places]
         return self._replace(train=self.train[places], y=self.y[places], groups=groups)
@@ -63,7 +63,7 @@ class FitsTogether(Protocol):
         """How many folds `fit_together` should get at once; 0 where `fit` should be used."""
 
     def fit_together(
-        self, models: Sequence[Any], bags: Bags, folds: Sequence[Fold], at_checkpoint: Watcher | None = None
+        self, models: Sequence[Any], bags: Bags, folds: Sequence[TrainingSet], at_checkpoint: Watcher | None = None
     ) -> None:
         """Fit each of these copies of the model on its fold."""
 

@@ -12,10 +12,10 @@ from milbench.bags import Bags
 from milbench.folds import Split, inner_splits
 from milbench.models.contract import (
     FitsTogether,
-    Fold,
     GivesCheckpoints,
     ReportsChoices,
     SharesInnerWork,
+    TrainingSet,
     UsesDevice,
     Watcher,
     configured,
@@ -31,7 +31,7 @@ Grid = Mapping[str, Sequence[Any]]
 def fit_folds(
     model: Any,
     bags: Bags,
-    folds: Sequence[Fold],
+    folds: Sequence[TrainingSet],
     *,
     grid: Grid | None = None,
     device: str | None = None,
@@ -51,7 +51,7 @@ def fit_folds(
     return models
 
 
-def fit_each(models: Sequence[Any], bags: Bags, folds: Sequence[Fold], at_checkpoint: Watcher | None) -> None:
+def fit_each(models: Sequence[Any], bags: Bags, folds: Sequence[TrainingSet], at_checkpoint: Watcher | None) -> None:
     for place, (copy, fold) in enumerate(zip(models, folds, strict=True)):
         if at_checkpoint and offers(copy, GivesCheckpoints):
             for stage in copy.fit_with_checkpoints(*fold.arguments(bags), CHECKPOINTS):
@@ -101,7 +101,7 @@ def choices_of(fitted: Any, grid: Grid | None = None) -> dict[str, Any]:
 
 
 def inner_scores(
-    model: Any, bags: Bags, fold: Fold, splits: list[Split], memo: dict[str, Any], device: str | None = None
+    model: Any, bags: Bags, fold: TrainingSet, splits: list[Split], memo: dict[str, Any], device: str | None = None
 ) -> np.ndarray:
     """Out-of-fold scores of the fold's training bags. `memo` lets later calls on the same fold share work."""
     if offers(model, SharesInnerWork):
@@ -113,7 +113,7 @@ def inner_scores(
     return np.concatenate(scores)[np.argsort(np.concatenate([split.test for split in splits]))]
 
 
-def cross_fit(model: Any, bags: Bags, fold: Fold, splits: list[Split]) -> tuple[np.ndarray, Any]:
+def cross_fit(model: Any, bags: Bags, fold: TrainingSet, splits: list[Split]) -> tuple[np.ndarray, Any]:
     """The inner scores, and the model fitted on all the training bags."""
     memo: dict[str, Any] = {}
     scores = inner_scores(model, bags, fold, splits, memo)
@@ -122,7 +122,7 @@ def cross_fit(model: Any, bags: Bags, fold: Fold, splits: list[Split]) -> tuple[
     return scores, fit_folds(model, bags, [fold])[0]
 
 
-def search(model: Any, grid: Grid, bags: Bags, fold: Fold, device: str | None = None) -> dict[str, Any]:
+def search(model: Any, grid: Grid, bags: Bags, fold: TrainingSet, device: str | None = None) -> dict[str, Any]:
     """The grid's best point on the fold's validation bags or, where it has none, by inner cross-validation."""
     task, fold, memo = task_of(fold.y, bags.task), fold._replace(seed=None), dict[str, Any]()
     can_judge = len(fold.validation) > 0 and task.can_tell_apart(fold.validation_y)

@@ -17,11 +17,11 @@ from milbench.errors import InputError, describe
 from milbench.files import replacing
 from milbench.models.base import Model
 from milbench.models.contract import configured
-from milbench.models.parsing import choose_models
-from milbench.models.registry import is_built_in, name_of, registry
-from milbench.models.scaling import Scaler
-from milbench.models.solvers import Linear
-from milbench.models.specs import resolved_parameters
+from milbench.models.numerics.scaling import Scaler
+from milbench.models.numerics.solvers import Linear
+from milbench.models.specs.parsing import choose_models
+from milbench.models.specs.registry import is_built_in, name_of, registry
+from milbench.models.specs.spec import resolved_parameters
 from milbench.models.user.modules import UserModule
 
 FORMAT, VERSION = "milbench-model", 2

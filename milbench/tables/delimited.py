@@ -8,7 +8,7 @@ import pandas as pd
 
 from milbench.errors import InputError, check_limit, some
 from milbench.tables.cells import Head, as_texts, filled
-from milbench.tables.faults import parsing, reading, refuse_lfs_pointer
+from milbench.tables.faults import blaming_file, parsing, refuse_lfs_pointer
 from milbench.tables.numbers import is_number, to_numbers
 from milbench.tables.options import MAX_SMALL_TABLE_BYTES, TableOptions
 from milbench.tables.text_table import TextTable
@@ -17,13 +17,13 @@ from milbench.text import as_text
 
 __all__ = [
     "Table",
+    "blaming_file",
     "check_distinct",
     "is_number",
     "left_out_notes",
     "open_table",
     "parsing",
     "read_small_table",
-    "reading",
     "refuse_lfs_pointer",
     "refuse_short_rows",
     "to_numbers",

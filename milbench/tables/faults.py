@@ -8,7 +8,7 @@ from milbench.errors import InputError, describe
 
 
 @contextmanager
-def reading(path: Path | str) -> Iterator[None]:
+def blaming_file(path: Path | str) -> Iterator[None]:
     """Put the file's name before whatever goes wrong in reading it."""
     try:
         yield

@@ -5,7 +5,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from milbench.tasks.reading import TargetRows
+from milbench.tasks.target_rows import TargetRows
 
 
 class Metric(NamedTuple):

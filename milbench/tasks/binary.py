@@ -9,8 +9,8 @@ from milbench.errors import some
 from milbench.tasks.base import Metric
 from milbench.tasks.classes import ACCURACY, AUC, BALANCED_ACCURACY, Classification
 from milbench.tasks.labels import canonical, choose_positive
-from milbench.tasks.reading import TargetRows
 from milbench.tasks.roc import Sweep
+from milbench.tasks.target_rows import TargetRows
 
 
 class Binary(Classification):

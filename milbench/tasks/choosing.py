@@ -7,7 +7,7 @@ import numpy as np
 from milbench.errors import InputError, some
 from milbench.tasks import TASKS, Task
 from milbench.tasks.labels import canonical, natural_order
-from milbench.tasks.reading import TargetRows
+from milbench.tasks.target_rows import TargetRows
 
 _WHOLE = re.compile(r"-?\d+")
 _NUMBER = re.compile(r"[+-]?[.,]?\d[\d.,]*(e[+-]?\d+)?")

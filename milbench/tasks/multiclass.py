@@ -12,8 +12,8 @@ from milbench.tasks.base import Metric
 from milbench.tasks.binary import Binary
 from milbench.tasks.classes import ACCURACY, AUC, BALANCED_ACCURACY, Classification
 from milbench.tasks.labels import UnknownLabels, canonical, folded, known_positive, natural_order, without_zeros
-from milbench.tasks.reading import Column, TargetRows
 from milbench.tasks.roc import Sweep
+from milbench.tasks.target_rows import Column, TargetRows
 
 
 class Multiclass(Classification):

@@ -7,7 +7,7 @@ import numpy as np
 
 from milbench.errors import InputError, some
 from milbench.tasks.base import Metric, Task
-from milbench.tasks.reading import TargetRows
+from milbench.tasks.target_rows import TargetRows
 
 STRATA = 10
 TELLING_CORRELATION = 0.5

@@ -9,7 +9,7 @@ from scipy.special import expit
 from milbench.errors import InputError, some
 from milbench.tasks.base import Metric, Task
 from milbench.tasks.labels import UnknownLabels, canonical
-from milbench.tasks.reading import Column, TargetRows
+from milbench.tasks.target_rows import Column, TargetRows
 
 OUTCOME = np.dtype([("event", bool), ("time", np.float64)])  # as scikit-survival has it
 BINS = 4

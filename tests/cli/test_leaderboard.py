@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from milbench.data.catalogue import suites
-from milbench.evaluation.figures import summarise
-from milbench.evaluation.reference import read_reference
-from milbench.evaluation.store import Store
+from milbench.data.catalogue.entries import suites
+from milbench.results.figures import summarise
+from milbench.results.reference import read_reference
+from milbench.results.store import Store
 
 JSON = "report --reference --format json"
 

@@ -13,7 +13,7 @@ import pytest
 
 from milbench import files, load_model
 from milbench.cli import console
-from milbench.data.bagfile import write_bags
+from milbench.data.cache.bagfile import write_bags
 from milbench.errors import InputError, WorkError
 from milbench.text import to_csv
 from tests.samples import witness_bags, write_folder

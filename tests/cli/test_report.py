@@ -105,7 +105,9 @@ def test_published_figures_stand_beside_ours_and_are_not_ranked(cli, mirror):
 
 
 def test_yans_table_2_gives_scipys_ranks(cli):
-    published = pd.read_csv(files("milbench.report") / "published.csv").query("paper == 'yan2018' and table == 2")
+    published = pd.read_csv(files("milbench.report.content") / "published.csv").query(
+        "paper == 'yan2018' and table == 2"
+    )
     table = published.pivot(index="dataset", columns="method", values="value")
     table.to_csv("yan.csv")
     report = cli("report --scores yan.csv --format json").json()

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from milbench.evaluation import studies
+from milbench.results import experiments as studies
 
 QUICK = "reproduce yan2018 --folds 2 --repeats 1 --jobs 1"
 
@@ -52,7 +52,7 @@ def test_too_many_folds_are_refused_before_any_training(cli, cheap_paper):
 def test_the_reference_tables_need_no_data_and_hold_every_published_figure(cli, paper, tables):
     content = cli(f"reproduce {paper} --reference --json").json()
     assert [entry["table"] for entry in content["tables"]] == tables
-    source = list(csv.DictReader(files("milbench.report").joinpath("published.csv").read_text().splitlines()))
+    source = list(csv.DictReader(files("milbench.report.content").joinpath("published.csv").read_text().splitlines()))
     for table in {int(row["table"]) for row in source if row["paper"] == paper}:
         expected = [
             (r["dataset"], float(r["value"])) for r in source if (r["paper"], r["table"]) == (paper, str(table))

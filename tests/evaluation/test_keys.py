@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 
 from milbench import evaluate, load, make_model
-from milbench.evaluation.store import read_folders
-from milbench.models.compiled import jit
 from milbench.models.methods.instance_space import SimpleMIL
-from milbench.models.networks import architecture
+from milbench.models.modules import architecture
+from milbench.models.trainers.compiled import jit
+from milbench.results.store import read_folders
 from tests.samples import witness_bags
 
 QUICK = {"folds": 2, "repeats": 1, "jobs": 1}

@@ -8,9 +8,9 @@ import pytest
 
 import milbench
 from milbench import Bags, InputError, evaluate
-from milbench.evaluation.store import read_folders
 from milbench.models.methods.embedded import EmbeddedNetwork
 from milbench.models.methods.instance_space import SimpleMIL
+from milbench.results.store import read_folders
 from tests.evaluation.spies import Broken
 from tests.samples import witness_bags
 

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from milbench.evaluation.intervals import resampled_bags
+from milbench.results.intervals import resampled_bags
 from tests.samples import table_text, witness_bags
 
 RUN = "run -m simplemil --jobs 1"

@@ -7,7 +7,7 @@ from sklearn.model_selection import GridSearchCV, cross_val_score
 
 import milbench
 from milbench import InputError, check_model, load_model, make_model, save_model
-from milbench.models.registry import registry
+from milbench.models.specs.registry import registry
 from tests.samples import quick, sparse_bags, witness_bags
 
 VARIANTS = ["dpminn:loss=cross-entropy", "minet:pooling=lse", "embedded:pooling=pnorm", "embedded:pooling=mean-max"]

@@ -4,13 +4,13 @@ from pathlib import Path
 
 import numpy as np
 
-from milbench.evaluation.cell import Cell, FoldResult
-from milbench.evaluation.store import Store
-from milbench.folds import Protocol, Split, draw, make_splits
+from milbench.folds import CrossValidation, Split, draw, make_splits
+from milbench.results.cell import Cell, FoldResult
+from milbench.results.store import Store
 from milbench.tasks import TASKS
 from milbench.tasks.survival import outcomes
 
-FIXED, SMALL = Protocol(1, 1), Protocol(3, 2)
+FIXED, SMALL = CrossValidation(1, 1), CrossValidation(3, 2)
 
 
 def targets_and_signal(task, bags, classes):

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from scipy import stats
 from sklearn import metrics
 
-from milbench.folds import Protocol, inner_splits, make_splits
+from milbench.folds import CrossValidation, inner_splits, make_splits
 from milbench.tasks import TASKS, task_of
 from milbench.tasks.survival import concordance, outcomes
 from tests.conftest import require
@@ -99,7 +99,7 @@ def targets(name, number):
 def test_no_patient_is_on_both_sides_of_an_outer_or_inner_split(name, seed):
     patients = np.r_[0:24, np.random.default_rng(seed).integers(0, 24, 40)]
     y = targets(name, patients)
-    for outer in make_splits(y, Protocol(4, 1, seed), patients):
+    for outer in make_splits(y, CrossValidation(4, 1, seed), patients):
         assert not set(patients[outer.train]) & set(patients[outer.test])
         inside = patients[outer.train]
         for inner in inner_splits(y[outer.train], inside, seed, TASKS[name]):
@@ -109,5 +109,5 @@ def test_no_patient_is_on_both_sides_of_an_outer_or_inner_split(name, seed):
 @pytest.mark.parametrize("name", TASKS)
 def test_folds_get_even_shares_of_each_stratum(name):
     y = targets(name, np.arange(120))
-    shares = [np.bincount(TASKS[name].strata(y)[split.test]) for split in make_splits(y, Protocol(4, 1))]
+    shares = [np.bincount(TASKS[name].strata(y)[split.test]) for split in make_splits(y, CrossValidation(4, 1))]
     assert np.ptp(shares, axis=0).max() <= 1 and len(shares[0]) > 1

@@ -12,9 +12,9 @@ from sklearn.model_selection import cross_val_score
 
 from milbench import Bags, InputError, check_model, evaluate, load_model, make_model, save_model
 from milbench.folds import inner_splits
-from milbench.models.registry import groups, name_of, registry
-from milbench.models.segments import bag_statistics
-from milbench.models.solvers import fit_cox
+from milbench.models.numerics.segments import bag_statistics
+from milbench.models.numerics.solvers import fit_cox
+from milbench.models.specs.registry import groups, name_of, registry
 from milbench.tasks import TASKS
 from milbench.tasks.survival import outcomes
 from tests.samples import quick, witness_bags

@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from milbench.bags import Bags
-from milbench.data.identifiers import check_bag_count
+from milbench.data.cohorts.identifiers import check_bag_count
 from milbench.data.options import MAX_BAGS, MAX_FILE_BYTES, SURVIVAL_COLUMNS, ReadOptions
 from milbench.data.readers.rows import NOT_A_NUMBER, bags_from_rows, kept_columns
 from milbench.data.readers.table import read_numbered_rows

@@ -9,14 +9,14 @@ import numpy as np
 
 from milbench import bags as bags_module
 from milbench.bags import Bags, as_matrix, compact, offsets_of
-from milbench.data.copies import digest, file_state, open_copy
+from milbench.data.cache.copies import digest, file_state, open_copy
+from milbench.data.cohorts.slide_files import CLAM_FOLDERS, Slide
+from milbench.data.cohorts.slides import Cohort
 from milbench.data.options import ReadOptions
 from milbench.data.readers.bag_files import BagFile, numbers_its_columns, read_bag_file, read_coordinates
-from milbench.data.readers.cohort import Cohort
 from milbench.data.readers.rows import check_values, kept_columns
-from milbench.data.readers.slide_files import CLAM_FOLDERS, Slide
 from milbench.errors import InputError, some
-from milbench.tables.faults import reading
+from milbench.tables.faults import blaming_file
 
 
 def read_folder(folder: Path, cohort: Cohort, options: ReadOptions, cache: Path) -> Bags:
@@ -54,7 +54,7 @@ def _arrays(
         lambda: all(numbers_its_columns(slide.features, options) for slide in cohort.slides)
     )
     for slide in cohort.slides:
-        with reading(slide.features.relative_to(folder).as_posix()):
+        with blaming_file(slide.features.relative_to(folder).as_posix()):
             file = _read_slide(slide, options, all_are_numbered)
             first = first or file
             bag = _like_first(file, first, cohort.slides[0].features.name)

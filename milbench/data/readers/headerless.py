@@ -3,7 +3,7 @@
 import pandas as pd
 
 from milbench.bags import Bags
-from milbench.data.identifiers import check_bag_count
+from milbench.data.cohorts.identifiers import check_bag_count
 from milbench.data.options import ReadOptions
 from milbench.data.readers.rows import NOT_A_NUMBER, bags_from_rows, check_width, kept_columns, refuse_summary
 from milbench.errors import InputError

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from milbench.bags import Bags, as_bags, compact, is_streamed, pieces, stack
+from milbench.data.cohorts.targets import is_ungrouped, read_labels, read_targets
 from milbench.data.options import ReadOptions
 from milbench.data.readers.rows import check_values, kept_columns, missing_notes, refuse_column_options
-from milbench.data.targets import is_ungrouped, read_labels, read_targets
 from milbench.errors import InputError
 from milbench.tasks import task_of
 from milbench.tasks.labels import canonical

@@ -9,9 +9,9 @@ import pandas as pd
 from scipy import sparse
 
 from milbench.bags import Bags, Matrix, as_matrix, compact, offsets_of, stored_values
-from milbench.data.identifiers import Place, check_bag_count, identify, per_bag
+from milbench.data.cohorts.identifiers import Place, check_bag_count, identify, per_bag
+from milbench.data.cohorts.targets import has_no_label, has_no_target, is_ungrouped, read_labels, read_targets
 from milbench.data.options import ReadOptions, flag_of
-from milbench.data.targets import has_no_label, has_no_target, is_ungrouped, read_labels, read_targets
 from milbench.errors import InputError, check_limit, some
 from milbench.tables.columns import SUMMARY_NAMES, find_column, plain
 from milbench.tables.options import MAX_FEATURES

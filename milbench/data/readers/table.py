@@ -10,11 +10,11 @@ import numpy as np
 import pandas as pd
 
 from milbench.bags import Bags
-from milbench.data.identifiers import check_bag_count, distinct_texts, per_bag
+from milbench.data.cohorts.identifiers import check_bag_count, distinct_texts, per_bag
+from milbench.data.cohorts.targets import target_columns
 from milbench.data.options import MAX_BAGS, MAX_FILE_BYTES, ReadOptions
 from milbench.data.readers.headerless import first_data_row, read_headerless
 from milbench.data.readers.rows import NOT_A_NUMBER, bags_from_rows, check_width, refuse_summary
-from milbench.data.targets import target_columns
 from milbench.errors import InputError, check_limit, some
 from milbench.tables.cells import Head, as_texts, filled
 from milbench.tables.columns import BAG_NAMES, check_column_count, find_column, header_row, plain

@@ -11,7 +11,7 @@ from milbench.data.readers.rows import bags_from_rows, check_width, without_igno
 from milbench.errors import InputError
 from milbench.files import find_file
 from milbench.tables.cells import without_trailing_separators
-from milbench.tables.delimited import open_table, reading, refuse_lfs_pointer, refuse_short_rows, to_numbers
+from milbench.tables.delimited import blaming_file, open_table, refuse_lfs_pointer, refuse_short_rows, to_numbers
 from milbench.tables.text_table import text_encoding
 
 
@@ -23,7 +23,7 @@ def read_three_files(folder: Path, options: ReadOptions) -> Bags:
     data, ids, labels = (find_file(folder, name) for name in ("data.csv", "bagids.csv", "labels.csv"))
     if data is None or ids is None or (labels is None and options.need_labels):
         raise InputError("this layout needs data.csv, bagids.csv and labels.csv. Add what is missing.")
-    with reading(data.name):
+    with blaming_file(data.name):
         opened = open_table(data, options)
         table = without_trailing_separators(opened.body(0, ()))
         check_width(len(table))
@@ -37,7 +37,7 @@ def read_three_files(folder: Path, options: ReadOptions) -> Bags:
 
 
 def _column(path: Path, count: int, options: ReadOptions) -> list[str]:
-    with reading(path.name):
+    with blaming_file(path.name):
         refuse_lfs_pointer(path)
         lines = [line.strip(" \t,;") for line in path.read_text(text_encoding(options)).splitlines()]
         # Beside a row index, every instance would become a bag of its own.

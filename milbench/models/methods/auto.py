@@ -11,14 +11,14 @@ from milbench.bags import Bags, is_sparse, is_streamed
 from milbench.folds import inner_splits
 from milbench.models.base import EVERY_TASK, Examples, Model
 from milbench.models.fitting import cross_fit, library_seed
-from milbench.models.footprint import dense_bytes
 from milbench.models.methods.bag_space import MIGraph
 from milbench.models.methods.embedded import EmbeddedNetwork
 from milbench.models.methods.embedded_space import MInD
 from milbench.models.methods.forests import BagForest, StatsForest
 from milbench.models.methods.pooling_networks import DPMINN, AttentionNetwork
 from milbench.models.methods.summaries import Probe
-from milbench.models.registry import register
+from milbench.models.numerics.footprint import dense_bytes
+from milbench.models.specs.registry import register
 from milbench.tasks import Task
 
 # Past these, a member costs more than all the others together.

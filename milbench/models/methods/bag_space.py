@@ -5,12 +5,12 @@ from typing import ClassVar
 import numpy as np
 
 from milbench.bags import Bags
-from milbench.models.bag_matrix import BagMatrixModel
 from milbench.models.base import Examples
-from milbench.models.distances import PairwiseModel, RBFModel, Squared, min_min, over_pairs, rbf, scale_gamma
+from milbench.models.methods.bag_matrix import BagMatrixModel
+from milbench.models.numerics.distances import PairwiseModel, RBFModel, Squared, min_min, over_pairs, rbf, scale_gamma
+from milbench.models.numerics.solvers import KERNEL, Linear
 from milbench.models.parameters import Count, Positive
-from milbench.models.registry import register
-from milbench.models.solvers import KERNEL, Linear
+from milbench.models.specs.registry import register
 
 
 @register("mikernel")

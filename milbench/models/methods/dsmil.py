@@ -5,10 +5,10 @@ from typing import Any, ClassVar
 import numpy as np
 
 from milbench.bags import Bags
-from milbench.models.networks.architecture import QUERIES, Schedule, Training, Weights
-from milbench.models.networks.base import NeuralModel
+from milbench.models.modules.architecture import QUERIES, Schedule, Training, Weights
 from milbench.models.parameters import Count, Penalty, Positive
-from milbench.models.registry import register
+from milbench.models.specs.registry import register
+from milbench.models.trainers.network_model import NeuralModel
 
 
 @register("dsmil")
@@ -34,7 +34,7 @@ class DSMIL(NeuralModel):
         return Schedule(self.epochs * bags, self.lr, l2=self.weight_decay)
 
     def _module(self, features: int) -> Any:
-        from milbench.models.networks.modules import DualStream
+        from milbench.models.modules.bag_network import DualStream
 
         return DualStream(features)
 
@@ -44,7 +44,7 @@ class DSMIL(NeuralModel):
         return {name: (rng.uniform(-1, 1, shape) / features**0.5).astype(np.float32) for name, shape in shapes.items()}
 
     def _cpu_trainer(self, training: Training) -> Any:
-        from milbench.models.compiled.dual_stream import DualStreamTrainer
+        from milbench.models.trainers.compiled.dual_stream import DualStreamTrainer
 
         return DualStreamTrainer(training)
 

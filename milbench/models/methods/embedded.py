@@ -8,11 +8,11 @@ import numpy as np
 from milbench.bags import Bags, pieces
 from milbench.errors import InputError
 from milbench.models.contract import configured
-from milbench.models.distances import singletons
-from milbench.models.networks.architecture import Architecture, Schedule
-from milbench.models.networks.base import NeuralModel
+from milbench.models.modules.architecture import Architecture, Schedule
+from milbench.models.numerics.distances import singletons
 from milbench.models.parameters import Between, Penalty, Positive, Steps
-from milbench.models.registry import register
+from milbench.models.specs.registry import register
+from milbench.models.trainers.network_model import NeuralModel
 
 
 @register("embedded", groups=())

@@ -6,15 +6,15 @@ import numpy as np
 from scipy.special import softmax
 
 from milbench.bags import Bags, dense
-from milbench.models import distances
-from milbench.models.bag_matrix import BagMatrixModel
 from milbench.models.base import Examples, Model
-from milbench.models.distances import RBFModel, min_min, rbf, singletons
 from milbench.models.fitting import library_seed
-from milbench.models.footprint import dense_bytes, resident_bytes
+from milbench.models.methods.bag_matrix import BagMatrixModel
+from milbench.models.numerics import distances
+from milbench.models.numerics.distances import RBFModel, min_min, rbf, singletons
+from milbench.models.numerics.footprint import dense_bytes, resident_bytes
+from milbench.models.numerics.solvers import LINEAR, Linear, fit_linear_svm, fit_standardised
 from milbench.models.parameters import Count, Positive
-from milbench.models.registry import register
-from milbench.models.solvers import LINEAR, Linear, fit_linear_svm, fit_standardised
+from milbench.models.specs.registry import register
 
 
 @register("miles")

@@ -6,11 +6,11 @@ import numpy as np
 
 from milbench.bags import Bags
 from milbench.models.base import EVERY_TASK, Examples, Model
-from milbench.models.distances import singletons
-from milbench.models.footprint import dense_bytes, resident_bytes
+from milbench.models.numerics.distances import singletons
+from milbench.models.numerics.footprint import dense_bytes, resident_bytes
+from milbench.models.numerics.segments import bag_statistics
 from milbench.models.parameters import Between, Count
-from milbench.models.registry import register
-from milbench.models.segments import bag_statistics
+from milbench.models.specs.registry import register
 
 
 class Forest(Model):
@@ -27,7 +27,7 @@ class Forest(Model):
         return bags
 
     def _fit(self, train: Examples) -> None:
-        from milbench.models.compiled.trees import grow_forest
+        from milbench.models.trainers.compiled.trees import grow_forest
 
         bags, rng = self._describe(train.bags), np.random.default_rng(self.random_state)
         tried, targets = self._tried(bags.n_features), self._task.numeric_targets(train.y)
@@ -43,7 +43,7 @@ class Forest(Model):
         return max(int(features**0.5 if self.features == "sqrt" else self.features * features), 1)
 
     def _score(self, bags: Bags) -> np.ndarray:
-        from milbench.models.compiled.trees import forest_votes
+        from milbench.models.trainers.compiled.trees import forest_votes
 
         votes = self.unit_ * forest_votes(self._describe(bags), self.nodes_, self.roots_) + self.offset_
         return votes[:, 0] if votes.shape[1] == 1 else votes

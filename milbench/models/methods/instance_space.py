@@ -8,12 +8,12 @@ from scipy.special import expit, logit
 
 from milbench.bags import Bags, Matrix, dense
 from milbench.models.base import Examples, Model
-from milbench.models.distances import scale_gamma
-from milbench.models.footprint import dense_bytes
+from milbench.models.numerics.distances import scale_gamma
+from milbench.models.numerics.footprint import dense_bytes
+from milbench.models.numerics.segments import bag_argmax, bag_max, bag_sum
+from milbench.models.numerics.solvers import fit_logistic
 from milbench.models.parameters import Between, Count, Positive
-from milbench.models.registry import register
-from milbench.models.segments import bag_argmax, bag_max, bag_sum
-from milbench.models.solvers import fit_logistic
+from milbench.models.specs.registry import register
 
 
 @register("simplemil")

@@ -5,10 +5,10 @@ from typing import Annotated, ClassVar, Literal
 import numpy as np
 
 from milbench.bags import Bags
-from milbench.models.networks.architecture import Architecture
-from milbench.models.networks.base import MINetLayers
+from milbench.models.modules.architecture import Architecture
 from milbench.models.parameters import Between, Positive
-from milbench.models.registry import register
+from milbench.models.specs.registry import register
+from milbench.models.trainers.network_model import MINetLayers
 
 _SHARED_TRAINING = "Trained like dpminn (Adam, its presets, no dropout), so that only the pooling and the loss differ."
 

@@ -1,12 +1,12 @@
-"""Today's slide-level models: plain modules from `networks`, behind the trainer that users' modules get."""
+"""Today's slide-level models: plain modules from `modules`, behind the trainer that users' modules get."""
 
 from importlib import import_module
 from typing import Annotated, Any, ClassVar, Literal
 
 from milbench.errors import InputError
-from milbench.models.networks.module_model import ModuleModel
 from milbench.models.parameters import Between
-from milbench.models.registry import register
+from milbench.models.specs.registry import register
+from milbench.models.trainers.module_model import ModuleModel
 
 Width = Annotated[int, Between(1, 8192)]
 Few = Annotated[int, Between(1, 1024)]
@@ -24,7 +24,7 @@ class SlideModel(ModuleModel):
     def _construct(self, in_features: int, out_features: int) -> Any:
         (file, name), recipe = self.module.split("."), ModuleModel.declared_defaults()
         own = {key: value for key, value in self.get_params().items() if key not in recipe}
-        return getattr(import_module(f"milbench.models.networks.{file}"), name)(in_features, out_features, **own)
+        return getattr(import_module(f"milbench.models.modules.{file}"), name)(in_features, out_features, **own)
 
 
 @register("abmil", GROUPS)

@@ -6,12 +6,12 @@ import numpy as np
 
 from milbench.bags import Bags, dense
 from milbench.models.base import Examples, Model
-from milbench.models.distances import singletons
 from milbench.models.fitting import search
-from milbench.models.footprint import resident_bytes
+from milbench.models.numerics.distances import singletons
+from milbench.models.numerics.footprint import resident_bytes
+from milbench.models.numerics.solvers import LINEAR, fit_standardised
 from milbench.models.parameters import Positive
-from milbench.models.registry import register
-from milbench.models.solvers import LINEAR, fit_standardised
+from milbench.models.specs.registry import register
 
 STRENGTHS = (1e-3, 1e-2, 1e-1, 1.0, 10.0, 100.0)
 

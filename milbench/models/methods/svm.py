@@ -10,12 +10,12 @@ from scipy import sparse
 
 from milbench.bags import Bags, Matrix, dense, stack
 from milbench.models.base import Examples
-from milbench.models.distances import BLOCK, RBFModel, Squared, rbf
-from milbench.models.footprint import data_bytes
+from milbench.models.numerics.distances import BLOCK, RBFModel, Squared, rbf
+from milbench.models.numerics.footprint import data_bytes
+from milbench.models.numerics.segments import bag_argmax, bag_max
+from milbench.models.numerics.solvers import Linear, fit_hinge, fit_svm
 from milbench.models.parameters import Count, Positive
-from milbench.models.registry import register
-from milbench.models.segments import bag_argmax, bag_max
-from milbench.models.solvers import Linear, fit_hinge, fit_svm
+from milbench.models.specs.registry import register
 
 # Up to so many instances, libsvm from nothing at every iteration is quick enough.
 FEW_INSTANCES = 2_000
@@ -105,7 +105,7 @@ class InstanceLabelSVM(InstanceSVM):
         count = len(weights)
         if count <= FEW_INSTANCES:
             return partial(_from_nothing, self._kernel(instances, instances), weights, self.C)
-        from milbench.models.compiled.smo import WarmSVM
+        from milbench.models.trainers.compiled.smo import WarmSVM
 
         # Reading the kernel takes most of the solver's time. libsvm keeps its own in single precision too.
         kernel = np.empty((count, count), np.float32)

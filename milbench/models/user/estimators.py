@@ -14,16 +14,16 @@ from milbench.models.base import Examples
 from milbench.models.contract import (
     EstimatesCost,
     EstimatesMemory,
-    Fold,
     GivesCheckpoints,
     ReportsChoices,
+    TrainingSet,
     Watcher,
     offers,
     optional_arguments,
 )
 from milbench.models.fitting import fit_each, library_seed, on_device
-from milbench.models.footprint import resident_bytes
-from milbench.models.randomness import OwnRandomness, drawing_from
+from milbench.models.numerics.footprint import resident_bytes
+from milbench.models.numerics.randomness import OwnRandomness, drawing_from
 from milbench.models.user.adapter import Adapter, accepted
 from milbench.tasks import TASKS, Task
 
@@ -174,7 +174,7 @@ class UserEstimator(Adapter):
 
     @_if_theirs
     def fit_together(
-        self, models: Sequence[Self], bags: Bags, folds: Sequence[Fold], at_checkpoint: Watcher | None = None
+        self, models: Sequence[Self], bags: Bags, folds: Sequence[TrainingSet], at_checkpoint: Watcher | None = None
     ) -> None:
         """Each fold has its own scaling, so the user's method gets a list of models and a list of `fit`'s arguments."""
         if at_checkpoint and offers(self, GivesCheckpoints):

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from milbench.errors import InputError
-from milbench.models.networks.module_model import ModuleModel
+from milbench.models.trainers.module_model import ModuleModel
 from milbench.models.user.adapter import Adapter
 
 SIZES = ("in_features", "out_features")

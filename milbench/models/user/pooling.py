@@ -8,9 +8,9 @@ import numpy as np
 from milbench.bags import Bags
 from milbench.models.base import Examples
 from milbench.models.fitting import library_seed
-from milbench.models.networks.architecture import Architecture, Weights
-from milbench.models.networks.base import MINetLayers
-from milbench.models.randomness import OwnRandomness, drawing_from
+from milbench.models.modules.architecture import Architecture, Weights
+from milbench.models.numerics.randomness import OwnRandomness, drawing_from
+from milbench.models.trainers.network_model import MINetLayers
 
 
 class PoolingNetwork(MINetLayers):
@@ -34,12 +34,12 @@ class PoolingNetwork(MINetLayers):
         return self._pooled_by(features, "mean")
 
     def _module(self, features: int) -> Any:
-        from milbench.models.networks.modules import BagNetwork, Unpadded
+        from milbench.models.modules.bag_network import BagNetwork, Unpadded
 
         return BagNetwork(self._architecture(features), Unpadded(self.make_pooling(self.widths[-1])))
 
     def _initial_weights(self, features: int, rng: np.random.Generator) -> Weights:
-        from milbench.models.networks.torch_trainer import weights_of
+        from milbench.models.trainers.torch_trainer import weights_of
 
         return weights_of(self._module(features)) | super()._initial_weights(features, rng)
 

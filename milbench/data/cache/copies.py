@@ -1,0 +1,173 @@
+"""The cache's copies of datasets too large for memory: making them, reusing them and clearing them away.
+
+A copy is named OWNER-STAMP.bags, after the folder it came from and what it holds, so that a name never changes its
+meaning. Beside it, a .json file keeps what took a pass over all the instances to learn, and each process that has it
+open holds a .lease file.
+"""
+
+import hashlib
+import json
+import logging
+import time
+import uuid
+import weakref
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+from filelock import FileLock, Timeout
+
+from milbench.bags import Bags, whole_map
+from milbench.data.cache.bagfile import NewerFile, cached, is_current, read_bags, read_index, write_arrays
+from milbench.errors import WorkError
+from milbench.files import write_text
+
+COPIES_PER_OWNER = 3  # for the sheets and options that were used last
+ABANDONED_SECONDS = 24 * 3600
+FACTS_VERSION = 1
+Fact = TypeVar("Fact")
+log = logging.getLogger(__name__)
+
+
+def digest(value: object) -> str:
+    return hashlib.sha256(repr(value).encode()).hexdigest()
+
+
+def file_state(path: Path) -> tuple[int, int, int]:
+    stat = path.stat()
+    return stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
+
+
+def open_copy(
+    cache: Path,
+    owner: object,
+    stamp: str,
+    sources: Iterable[Path],
+    arrays: Iterable[tuple[str, np.ndarray]],
+    details: dict[str, Any],
+) -> Bags:
+    """The copy that `stamp` describes, written from `arrays` if need be. It is outdated once a source changes."""
+    folder, prefix = cache / "folders", digest(owner)[:16]
+    first_release = folder / f"{prefix}.bags"
+    path = first_release if is_current(first_release, stamp) else folder / f"{prefix}-{stamp[:16]}.bags"
+
+    def write() -> None:
+        _clear_away(folder, prefix, path)
+        log.info("Copying the bags into the cache; this happens once.")
+        details["sources"] = {str(source.absolute()): file_state(source) for source in sources}
+        write_arrays(path, arrays, stamp, details)
+
+    give_back = _lease(path)
+    try:
+        # The checksum reads the whole file, so it is checked only if the file has been touched since it last was.
+        bags = cached(path, stamp, write, verify=_read_facts(path) is None)
+    except BaseException:
+        give_back()
+        raise
+    if (matrix := whole_map(bags)) is None:
+        give_back()
+    else:
+        weakref.finalize(matrix, give_back)
+    _write_facts(path, _read_facts(path) or {})
+    return bags
+
+
+def copy_behind(bags: Bags) -> Path | None:
+    """The file that holds exactly these instances, bag sizes and coordinates, if they are streamed from one."""
+    if (matrix := whole_map(bags)) is None or (path := Path(matrix.filename or "")).suffix != ".bags":
+        return None
+    try:
+        stored = read_bags(path, verify=False)
+    except (OSError, ValueError):
+        return None
+    if stored.n_features != bags.n_features or not np.array_equal(stored.sizes, bags.sizes):
+        return None
+    if stored.coords is None or bags.coords is None:
+        return path if stored.coords is bags.coords else None
+    return path if np.array_equal(stored.coords, bags.coords, equal_nan=True) else None
+
+
+def remember(path: Path | None, question: object, answer: Callable[[], Fact]) -> Fact:
+    """`answer()`, worked out once for each copy. `question` holds all else that it depends on; it returns JSON."""
+    if path is None or (facts := _read_facts(path)) is None:
+        return answer()
+    if (key := digest(question)) not in facts:
+        facts[key] = answer()
+        _write_facts(path, (_read_facts(path) or {}) | facts)
+    return facts[key]
+
+
+def _read_facts(path: Path) -> dict[str, Any] | None:
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        record = json.loads(path.with_suffix(".json").read_bytes())
+        if (record["version"], tuple(record["state"])) == (FACTS_VERSION, file_state(path)):
+            return dict(record["facts"])
+    return None
+
+
+def _write_facts(path: Path, facts: dict[str, Any]) -> None:
+    with suppress(OSError, WorkError):  # a read-only cache still serves
+        record = {"version": FACTS_VERSION, "state": file_state(path), "facts": facts}
+        write_text(path.with_suffix(".json"), json.dumps(record))
+
+
+def _lease(path: Path) -> Callable[[], None]:
+    """Mark the copy as in use until the result is called. The system frees the lock of a process that is killed."""
+    lease = FileLock(path.with_suffix(f".{uuid.uuid4().hex}.lease"), thread_local=False)
+    with suppress(OSError):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(path.parent / ".lock"):
+            lease.acquire()
+
+    def give_back() -> None:
+        with suppress(OSError):
+            lease.release()
+            Path(lease.lock_file).unlink()
+
+    return give_back
+
+
+def _clear_away(folder: Path, prefix: str, wanted: Path) -> None:
+    """Remove outdated copies, and the owner's least recently used, unless a process has them open."""
+    with suppress(OSError), FileLock(folder / ".lock"):
+        for part in folder.glob(".*.part"):  # left by a process that was killed while it wrote
+            if time.time() - part.stat().st_mtime > ABANDONED_SECONDS:
+                part.unlink()
+        current = []
+        for path in set(folder.glob("*.bags")) - {wanted}:
+            with suppress(NewerFile):
+                if _is_outdated(path, prefix):
+                    _remove_if_idle(path)
+                elif path.name.startswith(prefix):
+                    current.append(path)
+        for path in sorted(current, key=_last_use, reverse=True)[COPIES_PER_OWNER - 1 :]:
+            _remove_if_idle(path)
+
+
+def _is_outdated(path: Path, prefix: str) -> bool:
+    try:
+        if (sources := read_index(path).get("sources")) is None:  # the first release kept one copy of each folder
+            return path.stem == prefix
+        return any(file_state(Path(source)) != tuple(state) for source, state in sources.items())
+    except NewerFile:
+        raise
+    except PermissionError:  # another user's data, in a shared cache
+        return False
+    except (OSError, ValueError):
+        return True
+
+
+def _last_use(path: Path) -> int:
+    facts = path.with_suffix(".json")
+    return (facts if facts.exists() else path).stat().st_mtime_ns
+
+
+def _remove_if_idle(path: Path) -> None:
+    with suppress(Timeout, OSError):
+        for lease in path.parent.glob(f"{path.stem}.*.lease"):
+            with FileLock(lease, timeout=0):
+                pass
+        for file in path.parent.glob(f"{path.stem}.*"):
+            file.unlink(missing_ok=True)

@@ -1,0 +1,1 @@
+"""The datasets that milbench knows by name: their entries, downloads and descriptions."""

@@ -1,0 +1,1 @@
+"""From sheets and columns to bags with targets and patients."""

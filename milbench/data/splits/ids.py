@@ -1,0 +1,68 @@
+"""Which bags the ids in a split file stand for. They may name bags, slides that were merged, or patients."""
+
+import re
+
+import numpy as np
+
+from milbench.bags import Bags
+from milbench.data.cohorts.identifiers import id_key
+from milbench.data.cohorts.slide_files import slide_key
+from milbench.errors import InputError, some
+from milbench.text import inert
+
+Places = dict[str, list[int]]
+
+
+def find_bags(names: list[str], kind: str | None, bags: Bags) -> Places:
+    """`kind` is what the file's header calls the ids, if it does: bags, slides or patients."""
+    own = _by_name(names, dict(zip(bags.ids.tolist(), range(len(bags)), strict=True)))
+    slides = _owners_of_slides(bags)
+    readings = {"bags": own, "slides": _by_name(names, slides) if slides else own, "patients": _by_patient(names, bags)}
+    # Where slides and patients are both numbered, one id has two meanings, and the file as a whole must decide.
+    meanings = {name: {tuple(found[name]) for found in readings.values() if name in found} for name in names}
+    if torn := [name for name in names if len(meanings[name]) > 1]:
+        readings = {"": readings[kind] if kind and readings[kind] else _fullest(readings, torn[0])}
+    return {name: next((found[name] for found in readings.values() if name in found), []) for name in names}
+
+
+def _fullest(readings: dict[str, Places], example: str) -> Places:
+    fullest = max(readings.values(), key=len)
+    if any(len(found) == len(fullest) and found != fullest for found in readings.values()):
+        raise InputError(
+            f"ids such as {example} could name either slides or patients. Give one row per id, under the header "
+            "slide_id or case_id, with its role beside it."
+        )
+    return fullest
+
+
+def _owners_of_slides(bags: Bags) -> dict[str, int]:
+    if bags.slides is None or bags.slide_names is None:
+        return {}
+    slides, first_rows = np.unique(bags.slides, return_index=True)
+    owners = np.searchsorted(bags.offsets, first_rows, side="right") - 1
+    return {bags.slide_names[slide]: int(bag) for slide, bag in zip(slides, owners, strict=True)}
+
+
+def _by_name(names: list[str], known: dict[str, int]) -> Places:
+    """Each name's one bag, as it is spelt or else whatever its folder and ending."""
+    exact = {inert(name): place for name, place in known.items()} | known
+    by_key: dict[str, dict[str, int]] = {}
+    for name, place in known.items():
+        by_key.setdefault(slide_key(name), {})[name] = place
+    found = {}
+    for name in names:
+        # A whole id may have an ending that `slide_key` does not know; pandas writes 7 as 7.0 in a column with gaps.
+        if spellings := [text for text in (name, re.sub(r"\.([a-z]{2,8}|0)$", "", name)) if text in exact]:
+            found[name] = [exact[spellings[0]]]
+        elif alike := by_key.get(slide_key(name)):
+            if len(set(alike.values())) > 1:
+                raise InputError(f"{name} could be any of the bags {some(alike)}. Give the whole id.")
+            found[name] = [next(iter(alike.values()))]
+    return found
+
+
+def _by_patient(names: list[str], bags: Bags) -> Places:
+    known: Places = {}
+    for place, patient in enumerate([] if bags.patients is None else bags.patients.tolist()):
+        known.setdefault(id_key(patient), []).append(place)
+    return {name: known[id_key(name)] for name in names if id_key(name) in known}

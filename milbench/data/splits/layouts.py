@@ -1,0 +1,281 @@
+"""A split file in any of its layouts, as rows of name, repeat, fold and role."""
+
+import logging
+import re
+from collections.abc import Collection, Iterable
+from pathlib import Path
+
+import pandas as pd
+
+from milbench.data.options import ReadOptions
+from milbench.data.splits.roles import (
+    BY_FOLD,
+    TEST,
+    TRAIN,
+    TRAIN_ONLY,
+    UNUSED,
+    VALIDATION,
+    combine_roles,
+    flag_roles,
+    hints_at_role,
+    is_blank,
+    is_flag,
+    known_roles,
+    names_of_test_sets,
+    role_of,
+    unflagged_role,
+    word_roles,
+)
+from milbench.errors import InputError, some
+from milbench.tables.cells import are_positions
+from milbench.tables.columns import BAG_NAMES, LABEL_NAMES, PATIENT_NAMES, find_column, header_row, plain
+from milbench.tables.delimited import is_number, read_small_table
+from milbench.tasks.labels import canonical
+from milbench.text import inert
+
+EVERY_FOLD = -1
+
+# In order of preference: a lab's file may name both the slide and its patient.
+_SLIDE_NAMES = ("slideid", "slide", "slidename", "file", "filename")
+_ID_NAMES = (BAG_NAMES, _SLIDE_NAMES, ("id", "name", "sample", "sampleid", "imageid"), PATIENT_NAMES)
+_KINDS_OF_ID = {"bags": BAG_NAMES, "slides": _SLIDE_NAMES, "patients": PATIENT_NAMES}
+_FOLD_NAMES = (("fold",), ("kfold", "foldid", "foldidx", "foldindex", "foldnumber", "cvfold", "testfold", "outerfold"))
+_ROLE_NAMES = ("role", "split", "set")
+_SUBSET_NAMES = (*_ROLE_NAMES, "subset", "partition", "usage", "phase")
+log = logging.getLogger(__name__)
+
+
+def read_rows(path: Path, dataset: str, options: ReadOptions) -> tuple[pd.DataFrame, str | None]:
+    """The rows for this dataset, and whether the header says that they name bags, slides or patients.
+
+    The index has each row's place in the file. Repeats and folds count from 0.
+    """
+    id_names: list[Collection[str]] = [*_ID_NAMES]
+    if options.bag_column:
+        id_names.insert(0, (plain(options.bag_column),))
+    table = read_small_table(path, options, lambda head: _header(head, id_names) or 0, _names_splits)
+    for note in table.attrs["notes"]:
+        log.info("%s: %s", path, note)
+    found = list(table.columns)
+    table = _rows_of_dataset(table, dataset)
+    repeats, folds = _take(table, ("repeat", "repetition")), _take(table, *_FOLD_NAMES)
+    names = _take(table, *id_names)
+    lists = [column for column in table if role_of(column) and not is_flag(table[column])]
+    if names is None and lists:
+        _warn_of_other_columns(path, table.drop(columns=lists), options)
+        _warn_of_pooled_tests(path, lists)
+        rows = _from_lists(table[lists], folds)
+    else:
+        names = _take_unusual_ids(table, options) if names is None else names
+        if names is None or (folds is None and not _marks(table)):
+            raise InputError(
+                f"the columns are {some(name or '(unnamed)' for name in found)}. "
+                "Expected bag with fold or role, or else train, val and test."
+            )
+        if (names == "").any():
+            raise InputError(f"Row {(names == '').idxmax()} names no bag. Fill it in.")
+        marks = _marks(table)
+        _warn_of_other_columns(path, table.drop(columns=marks), options)
+        _warn_of_pooled_tests(path, pd.unique(pd.concat([table[marks], folds], axis=1).to_numpy().ravel()))
+        rows = _from_marks(path, names, folds, table[marks], repeats)
+    header = "" if names is None else plain(str(names.name))
+    kind = next((kind for kind, usual in _KINDS_OF_ID.items() if header in usual), None)
+    return rows.assign(repeat=0 if repeats is None else _numbered(repeats).loc[rows.index].to_numpy()), kind
+
+
+def _take_unusual_ids(table: pd.DataFrame, options: ReadOptions) -> pd.Series | None:
+    """The unnamed first column. If there is none or it only counts the rows, the one column of distinct values."""
+    unnamed = _take(table, ("",))
+    if unnamed is not None and not are_positions(unnamed.tolist()):
+        return unnamed
+    not_ids = {*LABEL_NAMES, plain(options.label_column or ""), plain(options.time_column or "")}
+    others = [
+        name for name in table.drop(columns=_marks(table)) if table[name].is_unique and plain(name) not in not_ids
+    ]
+    return table.pop(others[0]) if len(others) == 1 else unnamed
+
+
+def _warn_of_pooled_tests(path: Path, words: Iterable[str]) -> None:
+    if len(names := names_of_test_sets(words)) > 1:
+        log.warning(
+            "%s: %s are scored as one test set. Write unused for any that is not.", path, some(map(repr, names))
+        )
+
+
+def _header(head: list[list[str]], id_names: list[Collection[str]]) -> int | None:
+    usual = {name for names in (*id_names, *_FOLD_NAMES) for name in names}
+    if (row := header_row(head, usual)) is not None:
+        return row
+    return header_row(head, {*_SUBSET_NAMES, *(plain(cell) for cells in head for cell in cells[:50] if role_of(cell))})
+
+
+def _names_splits(head: list[list[str]]) -> bool:
+    """Picks the sheet of a workbook."""
+    return any(role_of(cell) or plain(cell).startswith(("fold", "kfold")) for row in head for cell in row[:50])
+
+
+def _take(table: pd.DataFrame, *choices: Collection[str]) -> pd.Series | None:
+    """Remove and return the column with a name from the first choice that has one."""
+    for usual in choices:
+        if (index := find_column(list(table.columns), None, usual, "another name")) is not None:
+            return table.pop(table.columns[index])
+    return None
+
+
+def _rows_of_dataset(table: pd.DataFrame, dataset: str) -> pd.DataFrame:
+    # Only the first unnamed column is needed: it may hold the ids.
+    table = table.loc[:, ~table.columns.duplicated()]
+    others = table.copy()
+    if (datasets := _take(others, ("dataset",))) is None:
+        return others
+    if (own := datasets.isin([dataset, inert(dataset)])).any():
+        return others[own].copy()
+    if datasets.nunique() == 1:
+        return others
+    if known_roles(datasets).isna().all():
+        raise InputError(f"it has no rows for the dataset {dataset}.")
+    return table.copy()  # this column says train or test
+
+
+def _marks(table: pd.DataFrame) -> list[str]:
+    """The columns that say what bags are for, by their name or by what they hold."""
+
+    def is_mark(name: str) -> bool:
+        if role_of(name) or plain(name) in _SUBSET_NAMES:
+            return True
+        roles = known_roles(table[name])
+        only_roles = (roles.notna() | is_blank(table[name])).all() and roles.notna().any()
+        return bool(only_roles or roles.isin([TRAIN, TRAIN_ONLY, TEST]).any())
+
+    return [name for name in table if is_mark(name)]
+
+
+def _warn_of_other_columns(path: Path, table: pd.DataFrame, options: ReadOptions) -> None:
+    harmless = {"", "index", *LABEL_NAMES, *(name for names in _ID_NAMES for name in names)}
+    harmless |= {plain(name) for name in (options.label_column, options.group_column) if name}
+    varied = [name for name in table if table[name].nunique() > 1]
+    if unread := [name for name in varied if plain(name) not in harmless and not plain(name).endswith("label")]:
+        log.warning(
+            "%s: these columns are not read: %s. If one marks bags as held out, write train or test in it.",
+            path,
+            some(map(repr, unread)),
+        )
+
+
+def _from_lists(table: pd.DataFrame, folds: pd.Series | None) -> pd.DataFrame:
+    """CLAM's layout: a column of ids under each role."""
+    numbers = EVERY_FOLD if folds is None else _numbered(folds)
+    parts = [pd.DataFrame({"name": table[name], "fold": numbers, "role": role_of(name)}) for name in table]
+    rows = pd.concat(parts).replace({"role": {TRAIN_ONLY: TRAIN}})
+    return rows[~is_blank(rows["name"])]
+
+
+def _from_marks(
+    path: Path, names: pd.Series, folds: pd.Series | None, marks: pd.DataFrame, repeats: pd.Series | None
+) -> pd.DataFrame:
+    """One row per bag, or per bag and fold, with its fold, its role or both."""
+    marks = marks.copy()
+    if folds is None and (per_fold := [name for name in marks if re.fullmatch(r"(fold|split|cv)\d+", plain(name))]):
+        numbers = _numbered(pd.Series([re.sub(r"\D", "", name) for name in per_fold], per_fold, name="fold"))
+        others = marks.drop(columns=per_fold)
+        parts = [
+            pd.DataFrame({"name": names, "fold": numbers[name], "role": _roles(names, others.join(marks[name]))})
+            for name in per_fold
+        ]
+        return pd.concat(parts).replace({"role": {TRAIN_ONLY: TRAIN, BY_FOLD: UNUSED}})
+    if folds is None:
+        folds = _take_numbered_split(marks)
+    if folds is None:
+        rows = pd.DataFrame({"name": names, "fold": EVERY_FOLD, "role": _roles(names, marks)})
+        return _by_role(rows)
+
+    words = known_roles(folds)
+    roles = _roles(names, marks, words.fillna(BY_FOLD))
+    # As in scikit-learn's PredefinedSplit, a bag of fold -1 is never tested.
+    never_tested = folds.map(canonical) == "-1"
+    roles = roles.mask(never_tested & (roles == BY_FOLD), TRAIN)
+    has_fold = ~((words.notna() | never_tested | is_blank(folds)) & (roles != BY_FOLD)) & (roles != UNUSED)
+    numbers = _numbered(folds[has_fold]).reindex(folds.index, fill_value=EVERY_FOLD)
+    rows = pd.DataFrame({"name": names, "fold": numbers, "role": roles})
+    placed = rows[has_fold].assign(repeat=0 if repeats is None else repeats[has_fold])
+    if _lists_each_fold(path, placed, list(marks), str(folds.name)):
+        return _by_role(rows)
+    return _by_fold(path, rows)
+
+
+def _take_numbered_split(marks: pd.DataFrame) -> pd.Series | None:
+    """A column `split` of 0 to 4 holds folds. One of 0 and 1 alone could as well be train and test."""
+    for name in marks:
+        if plain(name) in _SUBSET_NAMES and sum(map(is_number, marks[name].unique())) > 2:
+            return marks.pop(name)
+    return None
+
+
+def _roles(names: pd.Series, marks: pd.DataFrame, *more: pd.Series) -> pd.Series:
+    flags = [name for name in marks if role_of(name)]
+    columns = [flag_roles(marks[name]) if name in flags else word_roles(marks[name]) for name in marks]
+    roles = combine_roles([*columns, *more], names)
+    return roles.replace(BY_FOLD, unflagged_role(flags)) if len(flags) == marks.shape[1] else roles
+
+
+def _lists_each_fold(path: Path, placed: pd.DataFrame, marks: list[str], fold_column: str) -> bool:
+    """Whether a row gives a bag's role in its fold, and not the fold in which the bag is tested."""
+    if placed.empty:
+        return True
+    if (placed["role"] == BY_FOLD).all():
+        return False
+    held_out = placed["role"].isin([TEST, VALIDATION])
+    in_several = placed.drop_duplicates(["repeat", "fold", "name"]).duplicated(["repeat", "name"]).any()
+    if in_several or held_out.all() or (placed.groupby("repeat")["fold"].nunique() == 1).all():
+        return True
+    if not held_out.any():
+        return False
+    tested = (placed["role"] == TEST).groupby([placed["repeat"], placed["fold"]]).any()
+    if tested.all() and len(marks) == 1 and plain(marks[0]) in _ROLE_NAMES:
+        log.warning("%s lists each bag in one fold only, so each fold is trained on its own rows alone.", path)
+        return True
+    raise InputError(
+        f"the column {some(map(repr, marks))} holds out {held_out.sum():,} of {len(placed):,} bags, but "
+        f"{fold_column!r} puts them in the cross-validation. To cross-validate without them, leave their fold empty; "
+        f"to test on them, leave out the column {fold_column!r}."
+    )
+
+
+def _by_role(rows: pd.DataFrame) -> pd.DataFrame:
+    if (unmarked := rows["role"] == BY_FOLD).any():
+        raise InputError(f"Row {unmarked.idxmax()} gives its bag no role. Use train, validation, test or unused.")
+    return rows.replace({"role": {TRAIN_ONLY: TRAIN}})
+
+
+def _by_fold(path: Path, rows: pd.DataFrame) -> pd.DataFrame:
+    has_fold = rows["fold"] != EVERY_FOLD
+    roles = rows["role"]
+    if not (roles[has_fold] == BY_FOLD).any():  # "train" is then what is cross-validated, as against a held-out set
+        roles = roles.mask(has_fold & (roles == TRAIN), BY_FOLD)
+    if (held_out := roles == TEST).any():
+        log.warning(
+            "%s holds %d bags out of its folds, so they are neither trained on nor tested: %s.",
+            path,
+            rows["name"][held_out].nunique(),
+            some(rows["name"][held_out].unique()),
+        )
+    roles = roles.replace({TRAIN_ONLY: TRAIN, TEST: UNUSED})
+    return rows.assign(role=roles, fold=rows["fold"].where(roles == BY_FOLD, EVERY_FOLD))
+
+
+def _numbered(cells: pd.Series) -> pd.Series:
+    """Any names for the folds or repeats, as 0, 1, 2 in their natural order."""
+    names = cells.map(canonical).astype(str)
+    numeric = names.map(is_number).astype(bool)
+    # Otherwise a slip such as NA or #REF!, or a mark such as test_b, would become a fold of its own.
+    odd = is_blank(names) | names.str.startswith("#") | (numeric.any() & ~numeric)
+    if (
+        not (hinting := names.map(hints_at_role).astype(bool)).all()
+        or names.str.replace(r"\d", "", regex=True).nunique() > 1
+    ):
+        odd |= hinting
+    if odd.any():
+        row, what = odd.idxmax(), "repeat" if plain(str(cells.name)).startswith("rep") else "fold"
+        raise InputError(f"Row {row}: {cells[row]!r} is no {what}. Give every {what} a number, or every one a name.")
+    ordered = sorted(set(names), key=lambda name: (len(name), name))
+    return names.map({name: number for number, name in enumerate(ordered)}).astype(int)

@@ -1,0 +1,1 @@
+"""What a shortcut would have been worth."""

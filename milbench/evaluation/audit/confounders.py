@@ -1,0 +1,68 @@
+"""For the audit: the same cell on folds that ignore patients or hold out whole sites, and predicting the site."""
+
+import copy
+from dataclasses import replace
+
+import numpy as np
+from scipy import sparse
+
+from milbench.data.loading import Dataset
+from milbench.errors import InputError
+from milbench.evaluation.planning import Plan, plan_dataset
+from milbench.evaluation.settings import Settings
+from milbench.folds import CrossValidation, make_splits
+from milbench.models.specs.parsing import parse_model
+
+OTHER_FOLDS = ("ignoring_groups", "by_site")
+SITE_FOLDS = 5
+
+
+def other_folds(plan: Plan, by_site: bool) -> dict[str, Plan]:
+    cell, found = plan.cell, {}
+    if cell.groups is not None:
+        splits = make_splits(cell.labels, cell.protocol, None, cell.task)
+        found["ignoring_groups"] = replace(plan, cell=replace(cell, groups=None, folds={}), splits=splits)
+    if by_site:
+        sites = _whole_sites(plan)
+        count, kind = cell.task.scarcest(cell.labels, sites, cell.class_names)
+        if count < 2:
+            bags = f"{kind} bags".strip()
+            raise InputError(
+                f"{cell.dataset}: all the {bags} come from one site, so no fit could be tested at another."
+            )
+        protocol = replace(cell.protocol, folds=min(cell.protocol.folds, count))
+        splits = make_splits(cell.labels, protocol, sites, cell.task, cell.class_names)
+        found["by_site"] = replace(
+            plan, cell=replace(cell, protocol=protocol, planned=len(splits), folds={}), splits=splits
+        )
+    return found
+
+
+def _whole_sites(plan: Plan) -> np.ndarray:
+    """A number per bag. Sites that share a patient count as one, or that patient would be on both sides."""
+    if plan.data.bags.sites is None:
+        raise InputError(f"{plan.cell.dataset} has no sites. --site-column needs a table or a sheet with that column.")
+    sites = np.unique(plan.data.bags.sites, return_inverse=True)[1]
+    if plan.cell.groups is None:
+        return sites
+    visits = sparse.csr_array((np.ones(len(sites)), (sites, plan.cell.groups)))
+    return sparse.csgraph.connected_components(visits @ visits.T)[1][sites]
+
+
+def site_predictor(plan: Plan, settings: Settings) -> Plan | None:
+    """A linear probe whose classes are the sites with enough patients, if there are two such sites."""
+    bags = plan.data.bags
+    units = np.arange(len(bags)) if plan.cell.groups is None else plan.cell.groups
+    large = [site for site in np.unique(bags.sites) if len(np.unique(units[bags.sites == site])) >= SITE_FOLDS]
+    if len(large) < 2:
+        return None
+    # The other sites' bags stay in the dataset, which may be on disk, and are in no split.
+    kept, relabelled = np.flatnonzero(np.isin(bags.sites, large)), copy.copy(bags)
+    relabelled.labels, relabelled.task, relabelled.class_names = np.zeros(len(bags), int), None, None
+    relabelled.labels[kept] = np.searchsorted(large, bags.sites[kept])
+    protocol = CrossValidation(SITE_FOLDS, 1, plan.cell.protocol.seed)
+    splits = make_splits(relabelled.labels[kept], protocol, units[kept])
+    splits = [split._replace(train=kept[split.train], test=kept[split.test]) for split in splits]
+    dataset = Dataset(f"the sites of {plan.cell.dataset}", relabelled, "", "", plan.data.file)
+    spec = parse_model("probe:C=1,impute=median" if plan.model.impute else "probe:C=1")
+    return plan_dataset([spec], dataset, protocol, splits, settings)[0]

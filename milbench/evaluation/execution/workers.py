@@ -1,0 +1,140 @@
+"""Where jobs run: in this process, or in worker processes that share each dataset by memory map."""
+
+import multiprocessing
+import os
+import shutil
+import signal
+import sys
+import tempfile
+import threading
+import time
+import warnings
+from concurrent.futures import BrokenExecutor, Future
+from contextlib import suppress
+from importlib import import_module
+from pathlib import Path
+from typing import Any, Self
+
+import psutil
+from loky import ProcessPoolExecutor
+
+from milbench.data.cache.bagfile import read_bags, write_bags
+from milbench.data.loading import Dataset
+from milbench.errors import WorkError
+from milbench.evaluation.execution.jobs import Answer, Job, perform, unnamed
+
+_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+
+
+class Workers:
+    """Runs each job here and now; subclasses run it elsewhere. Any error but a WorkError means a lost worker."""
+
+    in_background = False
+
+    def capacity(self) -> int:
+        return 1
+
+    def submit(self, job: Job, dataset: Dataset) -> Future[Answer]:
+        future: Future[Answer] = Future()
+        try:
+            future.set_result(perform(job, dataset.bags))
+        except WorkError as error:
+            future.set_exception(error)
+        return future
+
+    def release(self, future: Future[Answer]) -> None:
+        """The job is over, or is no longer wanted."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        pass
+
+
+class LocalWorkers(Workers):
+    """One executor per worker, so that one can die, or be killed at a time limit, without harming the others."""
+
+    in_background = True
+
+    def __init__(self, count: int, only_built_in: bool, needs_torch: bool) -> None:
+        self.count, self.scratch = count, tempfile.TemporaryDirectory(prefix="milbench-", ignore_cleanup_errors=True)
+        self.first_import = "torch" if needs_torch else "milbench"
+        self.idle: list[Any] = []
+        self.busy: dict[Future[Answer], Any] = {}
+        self.files: dict[int, Path] = {}
+        # loky replaces a worker that has grown by 300 MB between two jobs, which loses nothing.
+        warnings.filterwarnings("ignore", "A worker stopped while some jobs were given")
+        # A fork spares each worker seconds of imports. It is safe only where no thread can be holding a lock, which
+        # cannot be known of torch or of a user's libraries.
+        if only_built_in and sys.platform == "linux" and threading.active_count() == 1 and "torch" not in sys.modules:
+            greetings = [self._start(multiprocessing.get_context("fork")) for _ in range(count)]
+            for greeting in greetings:
+                greeting.exception()
+
+    def _start(self, context: Any = None) -> Future[None]:
+        arguments = os.getpid(), sys.path, self.scratch.name
+        executor = ProcessPoolExecutor(1, initializer=_serve, initargs=arguments, env=_ONE_THREAD, context=context)
+        self.idle.append(executor)
+        if context:
+            executor.submit(int).exception()  # its threads are then at rest, for the next fork
+        return executor.submit(_import, self.first_import)
+
+    def capacity(self) -> int:
+        """Waits for new workers, so that their imports count against no time limit."""
+        for greeting in [self._start() for _ in range(self.count - len(self.idle) - len(self.busy))]:
+            greeting.exception()
+        return self.count
+
+    def submit(self, job: Job, dataset: Dataset) -> Future[Answer]:
+        if (file := dataset.file or self.files.get(id(dataset))) is None:
+            file = self.files[id(dataset)] = Path(self.scratch.name) / f"{len(self.files)}.bags"
+            write_bags(file, unnamed(dataset.bags))
+        executor = self.idle.pop()
+        try:
+            future = executor.submit(_perform, job, file.absolute())
+        except BrokenExecutor as error:  # it died while idle
+            future = Future()
+            future.set_exception(error)
+        self.busy[future] = executor
+        return future
+
+    def release(self, future: Future[Answer]) -> None:
+        executor = self.busy.pop(future)
+        if future.done() and isinstance(future.exception(), WorkError | None):
+            self.idle.append(executor)
+        else:
+            executor.shutdown(kill_workers=True)
+
+    def __exit__(self, *exception: object) -> None:
+        for executor in (*self.idle, *self.busy.values()):
+            executor.shutdown(kill_workers=True)
+        self.scratch.cleanup()
+
+
+def wait_for_end(process: psutil.Process) -> None:
+    """`os.getppid` would not do: on Windows it keeps naming a parent that has died."""
+    with suppress(psutil.NoSuchProcess):
+        while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+            time.sleep(0.5)
+
+
+def _serve(parent: int, import_path: list[str], scratch: str) -> None:
+    def exit_with_parent(process: psutil.Process) -> None:
+        wait_for_end(process)
+        shutil.rmtree(scratch, ignore_errors=True)  # a parent that was killed could not
+        os._exit(1)
+
+    sys.path[:] = import_path
+    os.dup2(2, 1)  # standard output is for the coordinator's results, whatever a model's C library prints
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the coordinator's to handle
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)  # a fork inherits the coordinator's handler
+    threading.Thread(target=exit_with_parent, args=(psutil.Process(parent),), daemon=True).start()
+
+
+def _import(module: str) -> None:
+    import_module(module)
+
+
+def _perform(job: Job, file: Path) -> Answer:
+    return perform(job, read_bags(file, verify=False))

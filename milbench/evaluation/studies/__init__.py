@@ -1,0 +1,1 @@
+"""A whole experiment as a file."""

@@ -1,0 +1,85 @@
+"""From a study, whether typed as flags or read from a file, to the plans of its cells."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from milbench.data.catalogue.entries import expand_suites
+from milbench.data.catalogue.sources import Sources
+from milbench.data.loading import check_name
+from milbench.errors import unknown_name
+from milbench.evaluation.planning import Plan, plan_cells
+from milbench.evaluation.settings import Settings
+from milbench.evaluation.studies.files import Study
+from milbench.folds import CrossValidation
+from milbench.models.specs.parsing import choose_models, parse_model, users_class
+from milbench.models.specs.spec import Spec
+from milbench.models.specs.sweeps import swept
+
+
+def users_code(study: Study) -> list[str]:
+    """The files and modules that running it would import. None is imported here."""
+    models = [model for experiment in study.experiments for model in experiment["models"]] + list(study.names.values())
+    return list(dict.fromkeys(match["location"] for model in models if (match := users_class(model))))
+
+
+def settings_of(study: Study, **machine: Any) -> Settings:
+    """`machine` has the settings that change no score."""
+    given, protocol = study.protocol, CrossValidation(2, 1)
+    for name, default in vars(CrossValidation()).items():
+        with study.at(f"protocol.{name}"):
+            (protocol := replace(protocol, **{name: given.get(name, default)})).check()
+    with study.at("reading.task"):
+        study.options().named_task()
+    return Settings(
+        protocol=protocol,
+        tune=given.get("tune", False),
+        splits=Path(given["splits"]) if "splits" in given else None,
+        test=given.get("test"),
+        test_labels=tuple(given.get("test_labels", ())),
+        options=study.options(),
+        **machine,
+    )
+
+
+def specs_of(study: Study) -> list[list[Spec]]:
+    """Each experiment's models."""
+    specs = []
+    for number, entry in enumerate(study.experiments, 1):
+        with study.at(f"experiments[{number}].models"):
+            models = choose_models(entry["models"])
+        with study.at(f"experiments[{number}].sweep"):
+            specs.append(swept(models, entry.get("sweep", ())))
+    return specs
+
+
+def inputs_of(study: Study, specs: list[list[Spec]]) -> list[Any]:
+    data = [dataset for experiment in study.experiments for dataset in experiment["datasets"]]
+    sheets = [*study.reading.get("labels", ()), *study.protocol.get("test_labels", ())]
+    code = [file for own in specs for spec in own for file in spec.code.files]
+    return [*data, *sheets, study.protocol.get("splits"), study.protocol.get("test"), *code]
+
+
+def plan_study(study: Study, specs: list[list[Spec]], settings: Settings, sources: Sources) -> list[Plan]:
+    """Dataset by dataset, and each cell once."""
+    by_dataset: dict[str, dict[tuple[str, str], Plan]] = {}
+    for number, experiment in enumerate(study.experiments, 1):
+        with study.at(f"experiments[{number}].datasets"):
+            for dataset in expand_suites(experiment["datasets"]):
+                check_name(dataset)
+    for experiment, own in zip(study.experiments, specs, strict=True):
+        for plan in plan_cells(own, experiment["datasets"], settings, sources):
+            by_dataset.setdefault(plan.cell.dataset, {}).setdefault((plan.cell.model, plan.cell.source), plan)
+    return [plan for plans in by_dataset.values() for plan in plans.values()]
+
+
+def stored_names(study: Study, plans: list[Plan]) -> dict[str, str]:
+    """Each of the study's names, with the name under which its model's cells are stored."""
+    stored, names = {plan.spec.name: plan.cell.model for plan in plans}, {}
+    for new, model in study.names.items():
+        with study.at(f"names.{new}"):
+            label = parse_model(model.removesuffix("+tuned")).name
+            if not any(name == label or name.startswith(f"{label}:") for name in stored):
+                raise unknown_name(f"model for the name {new}:", model, stored)
+        names[new] = stored.get(label, label)
+    return names

@@ -1,0 +1,1 @@
+"""The versions of stored files, and all that keeps the files of earlier releases readable."""

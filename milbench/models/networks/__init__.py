@@ -1,1 +1,0 @@
-"""Networks as torch modules, and their trainers."""

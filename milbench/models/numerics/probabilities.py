@@ -1,0 +1,45 @@
+"""From a classifier's scores to probabilities: by its own link function, or by a sigmoid fitted on inner folds."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.special import expit, log_expit, log_softmax
+
+from milbench.models.numerics.solvers import fit_logistic
+
+# The probability of a class, given its score. Each is 0.5 at 0.
+LINKS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+    "logit": expit,
+    "share": lambda scores: scores + 0.5,
+    "log": lambda scores: np.exp(scores) / 2,
+    "noisy-or": lambda scores: 1 - 0.5 ** np.exp(scores),
+}
+
+
+def by_link(scores: np.ndarray, link: str) -> np.ndarray:
+    """One column per class. Several classes' logits have been normalised already."""
+    if scores.ndim == 1:
+        positive = LINKS[link](scores).clip(0, 1)
+        return np.stack([1 - positive, positive], axis=1)
+    shares = np.exp(scores) if link == "logit" else LINKS[link](scores).clip(1e-300, 1)
+    return shares / shares.sum(axis=1, keepdims=True)
+
+
+def fit_sigmoids(scores: np.ndarray, members: np.ndarray) -> np.ndarray:
+    """Platt's slope and intercept for each column of scores, given which bags are of that column's class."""
+    lines = []
+    for column, inside in zip(scores.reshape(members.shape).T, members.T.astype(bool), strict=True):
+        # Targets short of 0 and 1 keep the slope finite where the classes separate.
+        target = np.where(inside, (inside.sum() + 1) / (inside.sum() + 2), 1 / ((~inside).sum() + 2))
+        mean, spread = column.mean(), column.std() or np.inf
+        twice = np.tile((column - mean) / spread, 2)[:, None]
+        line = fit_logistic(twice, np.repeat([1, 0], len(column)), np.concatenate([target, 1 - target]), 1e6)
+        slope = line.coefficients[0] / spread
+        lines.append([slope, line.intercept - slope * mean])
+    return np.transpose(lines)
+
+
+def calibrated(scores: np.ndarray, sigmoids: np.ndarray) -> np.ndarray:
+    """As logits."""
+    logits = scores * sigmoids[0] + sigmoids[1]
+    return logits if scores.ndim == 1 else log_softmax(log_expit(logits), axis=1)

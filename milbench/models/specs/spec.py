@@ -1,0 +1,79 @@
+"""A model as it was asked for, and what of it goes into a result's key."""
+
+import uuid
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from milbench.models.base import Model
+from milbench.models.contract import configured
+from milbench.models.parameters import as_json
+from milbench.models.specs.registry import is_built_in
+from milbench.models.user.code import UserCode, find_user_code
+
+
+@dataclass
+class Spec:
+    name: str
+    model: Model
+    given: frozenset[str] = field(default_factory=frozenset)  # parameters that neither a preset nor tuning may change
+    takes_preset: bool = False
+    from_group: bool = False
+
+    def preset_among(self, *presets: str) -> str | None:
+        """The first of these presets that applies to the model."""
+        return next((name for name in presets if self.takes_preset and name in self.model.presets), None)
+
+    def for_dataset(self, *presets: str, impute: str | None = None) -> Model:
+        found = self.preset_among(*presets)
+        model = with_preset(self.model, found, self.given) if found else self.model
+        return configured(model, impute=impute) if impute else model
+
+    def grid(self) -> dict[str, list[Any]]:
+        return {name: list(values) for name, values in self.model.grid.items() if name not in self.given}
+
+    def allowed(self) -> dict[str, str]:
+        return {name: str(rule) for name, rule in self.model._parameter_rules().items()}
+
+    @property
+    def own_class(self) -> type:
+        return self.model._own_class()
+
+    @property
+    def is_built_in(self) -> bool:
+        return is_built_in(self.model)
+
+    @cached_property
+    def code(self) -> UserCode:
+        return UserCode() if self.is_built_in else find_user_code(self.model, self.own_class)
+
+    @cached_property
+    def source(self) -> str:
+        """What stands for a user's code in a result's key. Where it cannot be known, it matches nothing stored."""
+        if self.is_built_in:
+            return ""
+        return self.code.digest() if self.code.complete else uuid.uuid4().hex
+
+
+def with_preset(model: Model, preset: str, given: Iterable[str]) -> Model:
+    return configured(model, **{name: value for name, value in model.presets[preset].items() if name not in given})
+
+
+def resolved_parameters(model: Model) -> dict[str, Any]:
+    return {name: as_json(value) for name, value in sorted(model.get_params(deep=False).items())}
+
+
+def changed_parameters(model: Model) -> dict[str, Any]:
+    """Only these go into a key, so that a new parameter orphans no result."""
+    defaults, rules, changed = model._defaults(), model._parameter_rules(), {}
+    for name, value in sorted(model.get_params(deep=False).items()):
+        if name not in defaults:
+            same = False
+        elif name in rules:
+            same = value == defaults[name]
+        else:  # to a user's class, 1 and 1.0 may mean different things
+            same = value is defaults[name] or repr(as_json(value)) == repr(as_json(defaults[name]))
+        if not same:
+            changed[name] = as_json(value)
+    return changed

@@ -1,0 +1,1 @@
+"""How networks are trained: by torch, or by the compiled loops."""

@@ -1,0 +1,81 @@
+"""Adam, with torch's result, over a run of parameter rows.
+
+Most of DP-MINN's steps have no gradient, and only let both moments decay. So the second moment is kept as its root,
+and the decay is counted instead of stored: such a step takes no square root and writes nothing but the weights.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from milbench.models.modules.architecture import RATE_DECAY, Schedule
+from milbench.models.trainers.compiled.jit import inlined
+from milbench.models.trainers.compiled.layout import LANES, Optimizer, aligned_zeros
+from milbench.models.trainers.compiled.vectors import if_greater, load, splat, sqrt, store
+
+BETA1, BETA2, EPSILON = 0.9, 0.999, 1e-8
+# Once the first moment has decayed by this much, what is left of it moves a weight by less than its rounding.
+SPENT = 1e-8
+
+
+def make_optimizer(schedule: Schedule, penalised: np.ndarray) -> Optimizer:
+    gradient, first, root = (aligned_zeros(len(penalised), LANES) for _ in range(3))
+    penalties = float(schedule.decoupled), float(schedule.l2), float(schedule.l1)
+    settings = float(schedule.lr), int(schedule.decay_steps), *penalties
+    return Optimizer(gradient, first, root, np.zeros(1), penalised, *settings)
+
+
+class Rates(NamedTuple):
+    """One step's scalars, with both bias corrections folded in."""
+
+    has_gradient: bool
+    coasting: bool
+    step_size: np.float32
+    epsilon: np.float32
+    shrinkage: np.float32
+    first_decay: np.float32  # since the moments were last stored
+    root_decay: np.float32
+
+
+@inlined
+def begin_step(optimizer: Optimizer, step: int, has_gradient: bool) -> Rates:
+    lr = optimizer.lr * RATE_DECAY ** float(step // optimizer.decay_steps)
+    correction = math.sqrt(1 - BETA2 ** (step + 1.0))
+    age = step + 1.0 - optimizer.stored_at[0]
+    coasting = not has_gradient and optimizer.l1 == 0 and optimizer.l2 == 0
+    if not coasting:
+        optimizer.stored_at[0] = step + 1
+    return Rates(
+        has_gradient,
+        coasting,
+        np.float32(lr * correction / (1 - BETA1 ** (step + 1.0))),
+        np.float32(EPSILON * correction),
+        np.float32(lr * optimizer.decoupled),
+        np.float32(BETA1**age),
+        np.float32(BETA2 ** (age / 2)),
+    )
+
+
+@inlined
+def update(weights: np.ndarray, optimizer: Optimizer, rates: Rates, first: int, gradient: np.ndarray) -> None:
+    """Move as many rows from `first` as `gradient` has."""
+    l1, l2 = np.float32(optimizer.l1), np.float32(optimizer.l2)
+    for offset in range(len(gradient)):
+        row = first + offset
+        w, penalised = load(weights, row, 0), optimizer.penalised[row]
+        kept = np.float32(1) - rates.shrinkage * penalised
+        if rates.coasting and rates.first_decay < SPENT:
+            store(weights, row, 0, kept * w)
+            continue
+        m = rates.first_decay * load(optimizer.first_moment, row, 0)
+        root = rates.root_decay * load(optimizer.root_moment, row, 0)
+        if not rates.coasting:
+            g = load(gradient, offset, 0) if rates.has_gradient else splat(0)
+            if l1 > 0 or l2 > 0:
+                g += penalised * (l2 * w + if_greater(w, 0, l1, if_greater(0, w, -l1, 0)))
+            m += (1 - BETA1) * g
+            root = sqrt(root * root + (1 - BETA2) * g * g)
+            store(optimizer.first_moment, row, 0, m)
+            store(optimizer.root_moment, row, 0, root)
+        store(weights, row, 0, kept * w - rates.step_size * m / (root + rates.epsilon))

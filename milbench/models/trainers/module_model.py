@@ -1,0 +1,165 @@
+"""A torch module as a model: the recipe's parameters, and how it is fitted and scores. torch is imported on use."""
+
+import copy
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Annotated, Any, ClassVar, Self
+
+import numpy as np
+
+from milbench.bags import Bags, is_streamed
+from milbench.errors import InputError
+from milbench.memory import available_memory
+from milbench.models.base import EVERY_TASK, Examples, Model
+from milbench.models.contract import TrainingSet, Watcher
+from milbench.models.fitting import library_seed
+from milbench.models.numerics.footprint import dense_bytes, resident_bytes
+from milbench.models.numerics.randomness import OwnRandomness, drawing_from
+from milbench.models.parameters import Between, Count, Penalty, Positive
+
+LARGEST_STACK, FOLDS_PER_READ = 25, 10
+# Past so many multiplications per bag, arithmetic outweighs the overhead that a stack would share on a CPU.
+SMALL_STEP = 1.5e6
+STACK_BYTES = 8e9  # on a GPU
+
+
+class ModuleModel(Model):
+    lr: Positive = 2e-4
+    weight_decay: Penalty = 0.01
+    epochs: Count = 50
+    patience: Annotated[int, Between(0, 10_000)] = 10
+    max_instances: Annotated[int, Between(1, 10**9)] | None = None
+
+    grid: ClassVar[Mapping[str, Sequence[Any]]] = {"lr": (5e-5, 2e-4, 1e-3)}
+    saved: ClassVar = ("weights", "outputs", "anchors", "epoch")
+    tasks: ClassVar[Sequence[str]] = EVERY_TASK
+    link: ClassVar = "logit"
+    uses_torch: ClassVar = True
+
+    _live = None  # the fitted module; a loaded model builds it from `weights_` when it is first needed
+
+    def _construct(self, in_features: int, out_features: int) -> Any:
+        raise NotImplementedError
+
+    def _randomness(self) -> OwnRandomness:
+        import torch  # noqa: F401 (its generator must exist to be seeded)
+
+        return OwnRandomness(library_seed(self))
+
+    def _new_module(self) -> Any:
+        from milbench.models.trainers.module_fitting import ready
+
+        with self._randomness():
+            return ready(self._construct(self.n_features_in_, self.outputs_), self.n_features_in_, self.outputs_)
+
+    def use_device(self, device: str) -> None:
+        self._device = device
+
+    def _stages(self, train: Examples, checkpoints: int) -> Iterator[Self]:
+        from milbench.models.trainers.module_fitting import fit_alone
+
+        return drawing_from(self._randomness(), fit_alone(self, train, each_epoch=checkpoints > 1))
+
+    def fit_with_checkpoints(
+        self, bags: Any, y: Any, groups: Any = None, validation: Any = None, checkpoints: int = 100
+    ) -> Iterator[Self]:
+        """After every epoch."""
+        return self._learn(self._prepare(bags, y, groups, validation), checkpoints)
+
+    def _stack_size(self, bags: Bags) -> int:
+        """It depends on the module and the shape of the data alone, so that scores do not depend on the machine."""
+        from milbench.models.trainers.module_fitting import ready
+
+        try:
+            with self._randomness():
+                module = ready(self._construct(bags.n_features, 1), bags.n_features, 1)
+            weights = sum(values.numel() for values in module.parameters())
+        except Exception:  # the fit will say what is wrong
+            return 1
+        if (self._device or "cpu").startswith("cpu"):
+            return (
+                LARGEST_STACK
+                if weights * (np.minimum(bags.sizes, self.max_instances or 10**9).mean() + 10) < SMALL_STEP
+                else 1
+            )
+        # Each weight has a gradient, two moments and a best epoch's copy beside it.
+        largest = min(int(bags.sizes.max()), self.max_instances or 10**9)
+        per_fold = 24.0 * weights + 8.0 * largest * (bags.n_features + 20 * weights**0.5)
+        return int(np.clip(STACK_BYTES / per_fold, 1, 2 * LARGEST_STACK))
+
+    def folds_together(self, bags: Bags) -> int:
+        if self.calibrate or self.one_against_rest(bags.task):
+            return 0
+        if (size := self._stack_size(bags)) > 1:
+            return size
+        # Folds that take turns on each bag end as they would alone, so this may depend on the machine.
+        return FOLDS_PER_READ if is_streamed(bags) and dense_bytes(bags) > available_memory() / 2 else 1
+
+    def fit_together(
+        self, models: Sequence[Self], bags: Bags, folds: Sequence[TrainingSet], at_checkpoint: Watcher | None = None
+    ) -> None:
+        from milbench.models.trainers.module_fitting import fit_in_step
+
+        alike: dict[str, list[int]] = {}  # tuning may have given the folds different settings
+        for place, model in enumerate(models):
+            alike.setdefault(repr(model.get_params() | {"random_state": None}), []).append(place)
+        for places in alike.values():
+            members = [models[place] for place in places]
+            stack = len(places) > 1 and members[0]._stack_size(bags) > 1
+            epochs = fit_in_step(members, bags, [folds[place] for place in places], stack)
+            for live in drawing_from(members[0]._randomness(), epochs):
+                for member in live if at_checkpoint else ():
+                    at_checkpoint(places[member], members[member])  # type: ignore[misc]
+
+    def _module(self) -> Any:
+        from milbench.models.trainers.torch_trainer import load_weights
+
+        if self._live is None:
+            try:
+                self._live = load_weights(self._new_module(), self.weights_)
+            except RuntimeError as error:
+                cause = " ".join(str(error).split())[:300]
+                raise InputError(
+                    f"The saved weights do not fit {self._own_class().__name__} as it is now. {cause}"
+                ) from None
+        return self._live.to(self._device or "cpu").eval()
+
+    def weights_say_all(self) -> bool:
+        """Whether a new module with these weights answers as the fitted one does. Only the weights can be saved."""
+        from milbench.models.trainers.module_fitting import answer_alike
+
+        if self.parts_:
+            return all(part.weights_say_all() for part in self.parts_)
+        rebuilt = copy.copy(self)
+        rebuilt._live = None
+        modules = [self._module(), rebuilt._module()]
+        with self._randomness():
+            return answer_alike(modules, self.n_features_in_, self.outputs_, self._device or "cpu")
+
+    def _answers(self, bags: Bags) -> list[Any]:
+        from milbench.models.trainers.module_fitting import answers
+
+        with self._randomness():
+            return answers(self._module(), self.outputs_, bags, self._device or "cpu")
+
+    def _score(self, bags: Bags) -> np.ndarray:
+        logits = np.array([answer.logits.tolist() for answer in self._answers(bags)])
+        return self._task.network_scores(logits, self.anchors_)
+
+    def _score_instances(self, bags: Bags) -> np.ndarray:
+        scores = [answer.instance_scores for answer in self._answers(bags)]
+        if any(own is None for own in scores):
+            name = self._own_class().__name__
+            raise InputError(f"{name} scores whole bags only. Have forward return (logits, instance_scores).")
+        return np.concatenate([own.cpu().numpy() for own in scores])
+
+    def fitted_choices(self) -> dict[str, Any]:
+        return {} if self.parts_ else {"epoch": self.epoch_}
+
+    def learning_curves(self) -> dict[str, list[float]]:
+        return getattr(self, "curves_", {})
+
+    def estimate_memory(self, bags: Bags) -> float:
+        return 3e8 + 5 * resident_bytes(bags) + 2e4 * float(bags.sizes.max())
+
+    def estimate_cost(self, bags: Bags) -> float:
+        return 5e7 * self.epochs * len(bags)

@@ -1,0 +1,181 @@
+"""What the networks share: how a fit starts, pauses at checkpoints and scores."""
+
+import math
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from typing import Any, ClassVar, Literal, Self
+
+import numpy as np
+
+from milbench.bags import Bags, is_streamed
+from milbench.errors import InputError
+from milbench.models.base import Examples, Model
+from milbench.models.contract import TrainingSet, Watcher
+from milbench.models.fitting import fit_each
+from milbench.models.modules.architecture import Architecture, Schedule, Training, Weights, bag_order
+from milbench.models.numerics.footprint import dense_bytes, resident_bytes
+from milbench.models.parameters import Penalty, Positive, Steps
+
+STACK_BYTES = 2e9  # on a device at once
+
+
+class NeuralModel(Model):
+    compiled: ClassVar[bool] = True
+    stackable: ClassVar[bool] = True
+    saved: ClassVar = ("weights", "outputs", "anchors")
+
+    def _architecture(self, features: int) -> Architecture:
+        raise NotImplementedError
+
+    def _schedule(self, bags: int) -> Schedule:
+        raise NotImplementedError
+
+    def _module(self, features: int) -> Any:
+        from milbench.models.modules.bag_network import BagNetwork
+
+        return BagNetwork(self._architecture(features))
+
+    def _initial_weights(self, features: int, rng: np.random.Generator) -> Weights:
+        return self._architecture(features).initial_weights(rng)
+
+    def _training(self, train: Examples) -> Training:
+        bags = train.bags
+        rng, schedule = np.random.default_rng(self.random_state), self._schedule(len(bags))
+        if not len(columns := self._columns()):
+            raise InputError("Every feature is constant in the training bags, so there is nothing to learn from.")
+        order = bag_order(len(bags), 0 if schedule.full_batch else schedule.steps, rng)
+        self.outputs_, self.anchors_ = self._task.outputs(train.y), self._task.anchors(train.y)
+        targets = self._task.network_targets(train.y, self.anchors_)
+        return Training(schedule, self._initial_weights(len(columns), rng), bags, columns, targets, train.weight, order)
+
+    def _stages(self, train: Examples, checkpoints: int) -> Iterator[Self]:
+        """At evenly spaced steps, the last step among them."""
+        training = self._training(train)
+        trainer = self._torch_trainer(training, self._device) if self._device else self._cpu_trainer(training)
+        for step in np.unique(np.linspace(0, training.schedule.steps, checkpoints + 1)[1:].round().clip(1)):
+            self.weights_ = trainer.train_until(int(step))
+            yield self
+
+    def fit_with_checkpoints(
+        self, bags: Any, y: Any, groups: Any = None, validation: Any = None, checkpoints: int = 100
+    ) -> Iterator[Self]:
+        return self._learn(self._prepare(bags, y, groups, validation), checkpoints)
+
+    def use_device(self, device: str) -> None:
+        self._device = device
+
+    def folds_together(self, bags: Bags) -> int:
+        """One small network leaves a GPU idle. On the CPU, the compiled trainers are faster one by one."""
+        if not (self._device and self.stackable) or is_streamed(bags):
+            return 0
+        if self.calibrate or self.one_against_rest(bags.task):
+            return 0
+        padded = len(bags) if self._schedule(len(bags)).full_batch else 1
+        activations = 4.0 * padded * bags.sizes.max() * (bags.n_features + 100)
+        # Each weight has a gradient and Adam's two moments beside it.
+        return int(STACK_BYTES / (dense_bytes(bags) + activations + 16 * self._weight_count(bags.n_features)))
+
+    def _weight_count(self, features: int) -> int:
+        raise NotImplementedError
+
+    def fit_together(
+        self, models: Sequence[Self], bags: Bags, folds: Sequence[TrainingSet], at_checkpoint: Watcher | None = None
+    ) -> None:
+        from milbench.models.trainers.stacked_trainer import train_stacked
+
+        if at_checkpoint:
+            return fit_each(models, bags, folds, at_checkpoint)
+        stacks: dict[Any, list[tuple[Self, Training]]] = {}
+        for model, fold in zip(models, folds, strict=True):
+            training = model._training(model._prepare(*fold.arguments(bags)))
+            # Only networks with the same settings and schedule can be stacked.
+            settings = training.schedule, repr(model.get_params() | {"random_state": None})
+            stacks.setdefault(settings, []).append((model, training))
+        for members in stacks.values():
+            trainings = [training for _, training in members]
+            module = members[0][0]._module(max(len(training.columns) for training in trainings))
+            for (model, _), weights in zip(members, train_stacked(module, trainings, str(self._device)), strict=True):
+                model.weights_ = weights
+
+    def _cpu_trainer(self, training: Training) -> Any:
+        if not self.compiled:
+            return self._torch_trainer(training, "cpu")
+        from milbench.models.trainers.compiled.trainer import CompiledTrainer
+
+        return CompiledTrainer(self._architecture(len(training.columns)), training)
+
+    def _torch_trainer(self, training: Training, device: str) -> Any:
+        from milbench.models.trainers.torch_trainer import TorchTrainer
+
+        return TorchTrainer(self._module(len(training.columns)), training, device)
+
+    def _columns(self) -> np.ndarray:
+        return self.scaler_.used_columns(self.n_features_in_)
+
+    def _scorer(self, bags: Bags) -> Any:
+        columns = self._columns()
+        if self.compiled:
+            from milbench.models.trainers.compiled.trainer import CompiledScorer
+
+            return CompiledScorer(self._architecture(len(columns)), self.weights_, bags, columns)
+        from milbench.models.trainers.torch_trainer import TorchScorer
+
+        return TorchScorer(self._module(len(columns)), self.weights_, bags, columns)
+
+    def _score(self, bags: Bags) -> np.ndarray:
+        return self._task.network_scores(self._scorer(bags).scores(), self.anchors_)
+
+    def estimate_memory(self, bags: Bags) -> float:
+        return 5 * resident_bytes(bags) + 5e3 * float(bags.sizes.max()) + 1e4 * bags.n_features
+
+    def estimate_cost(self, bags: Bags) -> float:
+        schedule = self._schedule(len(bags))
+        if not self.compiled:
+            return 5e7 * schedule.steps
+        if schedule.full_batch:
+            return 5.0 * schedule.steps * bags.n_instances * (bags.n_features + 50)
+        return 500.0 * schedule.steps * (bags.sizes.mean() + 10) * (bags.n_features + 160)
+
+    def warm_up(self) -> None:
+        if self.compiled:
+            self._fit_tiny(steps=1)
+
+
+def _table_5(lr: float, weight_decay: float, steps: int = 10_000, decay_steps: int = 250) -> dict[str, Any]:
+    return {"lr": lr, "weight_decay": weight_decay, "steps": steps, "decay_steps": decay_steps}
+
+
+class MINetLayers(NeuralModel):
+    """Layers of 256, 128 and 64 units, trained one bag per step with the settings of Yan et al. 2018, Table 5."""
+
+    lr: Positive = 0.0005
+    weight_decay: Penalty = 0.005
+    steps: Steps = 10_000
+    decay_steps: Steps = 250
+    decay: Literal["decoupled", "l2"] = "decoupled"
+
+    tasks: ClassVar[Sequence[str]] = ("binary", "multiclass", "regression", "survival")  # the compiled losses
+    link: ClassVar[str | None] = "logit"
+    widths: ClassVar = (256, 128, 64)
+    grid: ClassVar = {"lr": (0.0001, 0.0005, 0.002)}
+    presets: ClassVar = {
+        "musk1": _table_5(0.0005, 0.005),
+        "musk2": _table_5(0.0005, 0.005),
+        "fox": _table_5(0.001, 0.01),
+        "tiger": _table_5(0.001, 0.005),
+        "elephant": _table_5(0.001, 0.005),
+        "newsgroups": _table_5(0.001, 0.001, 5_000, 64),
+        "ucsb": _table_5(0.0001, 0.0001),
+        "messidor": _table_5(0.0005, 0.001),
+    }
+
+    def _weight_count(self, features: int) -> int:
+        return sum(map(math.prod, pairwise((features, *self.widths, 2 * self.widths[-1]))))
+
+    def _pooled_by(self, features: int, pooling: str, **options: Any) -> Architecture:
+        """With the task's own output units and loss."""
+        return Architecture(features, self.widths, pooling, self._task.loss_name, outputs=self.outputs_, **options)
+
+    def _schedule(self, bags: int) -> Schedule:
+        decoupled, l2 = (self.weight_decay, 0.0) if self.decay == "decoupled" else (0.0, self.weight_decay)
+        return Schedule(self.steps, self.lr, decay_steps=self.decay_steps, decoupled=decoupled, l2=l2)

@@ -1,0 +1,73 @@
+"""What `audit` prints: a table for each model and metric, and a sentence on each gap."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from milbench.folds import CrossValidation
+from milbench.report.rendering.layout import Table, decimals_for, number, paragraph, text_table
+from milbench.tasks import METRICS
+
+Row = dict[str, Any]
+_HEADINGS = {
+    "honest": "honest",
+    "test_threshold": "threshold",
+    "test_checkpoint": "checkpoint",
+    "global_scaling": "scaling",
+    "all_shortcuts": "all",
+    "ignoring_groups": "ungrouped",
+    "by_site": "by site",
+    "published": "published",
+}
+_GAPS = {
+    "test_threshold": "Choosing the threshold on the test fold would claim {}.",
+    "test_checkpoint": "Choosing the checkpoint on the test fold would claim {}.",
+    "global_scaling": "Fitting the scaling on all the bags would claim {}.",
+    "all_shortcuts": "All the shortcuts that apply, taken together, would claim {}.",
+    "ignoring_groups": "Folds that put a patient's bags on both sides would claim {}.",
+    "by_site": "With whole sites held out, the figure is {}. That estimates how it does at a new site.",
+}
+_LEGEND = (
+    "The honest figure estimates how well the model does on new bags from the same sources. The shortcuts show what "
+    "such choices are worth, not how any published figure was obtained. None of these figures is stored."
+)
+
+
+def audit_text(rows: list[Row], protocol: CrossValidation, width: int) -> str:
+    tables: dict[tuple[str, str], list[Row]] = {}
+    for row in rows:
+        tables.setdefault((row["model"], row["metric"]), []).append(row)
+    blocks = []
+    for (model, metric), own in tables.items():
+        optional = [key for key in ("ignoring_groups", "by_site", "published") if all(r[key] is None for r in own)]
+        keys = [key for key in _HEADINGS if key not in optional]
+        body = [[row["dataset"], *(number(row[key], decimals_for([row["honest"]])) for key in keys)] for row in own]
+        table = Table(
+            f"{METRICS[metric].title} of {model}, {protocol}", ["dataset", *map(_HEADINGS.__getitem__, keys)], body
+        )
+        if any(row[key] is None for row in own for key in keys):
+            table.remark = "A dash marks a figure that does not apply."
+        blocks.append("\n".join([text_table(table, width), *(paragraph(line, width) for line in _gaps(own))]))
+    closing = [*dict.fromkeys(_site_sentence(row) for row in rows if row["by_site"] is not None), _LEGEND]
+    return "\n\n".join([*blocks, "\n".join(paragraph(line, width) for line in closing)])
+
+
+def _gaps(rows: list[Row]) -> Iterator[str]:
+    for key, sentence in _GAPS.items():
+        if pairs := [(row[key], row["honest"]) for row in rows if None not in (row[key], row["honest"])]:
+            digits = decimals_for(honest for _, honest in pairs)
+            claimed, honest = np.mean(pairs, axis=0).round(digits)  # so that the gap is that of the printed figures
+            mean = f", as a mean over {len(pairs)} datasets" if len(pairs) > 1 else ""
+            yield sentence.format(f"{claimed:.{digits}f} ({claimed - honest:+.{digits}f}{mean})")
+
+
+def _site_sentence(row: Row) -> str:
+    found = row["site_prediction"]
+    if not found or found["accuracy"] is None:
+        return f"{row['dataset']}: too few sites have five patients to say how well the features predict the site."
+    return (
+        f"{row['dataset']}: a linear model on each bag's mean names the site of a new patient with an accuracy of "
+        f"{found['accuracy']:.3f}, among the {found['sites']} sites that have five patients or more. Always naming the "
+        f"largest has {found['baseline']:.3f}."
+    )

@@ -1,0 +1,1 @@
+"""Content as text, LaTeX, HTML and pictures."""

@@ -1,0 +1,1 @@
+"""Which cells a report compares, and under which names."""

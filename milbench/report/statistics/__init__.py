@@ -1,0 +1,1 @@
+"""Ranks and tests. Numbers in, numbers out."""

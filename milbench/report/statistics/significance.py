@@ -1,0 +1,151 @@
+"""Tests for comparing models (Demsar 2006). Numbers in, numbers out.
+
+`scores` has one row per dataset and one column per model, and higher is better.
+"""
+
+from functools import cache
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+from scipy import stats
+
+from milbench.results.intervals import corrected_error
+
+# Means of the same fold values, summed in another order, differ beyond this; they are ties.
+DECIMALS = 12
+
+
+class Friedman(NamedTuple):
+    statistic: float
+    p: float
+    iman_davenport_p: float
+
+
+def ranks(scores: np.ndarray) -> np.ndarray:
+    """1 for each row's best; ties share the mean of their ranks."""
+    return stats.rankdata(-scores.round(DECIMALS), axis=1)
+
+
+def friedman(scores: np.ndarray) -> Friedman:
+    """Corrected for ties. Unlike scipy's, it takes two models, and scores that are all equal."""
+    (datasets, models), centred = scores.shape, ranks(scores) - (scores.shape[1] + 1) / 2
+    if not centred.any():
+        return Friedman(0.0, 1.0, 1.0)
+    statistic = float((models - 1) * np.square(centred.sum(axis=0)).sum() / np.square(centred).sum())
+    room = datasets * (models - 1) - statistic  # 0 when every dataset gives the same order
+    ratio = (datasets - 1) * statistic / room if room > 1e-9 else np.inf
+    iman_davenport = stats.f.sf(ratio, models - 1, (models - 1) * (datasets - 1))
+    return Friedman(statistic, float(stats.chi2.sf(statistic, models - 1)), float(iman_davenport))
+
+
+def _rank_error(models: int, datasets: int) -> float:
+    return float(np.sqrt(models * (models + 1) / (6 * datasets)))
+
+
+def nemenyi_difference(models: int, datasets: int, alpha: float) -> float:
+    return float(stats.studentized_range.ppf(1 - alpha, models, np.inf) / np.sqrt(2)) * _rank_error(models, datasets)
+
+
+def bonferroni_dunn_difference(models: int, datasets: int, alpha: float) -> float:
+    return float(stats.norm.isf(alpha / (2 * (models - 1)))) * _rank_error(models, datasets)
+
+
+def bonferroni_dunn_p(rank_gaps: np.ndarray, models: int, datasets: int) -> np.ndarray:
+    """Two-sided p-values for differences of mean rank from a control, multiplied by the number of comparisons."""
+    return (2 * stats.norm.sf(np.abs(rank_gaps) / _rank_error(models, datasets)) * (models - 1)).clip(max=1)
+
+
+def holm(p_values: np.ndarray) -> np.ndarray:
+    """Step-down: no p-value ends below that of a smaller one, so testing stops at the first failure."""
+    order, adjusted = np.argsort(p_values), np.empty(len(p_values))
+    adjusted[order] = np.maximum.accumulate(p_values[order] * np.arange(len(p_values), 0, -1)).clip(max=1)
+    return adjusted
+
+
+def differences(scores: np.ndarray, first: int, second: int) -> np.ndarray:
+    return (scores[:, first] - scores[:, second]).round(DECIMALS)
+
+
+def wilcoxon_holm(scores: np.ndarray) -> np.ndarray:
+    """Each pair's two-sided signed-rank p-value after Holm's correction, as a symmetric matrix."""
+    models = scores.shape[1]
+    raw = [_signed_rank_p((scores.T[first] - scores.T[first + 1 :]).round(DECIMALS)) for first in range(models - 1)]
+    matrix = np.ones((models, models))
+    matrix[np.triu_indices(models, 1)] = holm(np.concatenate(raw))
+    return np.minimum(matrix, matrix.T)
+
+
+def signed_ranks(gaps: np.ndarray) -> np.ndarray:
+    """Along the last axis. Zeros take no rank."""
+    zeros = (gaps == 0).sum(axis=-1, keepdims=True)
+    return np.sign(gaps) * (stats.rankdata(np.abs(gaps), axis=-1) - zeros)
+
+
+def _signed_rank_p(gaps: np.ndarray) -> np.ndarray:
+    """One p-value for each row of differences."""
+    datasets = gaps.shape[1]
+    if datasets <= 13:
+        # The permutation test that `wilcoxon` runs on small samples, with every choice of signs in one product.
+        signed = signed_ranks(gaps)
+        return (np.abs(signed @ _signs(datasets)) >= np.abs(signed.sum(axis=1, keepdims=True))).mean(axis=1)
+    # The methods are named, because scipy's own choice differs between its versions. Its exact test allows no ties
+    # or zeros.
+    exact = np.diff(np.sort(np.abs(gaps)), prepend=0).all(axis=1) & (datasets <= 50)
+    approximate, p = ~exact & (np.count_nonzero(gaps, axis=1) > 1), np.ones(len(gaps))
+    for rows, method in ((exact, "exact"), (approximate, "approx")):
+        if rows.any():
+            p[rows] = stats.wilcoxon(gaps[rows], method=method, axis=1).pvalue
+    return p
+
+
+@cache
+def _signs(count: int) -> np.ndarray:
+    """One column for each choice of signs. The first sign is fixed, since the test is two-sided."""
+    return np.array([(1.0, *signs) for signs in product((1, -1), repeat=count - 1)]).T
+
+
+def sign_test(scores: np.ndarray) -> float:
+    """The exact two-sided p-value for two models' wins and losses."""
+    wins, _, losses = wins_ties_losses(scores, 0, 1)
+    return float(stats.binomtest(wins, wins + losses).pvalue) if wins + losses else 1.0
+
+
+def wins_ties_losses(scores: np.ndarray, first: int, second: int) -> tuple[int, int, int]:
+    gaps = differences(scores, first, second)
+    return int((gaps > 0).sum()), int((gaps == 0).sum()), int((gaps < 0).sum())
+
+
+def corrected_t_test(gaps: np.ndarray, test_to_train: float) -> float:
+    """The two-sided p-value for paired differences over folds (Nadeau and Bengio 2003)."""
+    gaps = gaps.round(DECIMALS)
+    if np.ptp(gaps) == 0:
+        return float(gaps[0] == 0)
+    return float(2 * stats.t.sf(abs(gaps.mean()) / corrected_error(gaps, test_to_train), len(gaps) - 1))
+
+
+def bootstrap_test(gap: float, resampled_gaps: np.ndarray) -> float:
+    """The two-sided p-value for a difference, from its standard error over paired resamples.
+
+    Counting the resamples beyond zero could give no p-value small enough to survive Holm's correction.
+    """
+    if np.ptp(resampled_gaps.round(DECIMALS)) == 0:
+        return float(round(gap, DECIMALS) == 0)
+    return float(2 * stats.norm.sf(abs(gap) / resampled_gaps.std(ddof=1)))
+
+
+def cliques(alike: np.ndarray) -> list[list[int]]:
+    """The largest sets in which no pair differs (Bron and Kerbosch). They need not be runs of the ranking."""
+    neighbours, found = [set(np.flatnonzero(row).tolist()) - {index} for index, row in enumerate(alike)], []
+
+    def grow(members: set[int], candidates: set[int], excluded: set[int]) -> None:
+        if not candidates | excluded:
+            found.append(sorted(members))
+            return
+        pivot = max(candidates | excluded, key=lambda node: len(neighbours[node] & candidates))
+        for node in candidates - neighbours[pivot]:
+            grow(members | {node}, candidates & neighbours[node], excluded & neighbours[node])
+            candidates, excluded = candidates - {node}, excluded | {node}
+
+    grow(set(), set(range(len(alike))), set())
+    return sorted(found)

@@ -1,0 +1,1 @@
+"""Cells, their store and their figures. Nothing here trains or draws."""
