@@ -10,6 +10,8 @@ from typing import Any, TypeAlias, overload
 import numpy as np
 from scipy import sparse
 
+from milbench.notes import Note, as_note
+
 Matrix: TypeAlias = Any  # a 2-D float32 ndarray or a CSR array
 
 SPARSE_DENSITY = 0.1
@@ -43,7 +45,7 @@ class Bags:
         class_names: Sequence[str] | None = None,
         instance_labels: np.ndarray | None = None,
         coords: np.ndarray | None = None,
-        notes: Sequence[str] = (),
+        notes: Sequence[str | Note] = (),
         slides: np.ndarray | None = None,
         slide_names: Sequence[str] | None = None,
         patients: Any = None,
@@ -71,7 +73,8 @@ class Bags:
             raise ValueError(f"Bag {empty if ids is None else list(ids)[empty]} is empty. Remove it.")
         self.feature_names = None if feature_names is None else list(feature_names)
         self.class_names = None if class_names is None else list(class_names)
-        self.instance_labels, self.coords, self.notes = instance_labels, coords, list(notes)
+        self.instance_labels, self.coords = instance_labels, coords
+        self.notes = notes
         self.slides, self.slide_names = slides, None if slide_names is None else list(slide_names)
         self.known_labels = None if known_labels is None else list(known_labels)
         self.task = task
@@ -100,6 +103,14 @@ class Bags:
         if columns is not None:
             details.setdefault("feature_names", [str(column) for column in columns])
         return cls(stack(matrices), offsets_of([bag.shape[0] for bag in matrices]), labels, ids, **details)
+
+    @property
+    def notes(self) -> list[str]:
+        return [str(note) for note in self._notes]
+
+    @notes.setter
+    def notes(self, notes: Sequence[str | Note]) -> None:
+        self._notes = [as_note(note) for note in notes]
 
     @property
     def n_features(self) -> int:
@@ -151,6 +162,10 @@ class Bags:
 
 def as_bags(bags: Any) -> Bags:
     return bags if isinstance(bags, Bags) else Bags.from_arrays(bags)
+
+
+def notes_of(bags: Bags) -> list[Note]:
+    return list(bags._notes)
 
 
 def as_matrix(values: Any) -> Matrix:

@@ -3,6 +3,8 @@
 import logging
 from dataclasses import dataclass
 
+_WARNING = "Warning: "
+
 
 @dataclass(frozen=True)
 class Note:
@@ -10,12 +12,23 @@ class Note:
     is_warning: bool = False  # it casts doubt on a figure, where a plain note only says how something was understood
 
     def __str__(self) -> str:
-        return f"Warning: {self.text}" if self.is_warning else self.text
+        return _WARNING + self.text if self.is_warning else self.text
 
     @property
     def log_level(self) -> int:
         return logging.WARNING if self.is_warning else logging.INFO
 
 
+class UnlabelledNote(Note):
+    """It says why there are no labels, and which option names them."""
+
+
 def warning(text: str) -> Note:
     return Note(text, is_warning=True)
+
+
+def as_note(note: str | Note) -> Note:
+    """Callers give `Bags` their notes as texts, in the form in which `Bags.notes` shows them."""
+    if isinstance(note, Note):
+        return note
+    return Note(note.removeprefix(_WARNING), is_warning=note.startswith(_WARNING))

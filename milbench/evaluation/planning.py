@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from milbench.bags import coordinates_hash
+from milbench.bags import coordinates_hash, notes_of
 from milbench.data.catalogue.entries import expand_suites, suites
 from milbench.data.catalogue.sources import Sources
 from milbench.data.loading import Dataset, check_name, open_dataset
@@ -131,9 +131,8 @@ def _open_datasets(
 
 
 def log_notes(dataset: Dataset) -> None:
-    for note in dataset.bags.notes:
-        level = logging.WARNING if note.startswith("Warning: ") else logging.INFO
-        log.log(level, "%s: %s", dataset.name, note.removeprefix("Warning: "))
+    for note in notes_of(dataset.bags):
+        log.log(note.log_level, "%s: %s", dataset.name, note.text)
 
 
 def announce(dataset: Dataset) -> None:

@@ -105,7 +105,7 @@ def doubts(cell: Cell) -> list[str]:
                 f"{blind} of the {cell.planned} test sets have no {METRICS[cell.task.skill].title}, since no two of "
                 "their targets can be put in order. The figure is over the others, if any; try --pooled."
             )
-        found += cell.task.doubts(cell.labels[tests], scores, cell.class_names)
+        found += cell.task.score_warnings(cell.labels[tests], scores, cell.class_names)
     return found
 
 

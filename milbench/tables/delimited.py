@@ -7,6 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from milbench.errors import InputError, check_limit, some
+from milbench.notes import Note
 from milbench.tables.cells import Head, as_texts, filled
 from milbench.tables.faults import blaming_file, parsing, refuse_lfs_pointer
 from milbench.tables.numbers import is_number, to_numbers
@@ -41,15 +42,15 @@ def open_table(path: Path, options: TableOptions, fits: Callable[[Head], bool] |
     return table
 
 
-def left_out_notes(head: Head, start: int) -> list[str]:
+def left_out_notes(head: Head, start: int) -> list[Note]:
     """Accounts for the rows before `start`, where the table begins."""
     rows = [number for number, row in enumerate(head[:start], 1) if filled(row)]
     if not rows:
         return []
     text = " ".join(filter(None, head[rows[0] - 1]))[:40]
     if len(rows) == 1:
-        return [f"Row {rows[0]} is above the table, and is left out: {text!r}."]
-    return [f"{len(rows)} rows above the table are left out, from row {rows[0]} ({text!r}) to row {rows[-1]}."]
+        return [Note(f"Row {rows[0]} is above the table, and is left out: {text!r}.")]
+    return [Note(f"{len(rows)} rows above the table are left out, from row {rows[0]} ({text!r}) to row {rows[-1]}.")]
 
 
 def read_small_table(

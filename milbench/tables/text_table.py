@@ -14,6 +14,7 @@ from typing import Any
 import pandas as pd
 
 from milbench.errors import InputError, check_limit
+from milbench.notes import Note, warning
 from milbench.tables.cells import SAMPLE_ROWS, Head, without_empty_rows
 from milbench.tables.columns import check_column_count
 from milbench.tables.faults import parsing
@@ -42,7 +43,7 @@ class TextTable:
     def __init__(self, path: Path, options: TableOptions) -> None:
         self.path, self.encoding, self.decimal = path, text_encoding(options), options.decimal
         self.unpacked = _unzipped(path) if path.suffix.lower() == ".zip" else None
-        self.notes: list[str] = []
+        self.notes: list[Note] = []
         with self._open() as file:
             lines = _first_lines(file)
         self.separator = _separator([line[:2000] for line in lines if line.strip()][:40])
@@ -85,10 +86,10 @@ class TextTable:
             # They first appear far down, and change what a point means in the other columns too.
             frame = self._parse(start, columns, texts, commas := True)
         if self.mark_is_borrowed or (not commas and not self.decimal and self.separator in ";\t"):
-            self._doubt_points(sample)
+            self._warn_of_points(sample)
         frame.index += start + 1
         frame.attrs |= {"decimal_commas": commas, "given_decimal": self.decimal}
-        self._doubt_quotes(frame, texts)
+        self._warn_of_quotes(frame, texts)
         return without_empty_rows(frame)
 
     def _parse(self, start: int, columns: range, texts: set[int], commas: bool) -> pd.DataFrame:
@@ -120,16 +121,16 @@ class TextTable:
                 cause = re.sub(r"(?<=at row )\d+", lambda row: str(int(row[0]) + start + 1), cause)
                 raise InputError(f"{cause}. Give every row the same columns, and close any quote.") from error
 
-    def _doubt_points(self, sample: list[str]) -> None:
+    def _warn_of_points(self, sample: list[str]) -> None:
         """Semicolons and tabs are what spreadsheets write in countries where a point separates thousands."""
         pointed = [cell for cell in sample if "." in cell]
         if pointed and all(may_group_thousands(cell, ".") for cell in pointed):
             taken = "for a decimal mark. If it separates thousands, use --decimal with a comma"
             if self.decimal:
                 taken = "to separate thousands, as in the training data. If it does not, use --decimal with a point"
-            self.notes.append(f"Warning: the point in numbers such as {pointed[0]} is taken {taken}.")
+            self.notes.append(warning(f"the point in numbers such as {pointed[0]} is taken {taken}."))
 
-    def _doubt_quotes(self, frame: pd.DataFrame, texts: set[int]) -> None:
+    def _warn_of_quotes(self, frame: pd.DataFrame, texts: set[int]) -> None:
         """Two stray quotes make one cell of all the rows between them."""
         for index in sorted(texts & set(frame.columns)):
             column = frame[index].dropna().astype(str)
@@ -137,8 +138,10 @@ class TextTable:
             for row, cell in cells.items():
                 if cell.count(self.separator) >= max(frame.shape[1] - 1, 1):
                     self.notes.append(
-                        f"Warning: a quoted cell in row {row} runs over {len(cell.splitlines())} lines, which look "
-                        "like rows but are read as one cell. If they are rows, remove the stray quotes."
+                        warning(
+                            f"a quoted cell in row {row} runs over {len(cell.splitlines())} lines, which look "
+                            "like rows but are read as one cell. If they are rows, remove the stray quotes."
+                        )
                     )
                     return
 

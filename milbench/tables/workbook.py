@@ -9,6 +9,7 @@ from pathlib import Path
 import pandas as pd
 
 from milbench.errors import InputError, check_limit, some
+from milbench.notes import Note, warning
 from milbench.tables.cells import SAMPLE_ROWS, Head, as_texts, filled, without_empty_rows
 from milbench.tables.faults import parsing
 from milbench.tables.options import MAX_WORKBOOK_BYTES, TableOptions
@@ -44,14 +45,14 @@ def _head(sheet: pd.DataFrame) -> Head:
     return as_texts(sheet.head(SAMPLE_ROWS)).to_numpy().tolist()
 
 
-def _choose_sheet(book: pd.ExcelFile, given: str | None, fits: Callable[[Head], bool] | None) -> tuple[str, list[str]]:
+def _choose_sheet(book: pd.ExcelFile, given: str | None, fits: Callable[[Head], bool] | None) -> tuple[str, list[Note]]:
     """The sheet's name, and a note if there was a choice."""
     names = book.sheet_names
     if len(names) == 1:
         # One --sheet reaches every workbook of a command, such as its splits, and may be meant for another.
         if given is None or given.strip().casefold() == names[0].strip().casefold():
             return names[0], []
-        return names[0], [f"Warning: there is no sheet {given!r}, so the only one, {names[0]!r}, is read."]
+        return names[0], [warning(f"there is no sheet {given!r}, so the only one, {names[0]!r}, is read.")]
     if given is not None:
         if not (named := [name for name in names if name.strip().casefold() == given.strip().casefold()]):
             raise InputError(f"there is no sheet {given!r} for --sheet. The sheets are {some(names, 12)}.")
@@ -65,7 +66,7 @@ def _choose_sheet(book: pd.ExcelFile, given: str | None, fits: Callable[[Head], 
     if len(fitting) > 1:
         raise InputError(f"the sheets {some(fitting, 12)} could each be meant. Choose one with --sheet NAME.")
     others = some(repr(name) for name in used if name != fitting[0])
-    return fitting[0], [f"The sheet {fitting[0]!r} is read, and not {others}. --sheet chooses another."]
+    return fitting[0], [Note(f"The sheet {fitting[0]!r} is read, and not {others}. --sheet chooses another.")]
 
 
 def _fill_merged(sheet: pd.DataFrame, xml: bytes) -> None:

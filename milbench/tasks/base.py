@@ -59,7 +59,7 @@ class Task:
         """Each high figure that the bags' `ranks` on one number reach, in words, with the values that they follow."""
         raise NotImplementedError
 
-    def cautions(self, y: np.ndarray, names: Sequence[str] | None) -> list[str]:
+    def target_warnings(self, y: np.ndarray, names: Sequence[str] | None) -> list[str]:
         """What in the targets themselves would make a metric mislead."""
         return []
 
@@ -135,7 +135,7 @@ class Task:
         value = float(self.measure([y], [scores])[metric.name][0])
         return (value if metric.higher_is_better else -value,)
 
-    def doubts(self, y: np.ndarray, scores: np.ndarray, names: Sequence[str] | None) -> list[str]:
+    def score_warnings(self, y: np.ndarray, scores: np.ndarray, names: Sequence[str] | None) -> list[str]:
         """What is suspicious in a model's scores of all the test bags."""
         return []
 

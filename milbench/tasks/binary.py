@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from milbench.errors import some
+from milbench.notes import Note
 from milbench.tasks.base import Metric
 from milbench.tasks.classes import ACCURACY, AUC, BALANCED_ACCURACY, Classification
 from milbench.tasks.labels import canonical, choose_positive
@@ -42,15 +43,17 @@ class Binary(Classification):
         is_positive, names = choose_positive(texts, rows.positive, rows.known_classes, rows.known_labels)
         positives = np.bincount(owners, is_positive[codes])
         labels = (positives > 0).astype(np.int64)
-        notes = [f"The label {names[1]!r} is taken as positive, and {names[0]!r} as negative."]
+        notes = [Note(f"The label {names[1]!r} is taken as positive, and {names[0]!r} as negative.")]
         if mixed := int(((positives > 0) & (positives < np.bincount(owners))).sum()):
-            notes.append(f"Labels differ within {mixed} bags; a bag is positive if any of its instances is.")
+            notes.append(Note(f"Labels differ within {mixed} bags; a bag is positive if any of its instances is."))
         if len(negatives := np.sort(firsts[~is_positive[firsts]])) > 1:
             counts = np.bincount(np.unique(owners * len(firsts) + classes[codes]) % len(firsts))
             listed = [f"{texts[index]!r} ({counts[classes[index]]:,})" for index in negatives]
             notes.append(
-                f"{labels.sum():,} bags are positive. These labels are merged into the negative class, each with its "
-                f"number of bags: {some(listed, 50)}."
+                Note(
+                    f"{labels.sum():,} bags are positive. These labels are merged into the negative class, each with "
+                    f"its number of bags: {some(listed, 50)}."
+                )
             )
         return {"labels": labels, "task": self.name, "class_names": names, "known_labels": texts, "notes": notes}
 

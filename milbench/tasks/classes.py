@@ -37,7 +37,7 @@ class Classification(Task):
                 found[f"an AUC of {auc:.2f} for {name}"] = members
         return found
 
-    def cautions(self, y: np.ndarray, names: Sequence[str] | None) -> list[str]:
+    def target_warnings(self, y: np.ndarray, names: Sequence[str] | None) -> list[str]:
         counts = np.unique(y, return_counts=True)[1]
         if counts.min() * len(counts) / len(y) > RARE_CLASS:
             return []
@@ -82,7 +82,7 @@ class Classification(Task):
         accuracy = float(np.average(self.predict(scores) == y, weights=weight))
         return round(accuracy, 9), self.skill_of(y, scores)
 
-    def doubts(self, y: np.ndarray, scores: np.ndarray, names: Sequence[str] | None) -> list[str]:
+    def score_warnings(self, y: np.ndarray, scores: np.ndarray, names: Sequence[str] | None) -> list[str]:
         answers = np.unique(self.predict(scores))
         if len(answers) > 1 or len(scores) < 2 or set(y.tolist()) == {answers[0]}:
             return []

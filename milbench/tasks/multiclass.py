@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import log_softmax
 
 from milbench.errors import InputError, some
+from milbench.notes import Note
 from milbench.tasks.base import Metric
 from milbench.tasks.binary import Binary
 from milbench.tasks.classes import ACCURACY, AUC, BALANCED_ACCURACY, Classification
@@ -37,7 +38,7 @@ class Multiclass(Classification):
         if len(names) <= 2:
             positive = None if known_positive(set(spellings)) else names[-1]
             found = Binary().read(replace(rows, positive=positive))
-            return found | {"notes": ["There are only two classes, so the task is binary.", *found["notes"]]}
+            return found | {"notes": [Note("There are only two classes, so the task is binary."), *found["notes"]]}
         if not rows.known_classes:
             _refuse_near_twins(rows, column)
         numbers = {folded(name): number for number, name in enumerate(names)}
@@ -50,7 +51,7 @@ class Multiclass(Classification):
         labels = rows.per_bag(column, classes)
         listed = [f"{name!r} ({count:,})" for name, count in self.facts(labels, names)["classes"].items()]
         note = f"The task is multiclass. The {len(names):,} classes, each with its number of bags: {some(listed, 20)}."
-        return {"labels": labels, "task": self.name, "class_names": names, "known_labels": names, "notes": [note]}
+        return {"labels": labels, "task": self.name, "class_names": names, "known_labels": names, "notes": [Note(note)]}
 
     def facts(self, y: np.ndarray, names: Sequence[str] | None) -> dict[str, Any]:
         counts = np.bincount(y, minlength=len(names or ())).tolist()

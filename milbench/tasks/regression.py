@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from milbench.errors import InputError, some
+from milbench.notes import Note
 from milbench.tasks.base import Metric, Task
 from milbench.tasks.target_rows import TargetRows
 
@@ -45,7 +46,7 @@ class Regression(Task):
                 "on. Name a column that varies with --label-column."
             )
         note = f"The task is regression. The targets run from {y.min():g} to {y.max():g}."
-        return {"labels": y, "task": self.name, "notes": [note]}
+        return {"labels": y, "task": self.name, "notes": [Note(note)]}
 
     def facts(self, y: np.ndarray, names: Sequence[str] | None) -> dict[str, Any]:
         return {"target_range": [float(y.min()), float(y.max())]}

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import expit
 
 from milbench.errors import InputError, some
+from milbench.notes import Note, warning
 from milbench.tasks.base import Metric, Task
 from milbench.tasks.labels import UnknownLabels, canonical
 from milbench.tasks.target_rows import Column, TargetRows
@@ -63,12 +64,12 @@ class Survival(Task):
             f"The task is survival, with {count:,} events and {len(y) - count:,} censored bags by {events.name!r}, and "
             f"times from {time.min():g} to {time.max():g}."
         )
-        notes = [note]
+        warnings = []
         if all(canonical(text) in _FLAGS for text in events.texts):
-            notes[0] += f" If that is the wrong way round, use {other_flag}."
+            note += f" If that is the wrong way round, use {other_flag}."
             if flag_means_event and "censor" in events.name.casefold():
-                notes.append(f"Warning: in a column called {events.name!r}, 1 usually means that no event was seen.")
-        return {"labels": y, "task": self.name, "notes": notes}
+                warnings.append(warning(f"in a column called {events.name!r}, 1 usually means that no event was seen."))
+        return {"labels": y, "task": self.name, "notes": [Note(note), *warnings]}
 
     def facts(self, y: np.ndarray, names: Sequence[str] | None) -> dict[str, Any]:
         return {"events": int(y["event"].sum())}
@@ -81,7 +82,7 @@ class Survival(Task):
         index = 0.5 + abs(concordance(y[sample], ranks[sample]) - 0.5)
         return {f"a C-index of {index:.2f}": self.numeric_targets(y)[:, 0]} if index >= TELLING_C_INDEX else {}
 
-    def cautions(self, y: np.ndarray, names: Sequence[str] | None) -> list[str]:
+    def target_warnings(self, y: np.ndarray, names: Sequence[str] | None) -> list[str]:
         if y["event"].mean() > RARE_EVENTS:
             return []
         return [

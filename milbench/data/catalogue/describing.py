@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
+from milbench.bags import notes_of
 from milbench.data.catalogue import digits
 from milbench.data.catalogue.entries import BUILT_IN, catalogue
 from milbench.data.catalogue.fetching import COUNTS, counts, is_cached
 from milbench.data.catalogue.sources import Sources
 from milbench.data.loading import open_dataset
 from milbench.data.options import ReadOptions
-
-_WARNING = "Warning: "
+from milbench.notes import UnlabelledNote
 
 
 def describe_dataset(name: str, options: ReadOptions, sources: Sources, in_depth: bool) -> dict[str, Any]:
@@ -31,6 +31,7 @@ def describe_dataset(name: str, options: ReadOptions, sources: Sources, in_depth
             return row
     dataset = open_dataset(name, options, sources)
     bags = dataset.bags
+    notes = notes_of(bags)
     if not entry:
         row = {
             "name": dataset.name,
@@ -41,8 +42,8 @@ def describe_dataset(name: str, options: ReadOptions, sources: Sources, in_depth
             "sources": [name],
             "cached": None,
         }
-        row["notes"] = [note for note in bags.notes if not note.startswith(_WARNING)]
-        if bags.labels is None and not any("--label" in note for note in bags.notes):
+        row["notes"] = [note.text for note in notes if not note.is_warning]
+        if bags.labels is None and not any(isinstance(note, UnlabelledNote) for note in notes):
             row["notes"].append("No labels were found; --label-column names them.")
     if name in BUILT_IN:
         row |= {"citation": digits.CITATION, "terms": digits.TERMS, "sources": [], "cached": True}
@@ -50,5 +51,5 @@ def describe_dataset(name: str, options: ReadOptions, sources: Sources, in_depth
             return row
     quantiles = np.quantile(bags.sizes, [0, 0.25, 0.5, 0.75, 1]).tolist()
     sizes = dict(zip(("min", "q1", "median", "q3", "max"), quantiles, strict=True))
-    warnings = [note.removeprefix(_WARNING) for note in bags.notes if note.startswith(_WARNING)] + dataset.warnings
+    warnings = [note.text for note in notes if note.is_warning] + dataset.warnings
     return row | {"sizes": sizes, "class_names": bags.class_names, "warnings": warnings}

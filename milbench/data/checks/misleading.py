@@ -39,7 +39,7 @@ def check_bags(bags: Bags) -> list[str]:
         return warnings
     task = task_of(bags.labels, bags.task)
     given_away = leaks(bags, task, names, (lowest, highest, means))
-    return given_away + warnings + task.cautions(bags.labels, bags.class_names) + shortcuts(bags, task, norms)
+    return given_away + warnings + task.target_warnings(bags.labels, bags.class_names) + shortcuts(bags, task, norms)
 
 
 def _id_like(

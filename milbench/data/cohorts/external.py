@@ -18,6 +18,7 @@ from milbench.data.cohorts.slide_files import slide_key
 from milbench.data.loading import Dataset, as_label_files, open_dataset
 from milbench.data.options import ReadOptions
 from milbench.errors import InputError, some
+from milbench.notes import warning
 
 # How the training cohort's files are laid out, which the other's need not share.
 _OPTIONAL = frozenset({"bag_column", "group_column", "site_column", "ignore_columns", "layout", "sheet", "decimal"})
@@ -53,7 +54,7 @@ def join_external(
     details = _bag_details(train, test) | _instance_details(train, test)
     details["notes"] = []
     if bool(train.feature_names) != bool(test.feature_names):
-        details["notes"].append("Warning: one cohort has no column names, so columns are matched by position.")
+        details["notes"].append(warning("one cohort has no column names, so columns are matched by position."))
     instances = _joined_instances(dataset, other, test, details["coords"], sources)
     bags = Bags(instances, offsets_of(np.concatenate([train.sizes, test.sizes])), **details)
     name = f"{dataset.name} -> {other.name}"

@@ -11,6 +11,7 @@ from milbench.data.cohorts.slide_files import slide_key
 from milbench.data.options import ReadOptions
 from milbench.errors import InputError, some
 from milbench.files import find_file
+from milbench.notes import Note
 from milbench.tables.cells import Head, filled
 from milbench.tables.columns import BAG_NAMES, LABEL_NAMES, PATIENT_NAMES, header_row, plain
 from milbench.tables.delimited import read_small_table
@@ -26,7 +27,7 @@ ID_NAMES = (BAG_NAMES, SLIDE_NAMES, ("id", "name"))
 class Sheet:
     name: str
     table: pd.DataFrame  # every cell is text, and the index holds the rows' numbers in the file
-    notes: list[str] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)
     # A clinical sheet has many columns, so a fault in one matters only if that column is used.
     faults: dict[str, str] = field(default_factory=dict)
 
@@ -54,7 +55,7 @@ def read_sheet(path: Path, name: str, options: ReadOptions) -> Sheet:
         if path.suffix.lower() != ".xlsx":
             options = replace(options, sheet=None)
         table = read_small_table(path, options, lambda head: header(head) or 0, lambda head: header(head) is not None)
-    notes = [f"{name}: {note}" for note in table.attrs["notes"]]
+    notes = [replace(note, text=f"{name}: {note.text}") for note in table.attrs["notes"]]
     return Sheet(name, table.loc[:, [bool(column) for column in table.columns]], notes)
 
 
@@ -123,7 +124,7 @@ def _join(left: Sheet, right: Sheet, ours: str, theirs: str, by_slide: bool) -> 
         )
     rows, used_keys = right.table[is_used].drop(columns=theirs), keys[is_used]
     faults, notes = dict(left.faults), left.notes + right.notes
-    notes.append(f"{right.name} is joined to {left.name} on {some(map(repr, dict.fromkeys([ours, theirs])))}.")
+    notes.append(Note(f"{right.name} is joined to {left.name} on {some(map(repr, dict.fromkeys([ours, theirs])))}."))
     repeated = used_keys.duplicated(keep=False)
     for name, counts in rows[repeated].groupby(used_keys[repeated]).nunique().items():
         if (counts > 1).any():
@@ -143,5 +144,7 @@ def _join(left: Sheet, right: Sheet, ours: str, theirs: str, by_slide: bool) -> 
             )
         table[own[plain(name)]] = first.where(first != "", second)
     if len(spare := right.table[theirs][~is_used & (keys != "")].unique()):
-        notes.append(f"Listed in {right.name} but not in {left.name}, so left out ({len(spare):,}): {some(spare)}.")
+        notes.append(
+            Note(f"Listed in {right.name} but not in {left.name}, so left out ({len(spare):,}): {some(spare)}.")
+        )
     return Sheet(left.name, pd.concat([table, added], axis=1), notes, faults)

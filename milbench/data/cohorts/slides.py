@@ -15,6 +15,7 @@ from milbench.data.cohorts.slide_files import Slide, SlideFiles, find_slide_file
 from milbench.data.cohorts.targets import has_no_target, read_targets, target_columns
 from milbench.data.options import ReadOptions
 from milbench.errors import InputError, some
+from milbench.notes import Note, UnlabelledNote, warning
 from milbench.tables.columns import BAG_NAMES, LABEL_NAMES, find_column, plain
 from milbench.tables.faults import blaming_file
 
@@ -45,10 +46,12 @@ def choose_cohort(folder: Path, options: ReadOptions) -> Cohort:
     files, base, column = _find_slides(sheets, files, file_sets, options)
     sheet = join_sheets(base, column, [sheet for sheet in sheets if sheet is not base])
     if given.merge_by and not options.merge_by:
-        sheet.notes.append(_NO_MERGING.format(given.merge_by))
+        sheet.notes.append(Note(_NO_MERGING.format(given.merge_by)))
     if given.label_column and not options.label_column:  # a column named `label` could hold any other finding
         sheet.table = sheet.table.drop(columns=sheet.columns_named(LABEL_NAMES))
-        sheet.notes.append(f"The sheet has no column {given.label_column!r}. Name its labels with --label-column.")
+        sheet.notes.append(
+            UnlabelledNote(f"The sheet has no column {given.label_column!r}. Name its labels with --label-column.")
+        )
     with blaming_file(" with ".join(sheet.name for sheet in sheets)):
         return _listed(sheet, column, files, options)
 
@@ -59,9 +62,11 @@ def _without_sheet(files: SlideFiles, options: ReadOptions) -> Cohort:
     remedy = f"Name its sheet with --labels {sheet}"
     if options.need_labels:
         raise InputError(f"the folder has no labels.csv. {remedy}")
-    notes = [] if options.for_model else [f"The folder has no labels.csv, so every file is a bag. {remedy}"]
+    notes: list[Note] = []
+    if not options.for_model:
+        notes.append(UnlabelledNote(f"The folder has no labels.csv, so every file is a bag. {remedy}"))
     if options.merge_by:
-        notes.append(_NO_MERGING.format(options.merge_by))
+        notes.append(Note(_NO_MERGING.format(options.merge_by)))
     slides = files.all_slides()
     return Cohort(slides, None, {"ids": files.names(slides), "notes": notes})
 
@@ -138,11 +143,11 @@ def _listed(sheet: Sheet, column: str, files: SlideFiles, options: ReadOptions) 
         if fault := sheet.faults.get(plain(names[index])):
             raise InputError(fault)
     if plain(column) not in chain(*ID_NAMES) and not options.bag_column:
-        notes.append(f"The column {column!r} names the files.")
+        notes.append(Note(f"The column {column!r} names the files."))
 
     candidates = files.candidates(table[column])
     if unlisted := files.unused(chain(*candidates)):
-        notes.append(f"Files that the sheet does not list are left out ({len(unlisted):,}): {some(unlisted)}.")
+        notes.append(Note(f"Files that the sheet does not list are left out ({len(unlisted):,}): {some(unlisted)}."))
     absent = [name for name, paths in zip(table[column], candidates, strict=True) if name and not paths]
     if absent and unlisted and not options.skips_absent_files:  # perhaps one is misspelt
         raise InputError(
@@ -162,7 +167,7 @@ def _listed(sheet: Sheet, column: str, files: SlideFiles, options: ReadOptions) 
         owners, ids = np.arange(len(slides)), slide_names
     else:
         owners, ids = identify(table.iloc[:, merge], f"value in {names[merge]!r}", place)
-        notes.append(f"{len(slides):,} slides are merged into {len(ids):,} bags by {names[merge]!r}.")
+        notes.append(Note(f"{len(slides):,} slides are merged into {len(ids):,} bags by {names[merge]!r}."))
     details = read_targets(table, owners, options, place, one_label_per_bag=True)
     cohort = Cohort(slides, None, details | {"ids": ids, "notes": notes + details["notes"]})
     if merge is None:
@@ -175,7 +180,7 @@ def _listed(sheet: Sheet, column: str, files: SlideFiles, options: ReadOptions) 
     return replace(cohort, slides=[slides[index] for index in order], slides_per_bag=np.bincount(owners).tolist())
 
 
-def _unnamed_patients(table: pd.DataFrame, labels: np.ndarray) -> list[str]:
+def _unnamed_patients(table: pd.DataFrame, labels: np.ndarray) -> list[Note]:
     """A warning for a column that behaves like patients: many values, and where one repeats, so does the label."""
     targets = np.unique(labels, return_inverse=True)[1]
     for name in table:
@@ -184,9 +189,11 @@ def _unnamed_patients(table: pd.DataFrame, labels: np.ndarray) -> list[str]:
         is_many = len(values) >= max(_FEWEST_PATIENTS, len(codes) / _MOST_SLIDES_EACH)
         if is_many and len(codes) - len(values) >= _FEWEST_REPEATS and per_bag(targets[filled], codes)[1] is None:
             return [
-                f"Warning: slides that share a value of {name!r} always share their target, as a patient's slides do, "
-                f"and can be on both sides of a split. If it names patients, use --group-column {name!r}; if not, "
-                "--group-column none."
+                warning(
+                    f"slides that share a value of {name!r} always share their target, as a patient's slides do, "
+                    f"and can be on both sides of a split. If it names patients, use --group-column {name!r}; if not, "
+                    "--group-column none."
+                )
             ]
     return []
 
@@ -196,7 +203,7 @@ def _complete_rows(
     column: str,
     candidates: list[list[Path]],
     options: ReadOptions,
-    notes: list[str],
+    notes: list[Note],
 ) -> np.ndarray:
     """The positions of the rows with an id, a file and a label. Others are refused, or else named in `notes`."""
     ids = table[column].to_numpy()
@@ -221,7 +228,7 @@ def _complete_rows(
         if len(listed) and not options.skips_absent_files:
             raise InputError(f"{problem}: {some(listed, 10)}. Add what is missing, or use --skip-missing.")
         if len(listed):
-            notes.append(f"{problem}, so left out ({len(listed):,}): {some(listed, 10)}.")
+            notes.append(Note(f"{problem}, so left out ({len(listed):,}): {some(listed, 10)}."))
     if not len(kept := np.flatnonzero(~(blank | absent | no_label))):
         raise InputError("no listed slide has both a file and a label. Check --label-column.")
     return kept

@@ -11,6 +11,7 @@ import pandas as pd
 from milbench.data.cohorts.identifiers import Place, as_seen, distinct_texts, identify, per_bag, unify_spellings
 from milbench.data.options import MAX_BAGS, SURVIVAL_COLUMNS, ReadOptions, flag_of
 from milbench.errors import InputError, check_limit, some
+from milbench.notes import Note, warning
 from milbench.tables.columns import LABEL_NAMES, PATIENT_NAMES, find_column, plain
 from milbench.tables.numbers import to_numbers
 from milbench.tasks import TASKS
@@ -108,7 +109,7 @@ def read_targets(
     if columns.site is not None:
         found["sites"] = _one_per_bag(table.iloc[:, columns.site], "site", owners, place)
     if columns.unused:
-        found["notes"].append(f"The column {some(map(repr, table.columns[columns.unused]))} is not used.")
+        found["notes"].append(Note(f"The column {some(map(repr, table.columns[columns.unused]))} is not used."))
     patients = _read_patients(table, columns, owners, options, place)
     return found | patients | {"notes": found["notes"] + patients["notes"]}
 
@@ -160,7 +161,7 @@ def _read(
     except UnknownLabels as error:
         if options.need_labels or not options.for_model:
             raise
-        return {"notes": [f"Warning: no metric is given. {error}"]}
+        return {"notes": [warning(f"no metric is given. {error}")]}
 
 
 def _column(cells: pd.Series, options: ReadOptions, place: Place) -> Column:
@@ -183,14 +184,14 @@ def _column(cells: pd.Series, options: ReadOptions, place: Place) -> Column:
     return Column(name, codes, [as_seen(text) for text in texts], numbers)
 
 
-def _without_targets(role: str, column: Column, blank: np.ndarray, options: ReadOptions, place: Place) -> str:
+def _without_targets(role: str, column: Column, blank: np.ndarray, options: ReadOptions, place: Place) -> Note:
     """The note for bags that can do without. Others are refused."""
     rows = np.flatnonzero(blank).tolist()
     what = "label" if role == "label" else f"value in {column.name!r}"
     if not options.need_labels and blank.all():
-        return "The labels are all blank." if role == "label" else f"The column {column.name!r} is blank."
+        return Note("The labels are all blank." if role == "label" else f"The column {column.name!r} is blank.")
     if not options.need_labels and options.for_model:
-        return f"Warning: {place(rows[0])} has no {what}, so no label is used and no metric is given."
+        return warning(f"{place(rows[0])} has no {what}, so no label is used and no metric is given.")
     word = f": {column.text(rows[0])!r} is read as missing" if column.text(rows[0]) else ""
     others = f" The same goes for {some(map(place, rows[1:4]))}" if rows[1:] else ""
     if others:
@@ -237,16 +238,20 @@ def _read_patients(
     if deciding and len(distinct) < len(patients):
         details["groups"] = patients
         details["notes"].append(
-            f"The column {name!r} names {len(distinct):,} patients for {len(patients):,} bags, so any folds keep "
-            "each patient's bags together. Use --group-column none to ignore it."
+            Note(
+                f"The column {name!r} names {len(distinct):,} patients for {len(patients):,} bags, so any folds keep "
+                "each patient's bags together. Use --group-column none to ignore it."
+            )
         )
     elif "groups" in details and per_bag(details["groups"], codes)[1] is not None:
         details["notes"].append(
-            f"Warning: some patients in the column {name!r} have bags in several groups of "
-            f"{table.columns[columns.group]!r}, so they can be on both sides of a split."
+            warning(
+                f"some patients in the column {name!r} have bags in several groups of "
+                f"{table.columns[columns.group]!r}, so they can be on both sides of a split."
+            )
         )
     elif not options.group_column and len(distinct) == len(patients):
-        details["notes"].append(f"The column {name!r} names the patients. Each has one bag.")
+        details["notes"].append(Note(f"The column {name!r} names the patients. Each has one bag."))
     return details | {"patients": patients}
 
 

@@ -19,6 +19,7 @@ from milbench.data.options import MAX_BAGS, MAX_FILE_BYTES, SURVIVAL_COLUMNS, Re
 from milbench.data.readers.rows import NOT_A_NUMBER, bags_from_rows, kept_columns
 from milbench.data.readers.table import read_numbered_rows
 from milbench.errors import InputError, check_limit
+from milbench.notes import Note
 from milbench.tables.columns import BAG_NAMES, LABEL_NAMES, check_column_count, plain
 from milbench.tables.delimited import check_distinct, refuse_lfs_pointer, to_numbers
 from milbench.tables.text_table import text_encoding
@@ -28,7 +29,7 @@ _ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]+)\s*(.*)", re.IGNOREC
 _FIELD = re.compile(rf"""((?:{_QUOTED}|[^,'"]++)*+),""")
 _BEFORE_COMMENT = re.compile(rf"""(?:{_QUOTED}|[^%'"]++)*+""")
 _WEIGHT = re.compile(r",\s*\{[^{}]*\}$")
-_WEIGHTS_UNUSED = "The file gives weights, which are not used."
+_WEIGHTS_UNUSED = Note("The file gives weights, which are not used.")
 
 Lines = dict[int, str]  # by their number in the file
 
@@ -95,7 +96,7 @@ def _read_flat(attributes: list[_Attribute], data: Lines, options: ReadOptions) 
                 "Name the one that is with --bag-column."
             )
         options = replace(options, bag_column=names[0])
-        notes.append(f"The first attribute, {names[0]!r}, is taken for the bag id.")
+        notes.append(Note(f"The first attribute, {names[0]!r}, is taken for the bag id."))
     named = [getattr(options, option) for option in ("bag_column", "site_column", *SURVIVAL_COLUMNS)]
     last_is_free = plain(names[-1]) not in map(
         plain, [*filter(None, named), *options.ignore_columns, *options.known_features]
@@ -107,7 +108,7 @@ def _read_flat(attributes: list[_Attribute], data: Lines, options: ReadOptions) 
         and (not attributes[-1].is_numeric or (options.task and not options.reads_times))
     ):
         options = replace(options, label_column=names[-1])
-        notes.append(f"The last attribute, {names[-1]!r}, is taken for the label.")
+        notes.append(Note(f"The last attribute, {names[-1]!r}, is taken for the label."))
     bag_is_first = plain(names[0]) in ([plain(options.bag_column)] if options.bag_column else BAG_NAMES)
     if bag_is_first and len(data) > MAX_BAGS:
         check_bag_count([line.partition(",")[0] for line in data.values()])

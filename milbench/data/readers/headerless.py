@@ -7,6 +7,7 @@ from milbench.data.cohorts.identifiers import check_bag_count
 from milbench.data.options import ReadOptions
 from milbench.data.readers.rows import NOT_A_NUMBER, bags_from_rows, check_width, kept_columns, refuse_summary
 from milbench.errors import InputError
+from milbench.notes import Note
 from milbench.tables.cells import Head, could_be_counts, filled, without_trailing_separators
 from milbench.tables.delimited import Table, is_number, left_out_notes, refuse_short_rows, to_numbers
 from milbench.tasks.labels import KNOWN_LABELS, canonical, known_positive
@@ -44,9 +45,9 @@ def _is_row_with_gaps(row: list[str], below: Head) -> bool:
 def read_headerless(table: Table, start: int, options: ReadOptions) -> Bags:
     notes, first = left_out_notes(table.head, start), 0
     if _numbers_the_columns(table.head, start):
-        notes.append(f"Row {start + 1} numbers the columns, and is taken for a header.")
+        notes.append(Note(f"Row {start + 1} numbers the columns, and is taken for a header."))
         if not table.head[start][0]:
-            notes.append("The unnamed column 1 is taken for a row index, and left out.")
+            notes.append(Note("The unnamed column 1 is taken for a row index, and left out."))
             first = 1
         start += 1
     widest = max(map(filled, table.head[start:]), default=0) - first - len(options.ignore_columns)
@@ -67,7 +68,7 @@ def read_headerless(table: Table, start: int, options: ReadOptions) -> Bags:
         options,
         place=lambda row: f"Row {frame.index[row]}",
         feature_names=list(numbers.columns),  # so that messages count columns as the file does
-        notes=[*table.notes, *notes, f"There is no header of names; the layout is {layout}."],
+        notes=[*table.notes, *notes, Note(f"There is no header of names; the layout is {layout}.")],
     )
     bags.feature_names = None
     return bags

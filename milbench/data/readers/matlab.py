@@ -11,6 +11,7 @@ from milbench.bags import Bags, dense, offsets_of, stack
 from milbench.data.options import MAX_BAGS, SURVIVAL_COLUMNS, ReadOptions
 from milbench.data.readers.rows import bags_from_rows, check_width, without_ignored
 from milbench.errors import InputError, check_limit, some
+from milbench.notes import Note
 from milbench.tables.columns import BAG_NAMES, LABEL_NAMES, plain
 from milbench.tables.delimited import parsing, refuse_lfs_pointer
 
@@ -128,7 +129,7 @@ def _read_cells(cells: np.ndarray, labels: Any, times: pd.DataFrame | None, ids:
     instance_labels, notes = None, []
     if options.layout == "mat-cell":
         instances, instance_labels = instances[:, :-1], (dense(instances[:, [-1]])[:, 0] > 0).astype(np.int64)
-        notes.append("The last column is taken for the instances' labels, and left out.")
+        notes.append(Note("The last column is taken for the instances' labels, and left out."))
     return bags_from_rows(
         without_ignored(instances, options),
         names[owners],

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from milbench.bags import Bags, as_bags, compact, is_streamed, pieces, stack
+from milbench.bags import Bags, as_bags, compact, is_streamed, notes_of, pieces, stack
 from milbench.data.cohorts.targets import is_ungrouped, read_labels, read_targets
 from milbench.data.options import ReadOptions
 from milbench.data.readers.rows import check_values, kept_columns, missing_notes, refuse_column_options
@@ -41,7 +41,7 @@ def read_bags(data: Any, labels: Any, options: ReadOptions) -> Bags:
         relabel(bags, labels, options)
     else:
         bags.task = "binary"
-    bags.notes = list(dict.fromkeys(bags.notes + missing_notes(missing)))
+    bags.notes = list(dict.fromkeys(notes_of(bags) + missing_notes(missing)))
     return bags
 
 
@@ -49,6 +49,7 @@ def _with_kept_columns(bags: Bags, options: ReadOptions) -> Bags:
     if is_streamed(bags) and not options.ignore_columns:
         return copy.copy(bags)
     details = {name: value for name, value in vars(bags).items() if not name.startswith("_") and name != "sizes"}
+    details["notes"] = notes_of(bags)
     if not options.ignore_columns:
         return Bags(compact(bags.instances), bags.offsets, **details)
     if not (kept := kept_columns(bags.n_features, bags.feature_names, options)):

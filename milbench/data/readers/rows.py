@@ -13,6 +13,7 @@ from milbench.data.cohorts.identifiers import Place, check_bag_count, identify, 
 from milbench.data.cohorts.targets import has_no_label, has_no_target, is_ungrouped, read_labels, read_targets
 from milbench.data.options import ReadOptions, flag_of
 from milbench.errors import InputError, check_limit, some
+from milbench.notes import Note, warning
 from milbench.tables.columns import SUMMARY_NAMES, find_column, plain
 from milbench.tables.options import MAX_FEATURES
 
@@ -43,11 +44,11 @@ def check_values(matrix: Matrix, options: ReadOptions, place: Place, names: list
     raise InputError(f"{where}: the value is infinite or beyond float32 (3.4e38). Replace it, or rescale the column.")
 
 
-def missing_notes(count: int) -> list[str]:
-    return [f"{count:,} values are missing; each fit fills them from its training bags."] if count else []
+def missing_notes(count: int) -> list[Note]:
+    return [Note(f"{count:,} values are missing; each fit fills them from its training bags.")] if count else []
 
 
-def precision_notes(exact: Any, rounded: Matrix, names: list[str] | None) -> list[str]:
+def precision_notes(exact: Any, rounded: Matrix, names: list[str] | None) -> list[Note]:
     """A warning for the columns of a DataFrame or matrix whose different values float32 cannot tell apart."""
     if sparse.issparse(rounded) or getattr(exact, "dtype", None) == np.float32:
         return []
@@ -70,8 +71,10 @@ def precision_notes(exact: Any, rounded: Matrix, names: list[str] | None) -> lis
     if not collapsed:
         return []
     return [
-        f"Warning: different values of column {some(collapsed)} become equal in float32, which keeps 7 digits. "
-        "Subtract a constant from the column, or rescale it."
+        warning(
+            f"different values of column {some(collapsed)} become equal in float32, which keeps 7 digits. "
+            "Subtract a constant from the column, or rescale it."
+        )
     ]
 
 
@@ -120,7 +123,7 @@ def bags_from_rows(
     place: Place = lambda row: f"Instance {row + 1}",
     feature_names: list[str] | None = None,
     instance_labels: np.ndarray | None = None,
-    notes: Sequence[str] = (),
+    notes: Sequence[Note] = (),
 ) -> Bags:
     """Every argument has one row per instance. `targets` is a DataFrame of named columns, the labels alone, or None."""
     if 0 in instances.shape:
@@ -139,7 +142,9 @@ def bags_from_rows(
     owners, names = identify(ids, "bag id", place)
     notes = list(notes)
     if options.skip_missing and (skipped := _unlabelled(targets, owners, options)).any():
-        notes.append(f"Bags left out for having no label: {some(np.array(names)[np.unique(owners[skipped])], 10)}.")
+        notes.append(
+            Note(f"Bags left out for having no label: {some(np.array(names)[np.unique(owners[skipped])], 10)}.")
+        )
         rows, whole_place = np.flatnonzero(~skipped), place
         instances = instances.iloc[rows] if isinstance(instances, pd.DataFrame) else matrix[rows]
         return bags_from_rows(
@@ -161,7 +166,9 @@ def bags_from_rows(
     elif options.merge_by:
         per_instance["slides"], details["slide_names"] = owners, names
         owners, names = _merged(targets, owners, options.merge_by, place)
-        notes.append(f"{len(details['slide_names']):,} bags are merged into {len(names):,} by {options.merge_by!r}.")
+        notes.append(
+            Note(f"{len(details['slide_names']):,} bags are merged into {len(names):,} by {options.merge_by!r}.")
+        )
         details |= read_targets(targets, owners, options, place, one_label_per_bag=True)
     else:
         details |= read_targets(targets, owners, options, place)

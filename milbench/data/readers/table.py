@@ -16,6 +16,7 @@ from milbench.data.options import MAX_BAGS, MAX_FILE_BYTES, ReadOptions
 from milbench.data.readers.headerless import first_data_row, read_headerless
 from milbench.data.readers.rows import NOT_A_NUMBER, bags_from_rows, check_width, refuse_summary
 from milbench.errors import InputError, check_limit, some
+from milbench.notes import Note
 from milbench.tables.cells import Head, as_texts, filled
 from milbench.tables.columns import BAG_NAMES, check_column_count, find_column, header_row, plain
 from milbench.tables.delimited import (
@@ -77,7 +78,7 @@ def read_table(path: Path, options: ReadOptions) -> Bags:
     if repeats := [row for row, *cells in suspects.itertuples() if cells == names[: len(cells)]]:
         frame = frame.drop(index=repeats)
         _refuse_bags_in_two_parts(frame[roles.bag], repeats)
-        notes.append(f"Row {some(repeats)} repeats the header, and is left out.")
+        notes.append(Note(f"Row {some(repeats)} repeats the header, and is left out."))
     return _bags(frame, names, roles, options, table.notes + left_out_notes(table.head, header) + notes)
 
 
@@ -125,18 +126,18 @@ def read_frame(frame: pd.DataFrame, options: ReadOptions) -> Bags:
     return read_numbered_rows(frame.set_axis(range(1, len(frame) + 1)), options)
 
 
-def read_numbered_rows(frame: pd.DataFrame, options: ReadOptions, notes: Sequence[str] = ()) -> Bags:
+def read_numbered_rows(frame: pd.DataFrame, options: ReadOptions, notes: Sequence[Note] = ()) -> Bags:
     """The index has the number by which a message names each row."""
     names = [str(name).strip() for name in frame.columns]
     options, more = _for_header(names, options)
     return _bags(frame.set_axis(range(len(names)), axis=1), names, _roles(names, options), options, [*notes, *more])
 
 
-def _for_header(names: list[str], options: ReadOptions) -> tuple[ReadOptions, list[str]]:
+def _for_header(names: list[str], options: ReadOptions) -> tuple[ReadOptions, list[Note]]:
     """The options without those recalled for columns that this table lacks, and a note if that changes the bags."""
     narrowed = options.for_columns(names)
     if options.merge_by and not narrowed.merge_by:
-        return narrowed, [f"There is no column {options.merge_by!r} to merge by, so the bags are not merged."]
+        return narrowed, [Note(f"There is no column {options.merge_by!r} to merge by, so the bags are not merged.")]
     return narrowed, []
 
 
@@ -161,7 +162,7 @@ def _is_named(name: str) -> bool:
     return bool(name) and not re.fullmatch(r"Unnamed: \d+(\.\d+)?", name)
 
 
-def _label_or_coordinate(frame: pd.DataFrame, names: list[str], roles: Roles, options: ReadOptions) -> list[str]:
+def _label_or_coordinate(frame: pd.DataFrame, names: list[str], roles: Roles, options: ReadOptions) -> list[Note]:
     """Beside a column x, y is taken for the label only if it behaves like one."""
     y = next((index for index in roles.targets if plain(names[index]) == "y"), None)
     chosen = (
@@ -178,11 +179,14 @@ def _label_or_coordinate(frame: pd.DataFrame, names: list[str], roles: Roles, op
             "label. Name the column of labels with --label-column."
         )
     return [
-        f"The column {names[y]!r} is taken for the label, not for a coordinate beside x; --label-column names another."
+        Note(
+            f"The column {names[y]!r} is taken for the label, not for a coordinate beside x; "
+            "--label-column names another."
+        )
     ]
 
 
-def _bags(frame: pd.DataFrame, names: list[str], roles: Roles, options: ReadOptions, notes: Sequence[str]) -> Bags:
+def _bags(frame: pd.DataFrame, names: list[str], roles: Roles, options: ReadOptions, notes: Sequence[Note]) -> Bags:
     refuse_summary(frame[roles.bag])
     notes = [*notes, *_label_or_coordinate(frame, names, roles, options)]
     features: list[int] = []
@@ -196,7 +200,7 @@ def _bags(frame: pd.DataFrame, names: list[str], roles: Roles, options: ReadOpti
                 raise InputError(
                     f"Row {values.index[0]} has a value in column {index + 1}, which has no name. Name it."
                 )
-            notes.append(f"The unnamed column {index + 1} is taken for a row index, and left out.")
+            notes.append(Note(f"The unnamed column {index + 1} is taken for a row index, and left out."))
     feature_names = [names[index] for index in features]
     numbers = to_numbers(frame[features].set_axis(feature_names, axis=1), options, NOT_A_NUMBER)
     targets = frame[list(roles.targets)].set_axis([names[index] for index in roles.targets], axis=1)

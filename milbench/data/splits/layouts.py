@@ -55,7 +55,7 @@ def read_rows(path: Path, dataset: str, options: ReadOptions) -> tuple[pd.DataFr
         id_names.insert(0, (plain(options.bag_column),))
     table = read_small_table(path, options, lambda head: _header(head, id_names) or 0, _names_splits)
     for note in table.attrs["notes"]:
-        log.info("%s: %s", path, note)
+        log.log(note.log_level, "%s: %s", path, note.text)
     found = list(table.columns)
     table = _rows_of_dataset(table, dataset)
     repeats, folds = _take(table, ("repeat", "repetition")), _take(table, *_FOLD_NAMES)

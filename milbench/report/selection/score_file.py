@@ -77,7 +77,7 @@ def read_scores(
     """With no metric given, it is the one that the table names, or else accuracy."""
     with blaming_file(path):
         table = read_small_table(path, options, _find_header)
-        notes = list(table.attrs["notes"])
+        notes = [str(note) for note in table.attrs["notes"]]
         if table.shape[1] > 1 and table.columns[0] in ("", "Unnamed: 0") and _is_index(table):
             table = table.iloc[:, 1:]
             notes.append("The unnamed first column is taken for a row index, and left out.")
