@@ -5,9 +5,10 @@ from __future__ import annotations
 import copy
 import hashlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, TypeAlias, overload
+from typing import Any, Literal, NamedTuple, TypeAlias, overload
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 
 from milbench.notes import Note, as_note
@@ -18,29 +19,95 @@ SPARSE_DENSITY = 0.1
 # A memory-mapped matrix above this size is read one bag at a time, and never copied.
 STREAMED_BYTES = 2**28
 
-PER_BAG = ("labels", "ids", "groups", "patients", "sites")
-PER_INSTANCE = ("instance_labels", "coords", "slides")
+
+class Field(NamedTuple):
+    name: str
+    per: Literal["bag", "instance", "dataset"]
+    is_shown_to_models: bool = False  # only if it cannot tell one bag's target from another's
+
+
+# What `Bags` holds beside its instances and notes. Subsets, copies, the cache file and `anonymous` all follow this.
+FIELDS = (
+    Field("labels", "bag"),
+    Field("ids", "bag"),
+    Field("groups", "bag"),
+    Field("patients", "bag"),
+    Field("sites", "bag"),
+    Field("instance_labels", "instance"),
+    Field("coords", "instance", is_shown_to_models=True),
+    Field("slides", "instance"),
+    Field("class_names", "dataset", is_shown_to_models=True),
+    Field("feature_names", "dataset", is_shown_to_models=True),
+    Field("slide_names", "dataset"),
+    Field("known_labels", "dataset"),
+    Field("task", "dataset", is_shown_to_models=True),
+)
+PER_BAG = tuple(field.name for field in FIELDS if field.per == "bag")
+PER_INSTANCE = tuple(field.name for field in FIELDS if field.per == "instance")
+DETAILS = tuple(field.name for field in FIELDS if field.per == "dataset")
 
 
 class Bags:
     """A sequence of bags. `bags[i]` is a dense 2-D array; `bags[indices]` is a `Bags`.
 
-    Bag i is rows `offsets[i]:offsets[i + 1]` of `instances`. `labels`, `ids`, `groups` (what folds keep together),
-    `patients` and `sites` have one entry per bag; `instance_labels`, `coords` and `slides` have one per instance. Where
-    a bag was merged from several files, `slides` has each instance's place in `slide_names`. `task` names the kind of
-    target: `labels` are then places in `class_names` (for two classes, negative and positive), numbers, or records of
-    `event` and `time`. `known_labels` lists the distinct label texts that were read, and `notes` says how a file was
-    understood. All of these may be None.
+    Each parameter is also an attribute, and all but the first two may be left out. `sizes` has each bag's number of
+    instances.
+
+    Parameters
+    ----------
+    instances : array or sparse matrix of shape (n_instances, n_features)
+        Every instance, bag after bag. It is kept as float32.
+    offsets : array of shape (n_bags + 1,)
+        Bag i is rows `offsets[i]:offsets[i + 1]` of `instances`. No bag may be empty.
+    labels : array of shape (n_bags,)
+        The targets. With a `task`, they are places in `class_names`, numbers, or records of `event` and `time`.
+    ids : array of shape (n_bags,)
+        Each bag's name.
+    groups : array of shape (n_bags,)
+        What folds keep together.
+    feature_names : list of str
+        The name of each column of `instances`.
+    class_names : list of str
+        The name of each class; for two classes, the negative and then the positive one.
+    instance_labels : array of shape (n_instances,)
+        Each instance's own label. No model sees it.
+    coords : array of shape (n_instances, 2)
+        Each instance's x and y.
+    notes : list of str
+        How the data was understood. A warning begins with "Warning: ".
+    slides : array of shape (n_instances,)
+        Where bags were merged from several slides, each instance's place in `slide_names`.
+    slide_names : list of str
+        The names of those slides.
+    patients : array of shape (n_bags,)
+        Each bag's patient.
+    known_labels : list of str
+        The distinct labels that were read, before any were merged into one class.
+    task : str
+        The kind of target: "binary", "multiclass", "regression" or "survival".
+    sites : array of shape (n_bags,)
+        Each bag's site, such as its hospital.
+
+    Examples
+    --------
+    >>> from milbench import Bags
+    >>> bags = Bags([[1, 2], [3, 4], [5, 6]], offsets=[0, 2, 3], labels=[0, 1], ids=["a", "b"])
+    >>> bags
+    <Bags: 2 bags, 3 instances, 2 features>
+    >>> bags[1].tolist()
+    [[5.0, 6.0]]
+    >>> bags[bags.labels == 1].ids.tolist()
+    ['b']
     """
 
     def __init__(
         self,
         instances: Matrix,
         offsets: Sequence[int] | np.ndarray,
-        labels: Any = None,
-        ids: Any = None,
+        labels: ArrayLike | None = None,
+        ids: ArrayLike | None = None,
         *,
-        groups: Any = None,
+        groups: ArrayLike | None = None,
         feature_names: Sequence[str] | None = None,
         class_names: Sequence[str] | None = None,
         instance_labels: np.ndarray | None = None,
@@ -48,46 +115,83 @@ class Bags:
         notes: Sequence[str | Note] = (),
         slides: np.ndarray | None = None,
         slide_names: Sequence[str] | None = None,
-        patients: Any = None,
+        patients: ArrayLike | None = None,
         known_labels: Sequence[str] | None = None,
         task: str | None = None,
-        sites: Any = None,
+        sites: ArrayLike | None = None,
     ) -> None:
         self._matrix = as_matrix(instances)
         self._convert: Callable[[Matrix], Matrix] | None = None
-        self._summaries: dict[Any, Any] = {}  # shared with every subset
+        self._summaries: dict[tuple[Callable[[Matrix], Any], int], Any] = {}  # shared with every subset
         offsets = np.asarray(offsets, dtype=np.int64)
-        self._starts, self.sizes = offsets[:-1], np.diff(offsets)
         if len(offsets) < 2 or offsets[0] != 0 or offsets[-1] != self._matrix.shape[0]:
             raise ValueError("There must be at least one bag, with offsets from 0 to the number of instances.")
+        self._starts = offsets[:-1]
+        self.sizes = np.diff(offsets)
+
+        # Whether these are arrays or None depends on how the bags were read, which a type checker cannot know.
         self.labels: Any = None if labels is None else np.asarray(labels)
-        self.ids: Any = None if ids is None else np.asarray(ids, dtype=str)
-        self.groups: Any = None if groups is None else np.asarray(groups, dtype=str)
-        self.patients: Any = None if patients is None else np.asarray(patients, dtype=str)
-        self.sites: Any = None if sites is None else np.asarray(sites, dtype=str)
+        self.ids: Any = _names_or_none(ids)
+        self.groups: Any = _names_or_none(groups)
+        self.patients: Any = _names_or_none(patients)
+        self.sites: Any = _names_or_none(sites)
+
+        self.instance_labels = instance_labels
+        self.coords = coords
+        self.slides = slides
+
+        self.class_names = _list_or_none(class_names)
+        self.feature_names = _list_or_none(feature_names)
+        self.slide_names = _list_or_none(slide_names)
+        self.known_labels = _list_or_none(known_labels)
+        self.task = task
+        self._notes = [as_note(note) for note in notes]
+        self._check_bags()
+
+    def _check_bags(self) -> None:
         for name in PER_BAG:
-            if (values := getattr(self, name)) is not None and values.shape != self.sizes.shape:
+            values = getattr(self, name)
+            if values is not None and values.shape != self.sizes.shape:
                 raise ValueError(f"There are {len(self)} bags, but {name} has shape {values.shape}.")
         if self.sizes.min() < 1:
             empty = int(self.sizes.argmin())
-            raise ValueError(f"Bag {empty if ids is None else list(ids)[empty]} is empty. Remove it.")
-        self.feature_names = None if feature_names is None else list(feature_names)
-        self.class_names = None if class_names is None else list(class_names)
-        self.instance_labels, self.coords = instance_labels, coords
-        self.notes = notes
-        self.slides, self.slide_names = slides, None if slide_names is None else list(slide_names)
-        self.known_labels = None if known_labels is None else list(known_labels)
-        self.task = task
+            raise ValueError(f"Bag {empty if self.ids is None else self.ids[empty]} is empty. Remove it.")
 
     @classmethod
-    def from_arrays(cls, arrays: Iterable[Any], labels: Any = None, ids: Any = None, **details: Any) -> Bags:
-        """Build from a 2-D array, sparse matrix or DataFrame per bag."""
+    def from_arrays(
+        cls, arrays: Iterable[Matrix], labels: ArrayLike | None = None, ids: Any = None, **details: Any
+    ) -> Bags:
+        """Make bags from one matrix per bag.
+
+        Parameters
+        ----------
+        arrays : iterable of 2-D arrays, sparse matrices or DataFrames
+            One per bag, with a row per instance. DataFrames are matched by column name, and name the features.
+        labels : array of shape (n_bags,), optional
+            Each bag's target.
+        ids : array of shape (n_bags,), optional
+            Each bag's name.
+        **details
+            Any other keyword of `Bags`, such as `groups`.
+
+        Returns
+        -------
+        Bags
+            The bags, in the order given.
+
+        Examples
+        --------
+        >>> from milbench import Bags
+        >>> Bags.from_arrays([[[1, 2], [3, 4]], [[5, 6]]], labels=[0, 1]).sizes.tolist()
+        [2, 1]
+        """
         arrays = list(arrays)
         if not arrays:
             raise ValueError("There are no bags.")
+        names = range(len(arrays)) if ids is None else ids
         columns = getattr(arrays[0], "columns", None)
         matrices: list[Matrix] = []
-        for name, bag in zip(range(len(arrays)) if ids is None else ids, arrays, strict=True):
+        for name, bag in zip(names, arrays, strict=True):
             try:
                 if columns is not None and hasattr(bag, "columns"):
                     if set(bag.columns) != set(columns) or not bag.columns.is_unique:
@@ -96,16 +200,19 @@ class Bags:
                 matrices.append(as_matrix(bag))
             except (ValueError, TypeError) as error:
                 raise ValueError(f"Bag {name}: {error}") from error
-            if (width := matrices[-1].shape[1]) != matrices[0].shape[1]:
+            width = matrices[-1].shape[1]
+            if width != matrices[0].shape[1]:
                 raise ValueError(
                     f"Bag {name} has {width} features, the first bag {matrices[0].shape[1]}. Give all the same width."
                 )
         if columns is not None:
             details.setdefault("feature_names", [str(column) for column in columns])
-        return cls(stack(matrices), offsets_of([bag.shape[0] for bag in matrices]), labels, ids, **details)
+        offsets = offsets_of([matrix.shape[0] for matrix in matrices])
+        return cls(stack(matrices), offsets, labels, ids, **details)
 
     @property
     def notes(self) -> list[str]:
+        """How the data was understood, as a new list of texts. To change the notes, assign a list."""
         return [str(note) for note in self._notes]
 
     @notes.setter
@@ -114,14 +221,17 @@ class Bags:
 
     @property
     def n_features(self) -> int:
+        """The number of values in an instance."""
         return int(self._matrix.shape[1])
 
     @property
     def n_instances(self) -> int:
+        """The number of instances in all the bags."""
         return int(self.sizes.sum())
 
     @property
     def offsets(self) -> np.ndarray:
+        """The row of `instances` at which each bag starts, and then their number."""
         return offsets_of(self.sizes)
 
     @property
@@ -140,27 +250,30 @@ class Bags:
     def __getitem__(self, key: int) -> np.ndarray: ...
     @overload
     def __getitem__(self, key: slice | Sequence[int] | np.ndarray) -> Bags: ...
-    def __getitem__(self, key: Any) -> np.ndarray | Bags:
+    def __getitem__(self, key: int | slice | Sequence[int] | np.ndarray) -> np.ndarray | Bags:
         if isinstance(key, int | np.integer):
-            bag = dense(self._matrix[self._starts[key] : self._starts[key] + self.sizes[key]])
+            start = self._starts[key]
+            bag = dense(self._matrix[start : start + self.sizes[key]])
             return dense(self._convert(bag)) if self._convert else bag
         subset = copy.copy(self)
-        for name in ("_starts", "sizes", *PER_BAG):
-            if (values := getattr(self, name)) is not None:
-                setattr(subset, name, values[key])
+        subset._starts = self._starts[key]
+        subset.sizes = self.sizes[key]
         rows = _ranges(self.offsets[:-1][key], subset.sizes)
-        for name in PER_INSTANCE:
-            if (values := getattr(self, name)) is not None:
-                setattr(subset, name, values[rows])
+        for field in FIELDS:
+            values = getattr(self, field.name)
+            if values is not None and field.per != "dataset":
+                setattr(subset, field.name, values[key if field.per == "bag" else rows])
+        # A subset of streamed bags points into the same file, where any other has its own rows.
         if not is_streamed(self):
-            subset._matrix, subset._starts = self._matrix[rows], subset.offsets[:-1]
+            subset._matrix = self._matrix[rows]
+            subset._starts = subset.offsets[:-1]
         return subset
 
     def __repr__(self) -> str:
         return f"<Bags: {len(self)} bags, {self.n_instances} instances, {self.n_features} features>"
 
 
-def as_bags(bags: Any) -> Bags:
+def as_bags(bags: Bags | Iterable[Matrix]) -> Bags:
     return bags if isinstance(bags, Bags) else Bags.from_arrays(bags)
 
 
@@ -168,7 +281,12 @@ def notes_of(bags: Bags) -> list[Note]:
     return list(bags._notes)
 
 
-def as_matrix(values: Any) -> Matrix:
+def fields_of(bags: Bags) -> dict[str, Any]:
+    """The keywords that make the same `Bags` around other instances."""
+    return {field.name: getattr(bags, field.name) for field in FIELDS} | {"notes": notes_of(bags)}
+
+
+def as_matrix(values: Matrix) -> Matrix:
     if not sparse.issparse(values) and not isinstance(values, np.memmap):
         values = np.asarray(values)
     if values.ndim != 2 or values.shape[1] == 0:
@@ -205,7 +323,7 @@ def compact(matrix: Matrix) -> Matrix:
     return matrix
 
 
-def offsets_of(sizes: Any) -> np.ndarray:
+def offsets_of(sizes: ArrayLike) -> np.ndarray:
     return np.concatenate([[0], np.cumsum(sizes)]).astype(np.int64)
 
 
@@ -252,8 +370,9 @@ def mapped(bags: Bags, convert: Callable[[Matrix], Matrix]) -> Bags:
 def anonymous(bags: Bags) -> Bags:
     """The instances and their coordinates, without anything that could tell a bag's class."""
     result = copy.copy(bags)
-    result.labels = result.ids = result.groups = result.instance_labels = result.slides = result.slide_names = None
-    result.patients = result.sites = result.known_labels = None
+    for field in FIELDS:
+        if not field.is_shown_to_models:
+            setattr(result, field.name, None)
     result.notes = []
     return result
 
@@ -278,9 +397,18 @@ def coordinates_hash(bags: Bags) -> str:
     return "" if bags.coords is None else hashlib.sha256(np.ascontiguousarray(bags.coords, "<f8").data).hexdigest()
 
 
+def _names_or_none(values: ArrayLike | None) -> np.ndarray | None:
+    return None if values is None else np.asarray(values, dtype=str)
+
+
+def _list_or_none(values: Sequence[str] | None) -> list[str] | None:
+    return None if values is None else list(values)
+
+
 def _is_whole(bags: Bags) -> bool:
     return bool(bags.n_instances == bags._matrix.shape[0] and np.array_equal(bags._starts, bags.offsets[:-1]))
 
 
 def _ranges(starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """The rows from each start, as many as its size, one run after another."""
     return np.repeat(starts - offsets_of(sizes)[:-1], sizes) + np.arange(sizes.sum())

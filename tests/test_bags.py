@@ -1,11 +1,27 @@
+import inspect
+
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
 
 from milbench import Bags
-from milbench.bags import anonymous, compact, content_hash
+from milbench.bags import FIELDS, anonymous, compact, content_hash, notes_of
+from milbench.notes import Note, warning
 from tests.samples import witness_bags
+
+
+def test_every_keyword_is_a_declared_field():
+    keywords = set(inspect.signature(Bags).parameters) - {"instances", "offsets", "notes"}
+    assert keywords == {field.name for field in FIELDS}
+
+
+def test_notes_are_records_that_show_as_texts():
+    bags = Bags([[1]], [0, 1], notes=["read", "Warning: odd", Note("Warning: a column's name")])
+    assert bags.notes == ["read", "Warning: odd", "Warning: a column's name"]
+    assert notes_of(bags) == [Note("read"), warning("odd"), Note("Warning: a column's name")]
+    bags.notes += ["more"]
+    assert notes_of(bags)[-1] == Note("more")
 
 
 def test_a_subset_keeps_everything_in_step():

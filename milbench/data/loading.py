@@ -19,7 +19,7 @@ from milbench.data.catalogue.fetching import fetch, sites_by
 from milbench.data.catalogue.sources import Sources
 from milbench.data.options import SURVIVAL_COLUMNS, ReadOptions
 from milbench.errors import InputError
-from milbench.tables.columns import plain
+from milbench.spelling import plain
 from milbench.tasks.labels import KNOWN_LABELS
 
 log = logging.getLogger(__name__)

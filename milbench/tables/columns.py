@@ -1,12 +1,13 @@
 """Finding the bag, label and group columns by name."""
 
-import re
 from collections.abc import Collection, Sequence
 
 from milbench.errors import InputError, check_limit, some
+from milbench.spelling import plain
 from milbench.tables.options import MAX_FEATURES
 
 BAG_NAMES = ("bag", "bagid", "bagids", "bagname")
+SLIDE_NAMES = ("slideid", "slide", "file", "filename")
 LABEL_NAMES = ("label", "labels", "baglabel", "class", "y")
 _PERSONS = ("patient", "patients", "case", "subject", "subjects", "participant", "donor", "bcrpatient")
 # These name no person by themselves: pT is a tumour's stage.
@@ -19,11 +20,6 @@ PATIENT_NAMES = frozenset(
     | {"mrn"}
 )
 SUMMARY_NAMES = ("total", "totals", "grandtotal", "overall", "sum", "mean", "median", "average", "avg")
-
-
-def plain(name: str) -> str:
-    """`Bag ID`, `bag_id` and `Bag (ID)` are one name."""
-    return re.sub(r"[\s_.#?()-]+", "", name).casefold()
 
 
 def check_column_count(count: int) -> None:

@@ -7,9 +7,10 @@ import numpy as np
 
 from milbench.errors import some
 from milbench.notes import Note
+from milbench.spelling import canonical
 from milbench.tasks.base import Metric
 from milbench.tasks.classes import ACCURACY, AUC, BALANCED_ACCURACY, Classification
-from milbench.tasks.labels import canonical, choose_positive
+from milbench.tasks.labels import choose_positive
 from milbench.tasks.roc import Sweep
 from milbench.tasks.target_rows import TargetRows
 

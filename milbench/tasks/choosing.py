@@ -5,8 +5,9 @@ import re
 import numpy as np
 
 from milbench.errors import InputError, some
+from milbench.spelling import canonical
 from milbench.tasks import TASKS, Task
-from milbench.tasks.labels import canonical, natural_order
+from milbench.tasks.labels import natural_order
 from milbench.tasks.target_rows import TargetRows
 
 _WHOLE = re.compile(r"-?\d+")

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from milbench.errors import InputError, some
+from milbench.spelling import canonical
 from milbench.text import MISSING
 
 # (negative, positive)
@@ -20,13 +21,6 @@ NO_TARGET = MISSING | {
 
 class UnknownLabels(InputError):
     """The labels cannot be read as the task or the model needs. Bags that are only to be scored can do without."""
-
-
-def canonical(label: object) -> str:
-    """One spelling for Yes and yes, and for 1, +1, 1. and 1,0."""
-    text = str(label).strip().casefold().replace("\N{MINUS SIGN}", "-")
-    whole = re.fullmatch(r"([+-]?\d{1,15})([.,]0*)?(e[+-]?0+)?", text)
-    return str(int(whole[1])) if whole else text
 
 
 def folded(label: str) -> str:

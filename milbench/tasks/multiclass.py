@@ -9,10 +9,11 @@ from scipy.special import log_softmax
 
 from milbench.errors import InputError, some
 from milbench.notes import Note
+from milbench.spelling import canonical
 from milbench.tasks.base import Metric
 from milbench.tasks.binary import Binary
 from milbench.tasks.classes import ACCURACY, AUC, BALANCED_ACCURACY, Classification
-from milbench.tasks.labels import UnknownLabels, canonical, folded, known_positive, natural_order, without_zeros
+from milbench.tasks.labels import UnknownLabels, folded, known_positive, natural_order, without_zeros
 from milbench.tasks.roc import Sweep
 from milbench.tasks.target_rows import Column, TargetRows
 

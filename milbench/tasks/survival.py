@@ -8,8 +8,9 @@ from scipy.special import expit
 
 from milbench.errors import InputError, some
 from milbench.notes import Note, warning
+from milbench.spelling import canonical
 from milbench.tasks.base import Metric, Task
-from milbench.tasks.labels import UnknownLabels, canonical
+from milbench.tasks.labels import UnknownLabels
 from milbench.tasks.target_rows import Column, TargetRows
 
 OUTCOME = np.dtype([("event", bool), ("time", np.float64)])  # as scikit-survival has it

@@ -21,13 +21,11 @@ from numpy.lib.format import descr_to_dtype, dtype_to_descr
 from scipy import sparse
 
 from milbench import bags as bags_module
-from milbench.bags import Bags, is_sparse, offsets_of, pieces
+from milbench.bags import DETAILS, PER_BAG, PER_INSTANCE, Bags, is_sparse, offsets_of, pieces
 from milbench.errors import InputError
 from milbench.files import replacing, writing
 
 FORMAT, VERSION = "milbench-bags", 2
-_ARRAYS = ("sizes", "labels", "ids", "groups", "patients", "sites", "instance_labels", "coords", "slides")
-_DETAILS = ("class_names", "feature_names", "slide_names", "known_labels", "task")
 log = logging.getLogger(__name__)
 
 
@@ -69,11 +67,11 @@ def write_bags(path: Path, bags: Bags, stamp: str = "") -> None:
             yield from ((name, getattr(bags.instances, name)) for name in ("data", "indices", "indptr"))
         else:
             yield from (("instances", piece) for piece in pieces(bags))
-        for name in _ARRAYS:
+        for name in ("sizes", *PER_BAG, *PER_INSTANCE):
             if (values := getattr(bags, name)) is not None and not np.asarray(values).dtype.hasobject:
                 yield name, np.asarray(values)
 
-    write_arrays(path, arrays(), stamp, {"features": bags.n_features} | {key: getattr(bags, key) for key in _DETAILS})
+    write_arrays(path, arrays(), stamp, {"features": bags.n_features} | {key: getattr(bags, key) for key in DETAILS})
 
 
 def read_index(path: Path) -> dict[str, Any]:
@@ -106,7 +104,7 @@ def read_bags(path: Path, verify: bool = True) -> Bags:
     if "indptr" in arrays:
         parts = tuple(arrays.pop(name) for name in ("data", "indices", "indptr"))
         arrays["instances"] = sparse.csr_array(parts, shape=(offsets[-1], index["features"]))
-    return Bags(offsets=offsets, **arrays, **{key: index[key] for key in _DETAILS if key in index})
+    return Bags(offsets=offsets, **arrays, **{key: index[key] for key in DETAILS if key in index})
 
 
 def is_current(path: Path, stamp: str) -> bool:

@@ -8,6 +8,7 @@ import numpy as np
 from milbench.bags import Bags, dense, is_streamed
 from milbench.data.checks.shortcuts import leaks, shortcuts
 from milbench.errors import some
+from milbench.spelling import tcga_patient
 from milbench.tasks import task_of
 
 
@@ -78,8 +79,8 @@ def _shared_barcodes(bags: Bags) -> list[str]:
     sides = next(values for values in (bags.groups, bags.patients, bags.ids) if values is not None)
     by_patient: dict[str, set[str]] = {}
     for name, side in zip(bags.ids.tolist(), sides.tolist(), strict=True):
-        if barcode := re.search(r"TCGA[-_.][A-Z0-9]{2}[-_.][A-Z0-9]{4}(?![A-Z0-9])", name.upper()):
-            by_patient.setdefault(re.sub("[_.]", "-", barcode[0]), set()).add(side)
+        if patient := tcga_patient(name):
+            by_patient.setdefault(patient, set()).add(side)
     if not (shared := [patient for patient, places in by_patient.items() if len(places) > 1]):
         return []
     return [

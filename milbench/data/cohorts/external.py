@@ -10,19 +10,17 @@ from typing import Any
 import numpy as np
 
 from milbench import bags as bags_module
-from milbench.bags import Bags, compact, coordinates_hash, is_sparse, is_streamed, mapped, offsets_of, stack
+from milbench.bags import DETAILS, Bags, compact, coordinates_hash, is_sparse, is_streamed, mapped, offsets_of, stack
 from milbench.data.cache.copies import copy_behind, digest, open_copy
 from milbench.data.catalogue.sources import Sources
-from milbench.data.cohorts.identifiers import id_key
-from milbench.data.cohorts.slide_files import slide_key
 from milbench.data.loading import Dataset, as_label_files, open_dataset
 from milbench.data.options import ReadOptions
 from milbench.errors import InputError, some
 from milbench.notes import warning
+from milbench.spelling import id_key, slide_key, tcga_patient
 
 # How the training cohort's files are laid out, which the other's need not share.
 _OPTIONAL = frozenset({"bag_column", "group_column", "site_column", "ignore_columns", "layout", "sheet", "decimal"})
-_TCGA_PATIENT = re.compile(r"TCGA-\w\w-\w{4}", re.IGNORECASE)
 
 
 def join_external(
@@ -109,7 +107,7 @@ def _slide_names(bags: Bags) -> dict[str, str]:
 def _patient_names(bags: Bags) -> dict[str, str]:
     """From the patient column, the ids of merged bags and TCGA's barcodes."""
     ids = [] if bags.ids is None else bags.ids.tolist()
-    names = [match[0] for name in ids + (bags.slide_names or []) if (match := _TCGA_PATIENT.search(name))]
+    names = list(filter(None, map(tcga_patient, ids + (bags.slide_names or []))))
     if bags.patients is not None:
         names += bags.patients.tolist()
     elif bags.slide_names:
@@ -164,7 +162,7 @@ def _bag_details(train: Bags, test: Bags) -> dict[str, Any]:
         "groups": or_own("groups"),
         "patients": None if train.patients is None and test.patients is None else or_own("patients"),
         "sites": None if train.sites is None or test.sites is None else np.concatenate([train.sites, test.sites]),
-        **{name: getattr(train, name) for name in ("feature_names", "class_names", "known_labels", "task")},
+        **{name: getattr(train, name) for name in DETAILS if name != "slide_names"},
     }
 
 

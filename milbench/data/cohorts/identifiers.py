@@ -1,7 +1,5 @@
 """Telling which rows name the same bag, patient or label."""
 
-import re
-import unicodedata
 from collections.abc import Callable
 from typing import Any
 
@@ -10,23 +8,10 @@ import pandas as pd
 
 from milbench.data.options import MAX_BAGS
 from milbench.errors import InputError, check_limit
+from milbench.spelling import as_seen, id_key
 from milbench.text import as_text
 
 Place = Callable[[int], str]  # names a row in a message, given its position
-
-_INVISIBLE = re.compile("[\u00ad\u200b-\u200f\u202a-\u202e\u2060\u2066-\u2069\ufeff]")
-
-
-def as_seen(text: str) -> str:
-    """One spelling for texts that look the same: any kind of space, no invisible marks, and composed accents."""
-    if not text.isascii():
-        text = unicodedata.normalize("NFC", _INVISIBLE.sub("", text)).replace("\N{NON-BREAKING HYPHEN}", "-")
-    return " ".join(text.split())
-
-
-def id_key(text: str) -> str:
-    """One spelling for an id that people or spreadsheets have retyped: P1 and p1, or 007, 7 and 7.0."""
-    return re.sub(r"^0*(\d+)(\.0+)?$", r"\1", as_seen(text).casefold())
 
 
 def unify_spellings(codes: np.ndarray, names: list[str]) -> tuple[np.ndarray, list[str]]:

@@ -6,19 +6,16 @@ from pathlib import Path
 
 import pandas as pd
 
-from milbench.data.cohorts.identifiers import as_seen, id_key
-from milbench.data.cohorts.slide_files import slide_key
 from milbench.data.options import ReadOptions
 from milbench.errors import InputError, some
 from milbench.files import find_file
 from milbench.notes import Note
+from milbench.spelling import as_seen, canonical, id_key, plain, slide_key
 from milbench.tables.cells import Head, filled
-from milbench.tables.columns import BAG_NAMES, LABEL_NAMES, PATIENT_NAMES, header_row, plain
+from milbench.tables.columns import BAG_NAMES, LABEL_NAMES, PATIENT_NAMES, SLIDE_NAMES, header_row
 from milbench.tables.delimited import read_small_table
 from milbench.tables.faults import blaming_file
-from milbench.tasks.labels import canonical
 
-SLIDE_NAMES = ("slideid", "slide", "file", "filename")
 # Tried in this order: CLAM's tables have both a case_id and a slide_id.
 ID_NAMES = (BAG_NAMES, SLIDE_NAMES, ("id", "name"))
 

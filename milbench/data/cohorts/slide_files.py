@@ -5,29 +5,19 @@ from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from milbench.data.cohorts.identifiers import as_seen, id_key
 from milbench.data.readers.bag_files import ARRAY_SUFFIXES, H5_SUFFIXES, TABLE_SUFFIXES, has_only_coordinates
 from milbench.errors import InputError, some
+from milbench.spelling import id_key, slide_key
 from milbench.tables.faults import blaming_file
 
 # CLAM writes the same features to both of these; the .h5 files have the coordinates too.
 CLAM_FOLDERS = ("h5_files", "pt_files")
-# Not every last part is an ending: a.DX1 and a.DX2 are two slides.
-_ENDINGS = re.compile(
-    r"(\.(svs|tiff?|ome|ndpi|mrxs|scn|vms|vmu|svslide|bif|czi|vsi|isyntax|i2syntax|dcm|qptiff|btf|kfb|sdpc|zarr|nd2"
-    r"|lif|png|jpe?g|jp2|bmp|nii|gz|np[yz]|h5|hdf5|pth?|pkl|[ct]sv))+$"
-)
 _UUID = re.compile(r"\.[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$")  # GDC adds one to a slide's barcode
 
 
 class Slide(NamedTuple):
     features: Path
     coordinates: Path | None = None  # where they have a file of their own
-
-
-def slide_key(name: str) -> str:
-    """What is left of a name without its folder, its endings, its letter case and a number's leading zeros."""
-    return id_key(_ENDINGS.sub("", re.split(r"[/\\]", as_seen(name).casefold())[-1]))
 
 
 class SlideFiles:

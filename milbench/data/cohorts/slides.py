@@ -16,7 +16,8 @@ from milbench.data.cohorts.targets import has_no_target, read_targets, target_co
 from milbench.data.options import ReadOptions
 from milbench.errors import InputError, some
 from milbench.notes import Note, UnlabelledNote, warning
-from milbench.tables.columns import BAG_NAMES, LABEL_NAMES, find_column, plain
+from milbench.spelling import plain
+from milbench.tables.columns import BAG_NAMES, LABEL_NAMES, find_column
 from milbench.tables.faults import blaming_file
 
 _NO_MERGING = "There is no sheet with the column {!r} to merge by, so each file is a bag of its own."

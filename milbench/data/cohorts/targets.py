@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from milbench.data.cohorts.identifiers import Place, as_seen, distinct_texts, identify, per_bag, unify_spellings
+from milbench.data.cohorts.identifiers import Place, distinct_texts, identify, per_bag, unify_spellings
 from milbench.data.options import MAX_BAGS, SURVIVAL_COLUMNS, ReadOptions, flag_of
 from milbench.errors import InputError, check_limit, some
 from milbench.notes import Note, warning
-from milbench.tables.columns import LABEL_NAMES, PATIENT_NAMES, find_column, plain
+from milbench.spelling import as_seen, plain
+from milbench.tables.columns import LABEL_NAMES, PATIENT_NAMES, find_column
 from milbench.tables.numbers import to_numbers
 from milbench.tasks import TASKS
 from milbench.tasks.choosing import suggested_task

@@ -20,8 +20,11 @@ from milbench.data.readers.rows import NOT_A_NUMBER, bags_from_rows, kept_column
 from milbench.data.readers.table import read_numbered_rows
 from milbench.errors import InputError, check_limit
 from milbench.notes import Note
-from milbench.tables.columns import BAG_NAMES, LABEL_NAMES, check_column_count, plain
-from milbench.tables.delimited import check_distinct, refuse_lfs_pointer, to_numbers
+from milbench.spelling import plain
+from milbench.tables.columns import BAG_NAMES, LABEL_NAMES, check_column_count
+from milbench.tables.delimited import check_distinct
+from milbench.tables.faults import refuse_lfs_pointer
+from milbench.tables.numbers import to_numbers
 from milbench.tables.text_table import text_encoding
 
 _QUOTED = r"""'(?:[^'\\]++|\\.)*+'|"(?:[^"\\]++|\\.)*+\""""

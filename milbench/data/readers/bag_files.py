@@ -10,8 +10,8 @@ import numpy as np
 
 from milbench.data.options import MAX_FILE_BYTES, ReadOptions
 from milbench.errors import InputError, check_limit, some
+from milbench.spelling import plain
 from milbench.tables.cells import Head, are_positions, could_be_counts, without_trailing_separators
-from milbench.tables.columns import plain
 from milbench.tables.delimited import check_distinct, open_table, refuse_short_rows
 from milbench.tables.faults import parsing, refuse_lfs_pointer
 from milbench.tables.numbers import is_number, to_numbers

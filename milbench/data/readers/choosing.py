@@ -20,7 +20,7 @@ from milbench.data.readers.three_files import is_three_files, read_three_files
 from milbench.errors import InputError, check_limit, unknown_name
 from milbench.files import find_file
 from milbench.locations import cache_folder
-from milbench.tables.delimited import blaming_file
+from milbench.tables.faults import blaming_file
 
 _BY_SUFFIX: dict[str, Callable[[Path, ReadOptions], Bags]] = {
     **dict.fromkeys((".csv", ".tsv", ".tab", ".txt", ".data", ".xlsx"), read_table),

@@ -8,9 +8,11 @@ from milbench.data.options import ReadOptions
 from milbench.data.readers.rows import NOT_A_NUMBER, bags_from_rows, check_width, kept_columns, refuse_summary
 from milbench.errors import InputError
 from milbench.notes import Note
+from milbench.spelling import canonical
 from milbench.tables.cells import Head, could_be_counts, filled, without_trailing_separators
-from milbench.tables.delimited import Table, is_number, left_out_notes, refuse_short_rows, to_numbers
-from milbench.tasks.labels import KNOWN_LABELS, canonical, known_positive
+from milbench.tables.delimited import Table, left_out_notes, refuse_short_rows
+from milbench.tables.numbers import is_number, to_numbers
+from milbench.tasks.labels import KNOWN_LABELS, known_positive
 from milbench.text import MISSING
 
 

@@ -12,8 +12,9 @@ from milbench.data.options import MAX_BAGS, SURVIVAL_COLUMNS, ReadOptions
 from milbench.data.readers.rows import bags_from_rows, check_width, without_ignored
 from milbench.errors import InputError, check_limit, some
 from milbench.notes import Note
-from milbench.tables.columns import BAG_NAMES, LABEL_NAMES, plain
-from milbench.tables.delimited import parsing, refuse_lfs_pointer
+from milbench.spelling import plain
+from milbench.tables.columns import BAG_NAMES, LABEL_NAMES
+from milbench.tables.faults import parsing, refuse_lfs_pointer
 
 
 def read_matlab(path: Path, options: ReadOptions) -> Bags:

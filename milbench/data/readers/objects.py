@@ -12,8 +12,8 @@ from milbench.data.cohorts.targets import is_ungrouped, read_labels, read_target
 from milbench.data.options import ReadOptions
 from milbench.data.readers.rows import check_values, kept_columns, missing_notes, refuse_column_options
 from milbench.errors import InputError
+from milbench.spelling import canonical
 from milbench.tasks import task_of
-from milbench.tasks.labels import canonical
 
 
 def read_bags(data: Any, labels: Any, options: ReadOptions) -> Bags:

@@ -14,7 +14,8 @@ from milbench.data.cohorts.targets import has_no_label, has_no_target, is_ungrou
 from milbench.data.options import ReadOptions, flag_of
 from milbench.errors import InputError, check_limit, some
 from milbench.notes import Note, warning
-from milbench.tables.columns import SUMMARY_NAMES, find_column, plain
+from milbench.spelling import plain
+from milbench.tables.columns import SUMMARY_NAMES, find_column
 from milbench.tables.options import MAX_FEATURES
 
 NOT_A_NUMBER = "Correct it, or leave the column out with --ignore-column."

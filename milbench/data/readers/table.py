@@ -17,18 +17,12 @@ from milbench.data.readers.headerless import first_data_row, read_headerless
 from milbench.data.readers.rows import NOT_A_NUMBER, bags_from_rows, check_width, refuse_summary
 from milbench.errors import InputError, check_limit, some
 from milbench.notes import Note
+from milbench.spelling import plain
 from milbench.tables.cells import Head, as_texts, filled
-from milbench.tables.columns import BAG_NAMES, check_column_count, find_column, header_row, plain
-from milbench.tables.delimited import (
-    check_distinct,
-    is_number,
-    left_out_notes,
-    open_table,
-    parsing,
-    refuse_lfs_pointer,
-    refuse_short_rows,
-    to_numbers,
-)
+from milbench.tables.columns import BAG_NAMES, check_column_count, find_column, header_row
+from milbench.tables.delimited import check_distinct, left_out_notes, open_table, refuse_short_rows
+from milbench.tables.faults import parsing, refuse_lfs_pointer
+from milbench.tables.numbers import is_number, to_numbers
 from milbench.tables.options import MAX_FEATURES
 
 

@@ -11,7 +11,9 @@ from milbench.data.readers.rows import bags_from_rows, check_width, without_igno
 from milbench.errors import InputError
 from milbench.files import find_file
 from milbench.tables.cells import without_trailing_separators
-from milbench.tables.delimited import blaming_file, open_table, refuse_lfs_pointer, refuse_short_rows, to_numbers
+from milbench.tables.delimited import open_table, refuse_short_rows
+from milbench.tables.faults import blaming_file, refuse_lfs_pointer
+from milbench.tables.numbers import to_numbers
 from milbench.tables.text_table import text_encoding
 
 

@@ -27,16 +27,18 @@ from milbench.data.splits.roles import (
     word_roles,
 )
 from milbench.errors import InputError, some
+from milbench.spelling import canonical, plain
 from milbench.tables.cells import are_positions
-from milbench.tables.columns import BAG_NAMES, LABEL_NAMES, PATIENT_NAMES, find_column, header_row, plain
-from milbench.tables.delimited import is_number, read_small_table
-from milbench.tasks.labels import canonical
+from milbench.tables.columns import BAG_NAMES, LABEL_NAMES, PATIENT_NAMES, SLIDE_NAMES, find_column, header_row
+from milbench.tables.delimited import read_small_table
+from milbench.tables.numbers import is_number
 from milbench.text import inert
 
 EVERY_FOLD = -1
 
+# Only here is slide_name taken for a slide's id: it would change the column on which sheets are joined.
+_SLIDE_NAMES = (*SLIDE_NAMES, "slidename")
 # In order of preference: a lab's file may name both the slide and its patient.
-_SLIDE_NAMES = ("slideid", "slide", "slidename", "file", "filename")
 _ID_NAMES = (BAG_NAMES, _SLIDE_NAMES, ("id", "name", "sample", "sampleid", "imageid"), PATIENT_NAMES)
 _KINDS_OF_ID = {"bags": BAG_NAMES, "slides": _SLIDE_NAMES, "patients": PATIENT_NAMES}
 _FOLD_NAMES = (("fold",), ("kfold", "foldid", "foldidx", "foldindex", "foldnumber", "cvfold", "testfold", "outerfold"))

@@ -7,13 +7,15 @@ import numpy as np
 import pandas as pd
 
 from milbench.data.catalogue.entries import catalogue
-from milbench.data.cohorts.identifiers import as_seen
 from milbench.data.options import ReadOptions
 from milbench.data.splits.roles import TEST, known_roles
 from milbench.errors import InputError, check_limit, some
 from milbench.report.statistics.ranking import MAX_MODELS, Scores
-from milbench.tables.columns import SUMMARY_NAMES, plain
-from milbench.tables.delimited import blaming_file, is_number, read_small_table, to_numbers
+from milbench.spelling import as_seen, plain
+from milbench.tables.columns import SUMMARY_NAMES
+from milbench.tables.delimited import read_small_table
+from milbench.tables.faults import blaming_file
+from milbench.tables.numbers import is_number, to_numbers
 from milbench.tasks import METRICS, Metric
 from milbench.text import MISSING
 
