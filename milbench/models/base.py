@@ -1,9 +1,12 @@
 """What every model shares: parameters, input checks, scaling and the scikit-learn interface."""
 
+import copy
+import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar, Literal, NamedTuple, Self, cast
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import log_softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import RegressorTags
@@ -12,11 +15,20 @@ from sklearn.utils.validation import check_is_fitted
 from milbench.bags import Bags, anonymous, as_bags
 from milbench.errors import InputError, some
 from milbench.folds import inner_splits
-from milbench.models.contract import NotOffered, TrainingSet, configured
-from milbench.models.fitting import inner_scores, library_seed, on_device
+from milbench.models.contract import (
+    BagsLike,
+    Checkpoints,
+    FitArguments,
+    NotOffered,
+    TrainingSet,
+    Validation,
+    configured,
+)
+from milbench.models.fitting import in_bag_order, inner_scores, library_seed, on_device, watched
 from milbench.models.numerics.columns import match_columns
 from milbench.models.numerics.footprint import check_memory, data_bytes
 from milbench.models.numerics.probabilities import by_link, calibrated, fit_sigmoids
+from milbench.models.numerics.randomness import OwnRandomness
 from milbench.models.numerics.scaling import Scaler
 from milbench.models.parameters import Declared, Rule, Seed
 from milbench.tasks import TASKS, Task, task_of
@@ -36,14 +48,22 @@ class Examples(NamedTuple):
     def as_fold(self) -> TrainingSet:
         return TrainingSet(np.arange(len(self.y)), self.y, self.groups)
 
-    def of_class(self, label: int) -> tuple[Any, ...]:
-        """The arguments of `fit` for one class against the rest."""
-        held = self.validation and (self.validation.bags, (self.validation.y == label).astype(int))
-        return self.bags, (self.y == label).astype(int), self.groups, held
+    def arguments(self) -> FitArguments:
+        """The arguments of `fit`."""
+        validation = None if self.validation is None else (self.validation.bags, self.validation.y)
+        return self.bags, self.y, self.groups, validation
+
+    def of_class(self, label: int) -> "Examples":
+        """The same bags, with that class as the positive one and the rest as negative."""
+        validation = None if self.validation is None else self.validation.of_class(label)
+        return self._replace(y=(self.y == label).astype(int), validation=validation)
 
 
 class Model(Declared, ClassifierMixin, BaseEstimator):
-    """A subclass implements `_fit` and `_score` on scaled bags, and names its fitted state in `saved`."""
+    """A subclass implements `_fit` and `_score` on scaled bags, and names its fitted state in `saved`.
+
+    A method that learns in steps calls `_checkpoint` whenever it could score.
+    """
 
     scale: Literal["auto", "standard", "none"] = "auto"
     impute: Literal["median"] | None = None
@@ -65,25 +85,36 @@ class Model(Declared, ClassifierMixin, BaseEstimator):
     uses_torch: ClassVar[bool] = False  # its threads can be limited only once it is imported
     instance_quantity: ClassVar[str] = "instance score"
 
-    # Set by `use_device`, for the models that have it. It is no parameter, and no copy inherits it.
-    _device = cast(str | None, None)
+    # These three are no parameters, so they have no annotation, and no clone inherits them.
+    _device = cast(str | None, None)  # set by `use_device`, in the models that have it
+    _checkpoints = cast(Checkpoints | None, None)  # set by `watched`
+    _known_groups = cast(tuple[Bags, np.ndarray] | None, None)  # set by `fit_fold`: the training bags, and their groups
 
-    def fit(self, bags: Any, y: Any, groups: Any = None, validation: Any = None) -> Self:
+    def fit(
+        self, bags: BagsLike, y: ArrayLike, groups: ArrayLike | None = None, validation: Validation | None = None
+    ) -> Self:
         """Learn from `bags` (Bags, or a list of 2-D arrays) and their targets. Of two classes, the greater is positive.
 
         Text or integers are classes, floats are for regression, and a structured (event, time) array is survival.
         Bags that share a value in `groups` stay together in any inner folds. `validation` is a pair (bags, y) on which
         an epoch or a parameter may be chosen; it is never trained on.
         """
-        for _ in self._learn(self._prepare(bags, y, groups, validation), 1):
-            pass
+        if groups is None:
+            groups = self._dropped_groups(bags)
+        train = self._prepare(bags, y, groups, validation)
+        if self.calibrate:
+            self._fit_calibration(train)
+        if self.one_against_rest(self.task_):
+            self._fit_each_class(train)
+        else:
+            self._fit(train)
         return self
 
     def decision_function(self, bags: Any) -> np.ndarray:
         """One score per bag (above 0 for the positive class, the target, or a risk), or a row for several classes."""
         scaled = self._scaled(bags)
         if self.parts_:
-            scores = np.stack([part.decision_function(scaled) for part in self.parts_], axis=1)
+            scores = np.stack([Model.decision_function(part, scaled) for part in self.parts_], axis=1)
         else:
             scores = np.asarray(self._score(scaled), dtype=np.float64)
         scores = self._normalised(scores)
@@ -169,36 +200,110 @@ class Model(Declared, ClassifierMixin, BaseEstimator):
 
     def _on_scaled_bags(self) -> Self:
         """An unfitted copy, for bags that this model has scaled."""
-        plain = {"calibrate": None} if self.calibrate else {}
-        return on_device(configured(self, scale="none", impute=None, **plain), self._device)
+        uncalibrated = {"calibrate": None} if self.calibrate else {}
+        inner = on_device(configured(self, scale="none", impute=None, **uncalibrated), self._device)
+        if self._overrides_fit():
+            # The overriding `fit` is not called again for the copy, which may need what it has set.
+            for name, value in vars(self).items():
+                if name not in ("_checkpoints", "_known_groups"):
+                    vars(inner).setdefault(name, value)
+        return inner
 
-    def _learn(self, train: Examples, checkpoints: int) -> Iterator[Self]:
-        """The method's own stages, with what every classifier can have around them."""
-        if self.calibrate:
-            splits = inner_splits(train.y, train.groups, library_seed(self), self._task)
-            scores = inner_scores(self._on_scaled_bags(), train.bags, train.as_fold(), splits, {}, self._device)
-            self.calibration_: np.ndarray | None = fit_sigmoids(scores, self._task.numeric_targets(train.y))
-        if not self.one_against_rest(self.task_):
-            yield from self._stages(train, checkpoints)
-            return
-        self.parts_ = [self._on_scaled_bags() for _ in range(self._task.outputs(train.y))]
-        runs = (
-            part._learn(part._prepare(*train.of_class(label)), checkpoints) for label, part in enumerate(self.parts_)
-        )
-        if checkpoints > 1:
-            yield from (self for _ in zip(*runs, strict=False))
-            return
-        for run in runs:  # one after the other, so that each one's memory is free for the next
-            list(run)
-        yield self
+    def _overrides_fit(self) -> bool:
+        return type(self).fit is not Model.fit
+
+    def _dropped_groups(self, bags: BagsLike) -> np.ndarray | None:
+        """The groups that a subclass's `fit` did not pass on, if they are known to be those of these bags."""
+        if self._known_groups is None:
+            return None
+        known_bags, groups = self._known_groups
+        if bags is known_bags:
+            return groups
+        if self._has_inner_folds():
+            warnings.warn(
+                "its fit passes on other bags than it was given, without groups, so inner folds may split a patient. "
+                "Define fit(self, bags, y, groups=None), and pass on one group per bag.",
+                stacklevel=1,
+            )
+        return None
+
+    def _has_inner_folds(self) -> bool:
+        """Whether a fit may set some of its training bags aside."""
+        return True
+
+    def _fit_calibration(self, train: Examples) -> None:
+        splits = inner_splits(train.y, train.groups, library_seed(self), self._task)
+        fold = train.as_fold()
+        if self._overrides_fit() or type(self).decision_function is not Model.decision_function:
+            # The subclass's methods are wrapped around this fit and its sigmoid, so they must not be applied twice.
+            by_split = []
+            for split in splits:
+                inner = Model.fit(self._on_scaled_bags(), *fold.part(split.train).arguments(train.bags))
+                by_split.append(Model.decision_function(inner, train.bags[split.test]))
+            scores = in_bag_order(by_split, splits)
+        else:
+            scores = inner_scores(self._on_scaled_bags(), train.bags, fold, splits, {}, self._device)
+        self.calibration_: np.ndarray | None = fit_sigmoids(scores, self._task.numeric_targets(train.y))
+
+    def _fit_each_class(self, train: Examples) -> None:
+        """One part per class, against the rest. A subclass's own `fit` has been applied already."""
+        parts = [self._on_scaled_bags() for _ in range(self._task.outputs(train.y))]
+        histories = []
+        for label, part in enumerate(parts):
+            arguments = train.of_class(label).arguments()
+            if self._checkpoints is None:
+                Model.fit(part, *arguments)
+            else:
+                histories.append(part._fit_with_snapshots(*arguments, self._checkpoints.count) or [part])
+        # The whole can score only once its last part has been fitted, so its checkpoints are put together afterwards.
+        longest = max(map(len, histories), default=0)
+        for place in range(longest if longest > 1 else 0):
+            self.parts_ = [history[min(place, len(history) - 1)] for history in histories]
+            self._checkpoint()
+        self.parts_ = parts
 
     def _fit(self, train: Examples) -> None:
         raise NotImplementedError
 
-    def _stages(self, train: Examples, checkpoints: int) -> Iterator[Self]:
-        """Train, yielding the model at most so many times. Only a method that learns in steps has more than one."""
-        self._fit(train)
-        yield self
+    def _checkpoint(self) -> None:
+        """Show the model as it is now to whoever watches the fit."""
+        if self._checkpoints is not None:
+            with OwnRandomness(library_seed(self)):  # what the watcher draws must not change the fit
+                self._checkpoints.callback(self)
+
+    def _snapshot(self) -> Self:
+        """A copy that keeps scoring as the model does now. A method that changes its state in place must extend it."""
+        snapshot = copy.copy(self)
+        vars(snapshot).pop("_checkpoints", None)
+        return snapshot
+
+    def _fit_with_snapshots(
+        self, bags: BagsLike, y: ArrayLike, groups: ArrayLike | None, validation: Validation | None, count: int
+    ) -> list[Self]:
+        snapshots: list[Self] = []
+        with watched(self, Checkpoints(lambda _: snapshots.append(self._snapshot()), count)):
+            Model.fit(self, bags, y, groups, validation)
+        return snapshots
+
+    def _replay_fit(
+        self,
+        bags: BagsLike,
+        y: ArrayLike,
+        groups: ArrayLike | None = None,
+        validation: Validation | None = None,
+        checkpoints: int = 100,
+    ) -> Iterator[Self]:
+        """Fit, then yield the model as it was at each checkpoint. It ends as `fit` would.
+
+        The parameters are those of `fit`, and `checkpoints` is how many are wanted of a method that can pause anywhere.
+        """
+        snapshots = self._fit_with_snapshots(bags, y, groups, validation, checkpoints)
+        finished = dict(vars(self))
+        for snapshot in snapshots or [self]:
+            vars(self).update(vars(snapshot))
+            self._checkpoint()
+            yield self
+        vars(self).update(finished)
 
     def _score(self, bags: Bags) -> np.ndarray:
         raise NotImplementedError

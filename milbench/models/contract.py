@@ -5,18 +5,34 @@ A caller checks for an ability with `offers`, never for a class, so a user's mod
 
 import inspect
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple, Protocol, Self, TypeGuard, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Self, TypeGuard, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import clone
 
 from milbench.bags import Bags
 from milbench.errors import InputError
 from milbench.folds import NO_BAGS, Split
 
+if TYPE_CHECKING:
+    from milbench.models.base import Model
+
 Ability = TypeVar("Ability")
 Configurable = TypeVar("Configurable")
-Watcher = Callable[[int, Any], None]  # is given a fold's place, and its model so far
+BagsLike = Bags | Sequence[np.ndarray]
+Validation = tuple[BagsLike, ArrayLike] | Bags
+FitArguments = tuple[Bags, np.ndarray, np.ndarray | None, tuple[Bags, np.ndarray] | None]
+
+
+class Checkpoints(NamedTuple):
+    """A request to see a model while it learns.
+
+    It is set on the model before the fit, not passed to it, so that it arrives through a subclass's `fit(bags, y)`.
+    """
+
+    callback: Callable[["Model"], None]  # is given the model whenever it can score
+    count: int = 100  # for a method that can pause at any step; others pause after each epoch
 
 
 class TrainingSet(NamedTuple):
@@ -30,7 +46,7 @@ class TrainingSet(NamedTuple):
     seed: int | None = None  # added to the model's own
     shared_seed: int | None = None  # the same in every fold of a cell, for what folds that are fitted together share
 
-    def arguments(self, bags: Bags) -> tuple[Bags, np.ndarray, np.ndarray | None, tuple[Bags, np.ndarray] | None]:
+    def arguments(self, bags: Bags) -> FitArguments:
         """The arguments of `fit`."""
         validation = (bags[self.validation], self.validation_y) if len(self.validation) else None
         return bags[self.train], self.y, self.groups, validation
@@ -42,29 +58,25 @@ class TrainingSet(NamedTuple):
 
 
 class ScoresInstances(Protocol):
-    def instance_scores(self, bags: Any) -> np.ndarray:
+    def instance_scores(self, bags: BagsLike) -> np.ndarray:
         """One number per instance, bag after bag."""
 
 
 class GivesProbabilities(Protocol):
-    def predict_proba(self, bags: Any) -> np.ndarray:
+    def predict_proba(self, bags: BagsLike) -> np.ndarray:
         """One row per bag and one column per class."""
 
 
 class GivesCheckpoints(Protocol):
-    def fit_with_checkpoints(
-        self, bags: Any, y: Any, groups: Any = None, validation: Any = None, checkpoints: int = 100
-    ) -> Iterator[Any]:
-        """`fit`, pausing at most so many times to yield a model that can score. It ends as `fit` would."""
+    def fit_with_checkpoints(self, bags: Bags, y: np.ndarray) -> Iterator[object]:
+        """How a user's own class offers checkpoints: `fit` as a generator, which yields whenever it can score."""
 
 
 class FitsTogether(Protocol):
     def folds_together(self, bags: Bags) -> int:
         """How many folds `fit_together` should get at once; 0 where `fit` should be used."""
 
-    def fit_together(
-        self, models: Sequence[Any], bags: Bags, folds: Sequence[TrainingSet], at_checkpoint: Watcher | None = None
-    ) -> None:
+    def fit_together(self, models: Sequence[Self], bags: Bags, folds: Sequence[TrainingSet]) -> None:
         """Fit each of these copies of the model on its fold."""
 
 
@@ -106,7 +118,7 @@ class ReportsCurves(Protocol):
         """The training and validation losses, by epoch."""
 
 
-def offers(model: Any, ability: Callable[..., Ability]) -> TypeGuard[Ability]:
+def offers(model: object, ability: Callable[..., Ability]) -> TypeGuard[Ability]:
     """Unlike `isinstance` from Python 3.12 on, this sees that a method can be absent under some settings."""
     return all(hasattr(model, name) for name in vars(ability) if not name.startswith("_"))
 
@@ -115,17 +127,15 @@ class NotOffered(InputError, AttributeError):
     """A model lacks an ability. As an AttributeError, it makes `hasattr` false."""
 
 
-def optional_arguments(fit: Callable[..., Any], **offered: Any) -> dict[str, Any]:
+def optional_arguments(fit: Callable[..., object], **offered: object) -> dict[str, object]:
     """Those that a user's `fit` names. A default other than None shows that it means something else by the name."""
-    parameters = inspect.signature(fit).parameters
-    return {
-        name: value
-        for name, value in offered.items()
-        if name in parameters
-        and (parameters[name].default is None or parameters[name].default is inspect.Parameter.empty)
-    }
+    taken = {}
+    for name, parameter in inspect.signature(fit).parameters.items():
+        if name in offered and (parameter.default is None or parameter.default is parameter.empty):
+            taken[name] = offered[name]
+    return taken
 
 
-def configured(model: Configurable, **parameters: Any) -> Configurable:
+def configured(model: Configurable, **parameters: object) -> Configurable:
     """An unfitted copy with these parameters."""
     return clone(model).set_params(**parameters)

@@ -1,147 +1,215 @@
-"""The one way in which a model is fitted, by `run`, `audit`, `train`, tuning, `auto` and a cluster's workers alike."""
+"""The one way in which a model is fitted, by `run`, `audit`, `train`, tuning, `auto` and a cluster's workers alike.
+
+Each fit is a call of the model's `fit`. Two fast routes may stand in for such calls: many folds at once, and inner
+folds that share their work. `may_stand_in` alone decides when.
+"""
 
 import inspect
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import partial
 from itertools import product
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeGuard, TypeVar
 
 import numpy as np
 
 from milbench.bags import Bags
 from milbench.folds import Split, inner_splits
 from milbench.models.contract import (
+    Ability,
+    Checkpoints,
     FitsTogether,
-    GivesCheckpoints,
     ReportsChoices,
     SharesInnerWork,
     TrainingSet,
     UsesDevice,
-    Watcher,
     configured,
     offers,
     optional_arguments,
 )
 from milbench.tasks import task_of
 
-CHECKPOINTS = 100
-Grid = Mapping[str, Sequence[Any]]
+if TYPE_CHECKING:
+    from milbench.models.base import Model
+
+Grid = Mapping[str, Sequence[object]]
+Watcher = Callable[[int, "Model"], None]  # is given a fold's place, and its model so far
+AnyModel = TypeVar("AnyModel")
 
 
 def fit_folds(
-    model: Any,
+    model: "Model",
     bags: Bags,
     folds: Sequence[TrainingSet],
     *,
     grid: Grid | None = None,
     device: str | None = None,
     at_checkpoint: Watcher | None = None,
-) -> list[Any]:
+) -> list["Model"]:
     """A fitted copy of the model for each fold."""
-    models = []
+    copies = []
     for fold in folds:
         copy = reseeded(model, fold.seed)
         if grid:
             copy = configured(copy, **search(copy, grid, bags, fold, device))
-        models.append(on_device(copy, device))
-    if stack_size(models[0], bags):
-        models[0].fit_together(models, bags, folds, at_checkpoint)
-    else:
-        fit_each(models, bags, folds, at_checkpoint)
-    return models
+        copies.append(on_device(copy, device))
 
-
-def fit_each(models: Sequence[Any], bags: Bags, folds: Sequence[TrainingSet], at_checkpoint: Watcher | None) -> None:
-    for place, (copy, fold) in enumerate(zip(models, folds, strict=True)):
-        if at_checkpoint and offers(copy, GivesCheckpoints):
-            for stage in copy.fit_with_checkpoints(*fold.arguments(bags), CHECKPOINTS):
-                at_checkpoint(place, stage)
+    with ExitStack() as watches:
+        if at_checkpoint:
+            for place, copy in enumerate(copies):
+                watches.enter_context(watched(copy, Checkpoints(partial(at_checkpoint, place))))
+        first = copies[0]
+        if offers(first, FitsTogether) and stack_size(copies[0], bags):
+            first.fit_together(copies, bags, folds)  # type: ignore[arg-type]
         else:
-            _fit(copy, *fold.arguments(bags))
+            for copy, fold in zip(copies, folds, strict=True):
+                fit_fold(copy, bags, fold)
+    return copies
 
 
-def _fit(model: Any, bags: Bags, y: np.ndarray, groups: Any, validation: Any) -> None:
-    """A user's subclass may override `fit` with fewer parameters."""
-    offered, signature = {"groups": groups, "validation": validation}, inspect.getfullargspec(model.fit)
-    if signature.varargs:
-        model.fit(bags, y, groups, validation)
-    elif signature.varkw:
-        model.fit(bags, y, **offered)
-    else:
-        model.fit(bags, y, **optional_arguments(model.fit, **offered))
+def fit_fold(model: "Model", bags: Bags, fold: TrainingSet) -> None:
+    """Call the model's `fit`, which a user's subclass may have overridden with fewer parameters."""
+    train, y, groups, validation = fold.arguments(bags)
+    # An overriding `fit` need not pass the groups on, so they are also left where the inherited one will find them.
+    model._known_groups = None if groups is None else (train, groups)
+    signature = inspect.getfullargspec(model.fit)
+    try:
+        if signature.varargs:
+            model.fit(train, y, groups, validation)
+        elif signature.varkw:
+            model.fit(train, y, groups=groups, validation=validation)
+        else:
+            taken: dict[str, Any] = optional_arguments(model.fit, groups=groups, validation=validation)
+            model.fit(train, y, **taken)
+    finally:
+        model._known_groups = None
 
 
-def reseeded(model: Any, seed: int | None) -> Any:
-    """The model's own `random_state` is added, so that it still tells two models apart."""
+@contextmanager
+def watched(model: "Model", checkpoints: Checkpoints) -> Iterator[None]:
+    """Within this, the model's fits report their checkpoints."""
+    previous = model._checkpoints
+    model._checkpoints = checkpoints
+    try:
+        yield
+    finally:
+        model._checkpoints = previous
+
+
+def may_stand_in(model: object, ability: Callable[..., Ability], *plain_methods: str) -> TypeGuard[Ability]:
+    """Whether the model (or class) has the ability, and it may be used in place of these methods.
+
+    The class that wrote a second route vouches only for the plain one that it knew. A subclass which overrides a plain
+    method, and inherits the second route, has made the two differ.
+    """
+    if not offers(model, ability):
+        return False
+    names = [name for name in vars(ability) if not name.startswith("_")]
+    own_class = model if isinstance(model, type) else type(model)
+    for ancestor in own_class.__mro__:
+        if names[-1] in vars(ancestor):  # an ability's last method is the one that fits
+            return True
+        if any(method in vars(ancestor) for method in plain_methods):
+            return False
+    return False
+
+
+def stack_size(model: "Model", bags: Bags) -> int:
+    """How many folds may be fitted at once; 0 where each needs its own call of `fit`."""
+    # These are steps of `fit` around the method itself, which a stack would skip.
+    if model.calibrate or model.one_against_rest(bags.task):
+        return 0
+    return model.folds_together(bags) if may_stand_in(model, FitsTogether, "fit") else 0
+
+
+def _shares_inner_work(model: object) -> TypeGuard[SharesInnerWork]:
+    return may_stand_in(model, SharesInnerWork, "fit", "decision_function")
+
+
+def reseeded(model: "Model", seed: int | None) -> "Model":
+    """An unfitted copy. The model's own `random_state` is added to the seed, so that it still tells two apart."""
     if seed is None:
         return configured(model)
     return configured(model, random_state=(seed + (model.random_state or 0)) % 2**32)
 
 
-def library_seed(model: Any) -> int:
+def library_seed(model: "Model") -> int:
     """The model's seed, in the range that every library takes."""
     return int(np.random.default_rng(model.random_state).integers(2**31))
 
 
-def on_device(model: Any, device: str | None) -> Any:
+def on_device(model: AnyModel, device: str | None) -> AnyModel:
     if device and offers(model, UsesDevice):
         model.use_device(device)
-    return model
+    return model  # type: ignore[return-value, unused-ignore]
 
 
-def stack_size(model: Any, bags: Bags) -> int:
-    return model.folds_together(bags) if offers(model, FitsTogether) else 0
-
-
-def choices_of(fitted: Any, grid: Grid | None = None) -> dict[str, Any]:
+def choices_of(fitted: "Model", grid: Grid | None = None) -> dict[str, Any]:
     """What tuning picked, and what the fit itself decided."""
     parameters = fitted.get_params(deep=False)
     chosen = {name: parameters[name] for name in grid or ()}
-    return chosen | fitted.fitted_choices() if offers(fitted, ReportsChoices) else chosen
+    if offers(fitted, ReportsChoices):
+        chosen |= fitted.fitted_choices()
+    return chosen
 
 
 def inner_scores(
-    model: Any, bags: Bags, fold: TrainingSet, splits: list[Split], memo: dict[str, Any], device: str | None = None
+    model: "Model", bags: Bags, fold: TrainingSet, splits: list[Split], memo: dict[str, Any], device: str | None = None
 ) -> np.ndarray:
     """Out-of-fold scores of the fold's training bags. `memo` lets later calls on the same fold share work."""
-    if offers(model, SharesInnerWork):
+    if _shares_inner_work(model):
         return model.inner_scores(bags[fold.train], fold.y, splits, memo)
     scores = []
     for split in splits:
-        (fitted,) = fit_folds(model, bags, [fold.part(split.train)._replace(seed=None)], device=device)
+        inner_fold = fold.part(split.train)._replace(seed=None)
+        (fitted,) = fit_folds(model, bags, [inner_fold], device=device)
         scores.append(fitted.decision_function(bags[fold.train[split.test]]))
-    return np.concatenate(scores)[np.argsort(np.concatenate([split.test for split in splits]))]
+    return in_bag_order(scores, splits)
 
 
-def cross_fit(model: Any, bags: Bags, fold: TrainingSet, splits: list[Split]) -> tuple[np.ndarray, Any]:
+def in_bag_order(scores: list[np.ndarray], splits: list[Split]) -> np.ndarray:
+    """From each split's test scores to one score per bag."""
+    tested = np.concatenate([split.test for split in splits])
+    return np.concatenate(scores)[np.argsort(tested)]
+
+
+def cross_fit(model: "Model", bags: Bags, fold: TrainingSet, splits: list[Split]) -> tuple[np.ndarray, Any]:
     """The inner scores, and the model fitted on all the training bags."""
     memo: dict[str, Any] = {}
     scores = inner_scores(model, bags, fold, splits, memo)
-    if offers(model, SharesInnerWork):
+    if _shares_inner_work(model):
         return scores, model.fit_after_inner(memo)
     return scores, fit_folds(model, bags, [fold])[0]
 
 
-def search(model: Any, grid: Grid, bags: Bags, fold: TrainingSet, device: str | None = None) -> dict[str, Any]:
+def search(model: "Model", grid: Grid, bags: Bags, fold: TrainingSet, device: str | None = None) -> dict[str, Any]:
     """The grid's best point on the fold's validation bags or, where it has none, by inner cross-validation."""
-    task, fold, memo = task_of(fold.y, bags.task), fold._replace(seed=None), dict[str, Any]()
-    can_judge = len(fold.validation) > 0 and task.can_tell_apart(fold.validation_y)
-    if len(fold.validation) and not can_judge:
+    task = task_of(fold.y, bags.task)
+    fold = fold._replace(seed=None)  # the model has been seeded already
+    memo: dict[str, Any] = {}
+
+    has_validation = len(fold.validation) > 0
+    by_validation = has_validation and task.can_tell_apart(fold.validation_y)
+    if has_validation and not by_validation:
         warnings.warn(
             "the validation bags' targets are too alike to compare parameters, so inner folds chose them.", stacklevel=1
         )
-    y = fold.validation_y if can_judge else fold.y
-    splits = [] if can_judge else inner_splits(y, fold.groups, library_seed(model), task)
+    y = fold.validation_y if by_validation else fold.y
+    splits = [] if by_validation else inner_splits(y, fold.groups, library_seed(model), task)
 
-    def merit(point: dict[str, Any]) -> tuple[float, ...]:
+    def merit(point: dict[str, object]) -> tuple[float, ...]:
         candidate = configured(model, **point)
         if splits:
             scores = inner_scores(candidate, bags, fold, splits, memo, device)
         else:
-            scores = fit_folds(candidate, bags, [fold], device=device)[0].decision_function(bags[fold.validation])
+            (fitted,) = fit_folds(candidate, bags, [fold], device=device)
+            scores = fitted.decision_function(bags[fold.validation])
         if not np.isfinite(scores).all():
             return (-np.inf,)
-        return tuple(np.nan_to_num(task.merit(y, scores, task.weights(y, model.class_weight))))
+        weights = task.weights(y, model.class_weight)
+        return tuple(np.nan_to_num(task.merit(y, scores, weights)))
 
+    points = [dict(zip(grid, values, strict=True)) for values in product(*grid.values())]
     with warnings.catch_warnings(action="ignore"):  # what matters is what the chosen point's own fit warns of
-        return max((dict(zip(grid, values, strict=True)) for values in product(*grid.values())), key=merit)
+        return max(points, key=merit)

@@ -39,13 +39,3 @@ def _generators() -> dict[str, tuple[Any, Any, Any]]:
         if torch.cuda.is_initialized():
             found["cuda"] = torch.cuda.get_rng_state_all, torch.cuda.set_rng_state_all, torch.cuda.manual_seed_all
     return found
-
-
-def drawing_from(randomness: OwnRandomness, stages: Any) -> Any:
-    """The same stages, with what the caller does between two of them kept out of their random streams."""
-    while True:
-        with randomness:
-            stage = next(stages, None)
-        if stage is None:
-            return
-        yield stage

@@ -1,7 +1,7 @@
 """A torch module as a model: the recipe's parameters, and how it is fitted and scores. torch is imported on use."""
 
 import copy
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
@@ -10,10 +10,10 @@ from milbench.bags import Bags, is_streamed
 from milbench.errors import InputError
 from milbench.memory import available_memory
 from milbench.models.base import EVERY_TASK, Examples, Model
-from milbench.models.contract import TrainingSet, Watcher
+from milbench.models.contract import TrainingSet
 from milbench.models.fitting import library_seed
 from milbench.models.numerics.footprint import dense_bytes, resident_bytes
-from milbench.models.numerics.randomness import OwnRandomness, drawing_from
+from milbench.models.numerics.randomness import OwnRandomness
 from milbench.models.parameters import Between, Count, Penalty, Positive
 
 LARGEST_STACK, FOLDS_PER_READ = 25, 10
@@ -54,16 +54,23 @@ class ModuleModel(Model):
     def use_device(self, device: str) -> None:
         self._device = device
 
-    def _stages(self, train: Examples, checkpoints: int) -> Iterator[Self]:
+    def _fit(self, train: Examples) -> None:
         from milbench.models.trainers.module_fitting import fit_alone
 
-        return drawing_from(self._randomness(), fit_alone(self, train, each_epoch=checkpoints > 1))
+        with self._randomness():
+            for _ in fit_alone(self, train, each_epoch=self._checkpoints is not None):
+                self._checkpoint()
 
-    def fit_with_checkpoints(
-        self, bags: Any, y: Any, groups: Any = None, validation: Any = None, checkpoints: int = 100
-    ) -> Iterator[Self]:
-        """After every epoch."""
-        return self._learn(self._prepare(bags, y, groups, validation), checkpoints)
+    fit_with_checkpoints = Model._replay_fit
+
+    def _snapshot(self) -> Self:
+        from milbench.models.trainers.torch_trainer import weights_of
+
+        snapshot = super()._snapshot()
+        if not self.parts_:
+            snapshot.weights_ = weights_of(self._live)
+            snapshot._live = None
+        return snapshot
 
     def _stack_size(self, bags: Bags) -> int:
         """It depends on the module and the shape of the data alone, so that scores do not depend on the machine."""
@@ -87,16 +94,12 @@ class ModuleModel(Model):
         return int(np.clip(STACK_BYTES / per_fold, 1, 2 * LARGEST_STACK))
 
     def folds_together(self, bags: Bags) -> int:
-        if self.calibrate or self.one_against_rest(bags.task):
-            return 0
         if (size := self._stack_size(bags)) > 1:
             return size
         # Folds that take turns on each bag end as they would alone, so this may depend on the machine.
         return FOLDS_PER_READ if is_streamed(bags) and dense_bytes(bags) > available_memory() / 2 else 1
 
-    def fit_together(
-        self, models: Sequence[Self], bags: Bags, folds: Sequence[TrainingSet], at_checkpoint: Watcher | None = None
-    ) -> None:
+    def fit_together(self, models: Sequence[Self], bags: Bags, folds: Sequence[TrainingSet]) -> None:
         from milbench.models.trainers.module_fitting import fit_in_step
 
         alike: dict[str, list[int]] = {}  # tuning may have given the folds different settings
@@ -106,9 +109,10 @@ class ModuleModel(Model):
             members = [models[place] for place in places]
             stack = len(places) > 1 and members[0]._stack_size(bags) > 1
             epochs = fit_in_step(members, bags, [folds[place] for place in places], stack)
-            for live in drawing_from(members[0]._randomness(), epochs):
-                for member in live if at_checkpoint else ():
-                    at_checkpoint(places[member], members[member])  # type: ignore[misc]
+            with members[0]._randomness():
+                for still_training in epochs:
+                    for member in still_training:
+                        members[member]._checkpoint()
 
     def _module(self) -> Any:
         from milbench.models.trainers.torch_trainer import load_weights

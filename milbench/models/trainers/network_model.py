@@ -1,7 +1,7 @@
 """What the networks share: how a fit starts, pauses at checkpoints and scores."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any, ClassVar, Literal, Self
 
@@ -10,8 +10,7 @@ import numpy as np
 from milbench.bags import Bags, is_streamed
 from milbench.errors import InputError
 from milbench.models.base import Examples, Model
-from milbench.models.contract import TrainingSet, Watcher
-from milbench.models.fitting import fit_each
+from milbench.models.contract import TrainingSet
 from milbench.models.modules.architecture import Architecture, Schedule, Training, Weights, bag_order
 from milbench.models.numerics.footprint import dense_bytes, resident_bytes
 from milbench.models.parameters import Penalty, Positive, Steps
@@ -48,18 +47,26 @@ class NeuralModel(Model):
         targets = self._task.network_targets(train.y, self.anchors_)
         return Training(schedule, self._initial_weights(len(columns), rng), bags, columns, targets, train.weight, order)
 
-    def _stages(self, train: Examples, checkpoints: int) -> Iterator[Self]:
-        """At evenly spaced steps, the last step among them."""
+    def _fit(self, train: Examples) -> None:
         training = self._training(train)
         trainer = self._torch_trainer(training, self._device) if self._device else self._cpu_trainer(training)
-        for step in np.unique(np.linspace(0, training.schedule.steps, checkpoints + 1)[1:].round().clip(1)):
+        pauses = self._checkpoints.count if self._checkpoints else 1
+        # Evenly spaced, with the last step among them.
+        steps = np.linspace(0, training.schedule.steps, pauses + 1)[1:]
+        for step in np.unique(steps.round().clip(1)):
             self.weights_ = trainer.train_until(int(step))
-            yield self
+            self._checkpoint()
 
-    def fit_with_checkpoints(
-        self, bags: Any, y: Any, groups: Any = None, validation: Any = None, checkpoints: int = 100
-    ) -> Iterator[Self]:
-        return self._learn(self._prepare(bags, y, groups, validation), checkpoints)
+    fit_with_checkpoints = Model._replay_fit
+
+    def _has_inner_folds(self) -> bool:
+        return self.calibrate is not None
+
+    def _snapshot(self) -> Self:
+        snapshot = super()._snapshot()
+        if not self.parts_:
+            snapshot.weights_ = {name: values.copy() for name, values in self.weights_.items()}
+        return snapshot
 
     def use_device(self, device: str) -> None:
         self._device = device
@@ -68,7 +75,7 @@ class NeuralModel(Model):
         """One small network leaves a GPU idle. On the CPU, the compiled trainers are faster one by one."""
         if not (self._device and self.stackable) or is_streamed(bags):
             return 0
-        if self.calibrate or self.one_against_rest(bags.task):
+        if self._checkpoints:  # a stack cannot pause
             return 0
         padded = len(bags) if self._schedule(len(bags)).full_batch else 1
         activations = 4.0 * padded * bags.sizes.max() * (bags.n_features + 100)
@@ -78,13 +85,9 @@ class NeuralModel(Model):
     def _weight_count(self, features: int) -> int:
         raise NotImplementedError
 
-    def fit_together(
-        self, models: Sequence[Self], bags: Bags, folds: Sequence[TrainingSet], at_checkpoint: Watcher | None = None
-    ) -> None:
+    def fit_together(self, models: Sequence[Self], bags: Bags, folds: Sequence[TrainingSet]) -> None:
         from milbench.models.trainers.stacked_trainer import train_stacked
 
-        if at_checkpoint:
-            return fit_each(models, bags, folds, at_checkpoint)
         stacks: dict[Any, list[tuple[Self, Training]]] = {}
         for model, fold in zip(models, folds, strict=True):
             training = model._training(model._prepare(*fold.arguments(bags)))

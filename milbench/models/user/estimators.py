@@ -2,7 +2,7 @@
 
 import copy
 import inspect
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -10,20 +10,20 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 
 from milbench.bags import Bags
 from milbench.errors import InputError
-from milbench.models.base import Examples
+from milbench.models.base import Examples, Model
 from milbench.models.contract import (
     EstimatesCost,
     EstimatesMemory,
+    FitsTogether,
     GivesCheckpoints,
     ReportsChoices,
     TrainingSet,
-    Watcher,
     offers,
     optional_arguments,
 )
-from milbench.models.fitting import fit_each, library_seed, on_device
+from milbench.models.fitting import library_seed, may_stand_in, on_device
 from milbench.models.numerics.footprint import resident_bytes
-from milbench.models.numerics.randomness import OwnRandomness, drawing_from
+from milbench.models.numerics.randomness import OwnRandomness
 from milbench.models.user.adapter import Adapter, accepted
 from milbench.tasks import TASKS, Task
 
@@ -86,22 +86,30 @@ class UserEstimator(Adapter):
     def _randomness(self) -> OwnRandomness:
         return OwnRandomness(library_seed(self))
 
-    def _stages(self, train: Examples, checkpoints: int) -> Iterator[Self]:
-        return drawing_from(self._randomness(), self._their_stages(train, checkpoints))
+    def _can_pause(self) -> bool:
+        return may_stand_in(self.template, GivesCheckpoints, "fit")
 
-    def _their_stages(self, train: Examples, checkpoints: int) -> Iterator[Self]:
-        self.model_ = model = self._build()
-        held = train.validation and (train.validation.bags, train.validation.y)
-        fit = model.fit if checkpoints == 1 else model.fit_with_checkpoints
-        optional = optional_arguments(fit, groups=train.groups, validation=held)
-        if checkpoints == 1:
-            fit(train.bags, train.y, **optional)
-            yield self
-            return
-        for stage in fit(train.bags, train.y, **optional, **accepted(fit, {"checkpoints": checkpoints})):
-            self.model_ = model if stage is None else stage
-            yield self
-        self.model_ = model
+    def _fit(self, train: Examples) -> None:
+        bags, y, groups, validation = train.arguments()
+        with self._randomness():
+            model = self._build()
+            self.model_ = model
+            if self._checkpoints is None or not self._can_pause():
+                model.fit(bags, y, **optional_arguments(model.fit, groups=groups, validation=validation))
+                return
+            fit = model.fit_with_checkpoints
+            arguments = optional_arguments(fit, groups=groups, validation=validation)
+            arguments |= accepted(fit, {"checkpoints": self._checkpoints.count})
+            for stage in fit(bags, y, **arguments):
+                self.model_ = model if stage is None else stage
+                self._checkpoint()
+            self.model_ = model
+
+    def _snapshot(self) -> Self:
+        snapshot = super()._snapshot()
+        if not self.parts_:
+            snapshot.model_ = copy.deepcopy(self.model_)
+        return snapshot
 
     def _ask(self, method: str, bags: Bags) -> np.ndarray:
         with self._randomness():
@@ -152,11 +160,7 @@ class UserEstimator(Adapter):
 
     _score_instances = _if_theirs(_their_instance_scores, "instance_scores")
 
-    @_if_theirs
-    def fit_with_checkpoints(
-        self, bags: Any, y: Any, groups: Any = None, validation: Any = None, checkpoints: int = 100
-    ) -> Iterator[Self]:
-        return self._learn(self._prepare(bags, y, groups, validation), checkpoints)
+    fit_with_checkpoints = _if_theirs(Model._replay_fit, "fit_with_checkpoints")
 
     @_if_theirs
     def use_device(self, device: str) -> None:
@@ -168,24 +172,21 @@ class UserEstimator(Adapter):
 
     @_if_theirs
     def folds_together(self, bags: Bags) -> int:
-        if self.calibrate or self.one_against_rest(bags.task):
+        if not may_stand_in(self.template, FitsTogether, "fit"):
+            return 0
+        if self._checkpoints and self._can_pause():  # a stack cannot
             return 0
         return int(self._build().folds_together(bags))
 
     @_if_theirs
-    def fit_together(
-        self, models: Sequence[Self], bags: Bags, folds: Sequence[TrainingSet], at_checkpoint: Watcher | None = None
-    ) -> None:
+    def fit_together(self, models: Sequence[Self], bags: Bags, folds: Sequence[TrainingSet]) -> None:
         """Each fold has its own scaling, so the user's method gets a list of models and a list of `fit`'s arguments."""
-        if at_checkpoint and offers(self, GivesCheckpoints):
-            return fit_each(models, bags, folds, at_checkpoint)
         fits = []
         with self._randomness():
             for model, fold in zip(models, folds, strict=True):
                 train = model._prepare(*fold.arguments(bags))
                 model.model_ = model._build()
-                held = train.validation and (train.validation.bags, train.validation.y)
-                fits.append((train.bags, train.y, train.groups, held))
+                fits.append(train.arguments())
             models[0].model_.fit_together([model.model_ for model in models], fits)
 
     def fitted_choices(self) -> dict[str, Any]:

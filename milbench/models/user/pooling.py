@@ -1,7 +1,7 @@
 """A base class for trying a new pooling function."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any, ClassVar, Self
+from collections.abc import Sequence
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from milbench.bags import Bags
 from milbench.models.base import Examples
 from milbench.models.fitting import library_seed
 from milbench.models.modules.architecture import Architecture, Weights
-from milbench.models.numerics.randomness import OwnRandomness, drawing_from
+from milbench.models.numerics.randomness import OwnRandomness
 from milbench.models.trainers.network_model import MINetLayers
 
 
@@ -48,8 +48,9 @@ class PoolingNetwork(MINetLayers):
 
         return OwnRandomness(library_seed(self))
 
-    def _stages(self, train: Examples, checkpoints: int) -> Iterator[Self]:
-        return drawing_from(self._randomness(), super()._stages(train, checkpoints))
+    def _fit(self, train: Examples) -> None:
+        with self._randomness():
+            super()._fit(train)
 
     def _score(self, bags: Bags) -> np.ndarray:
         with self._randomness():

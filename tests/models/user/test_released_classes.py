@@ -8,7 +8,7 @@ import pytest
 
 import milbench
 from milbench.models.contract import TrainingSet
-from milbench.models.fitting import fit_each
+from milbench.models.fitting import fit_fold
 from tests.samples import table_text, witness_bags
 
 SOURCE = """
@@ -75,5 +75,5 @@ class ByName:
 @pytest.mark.parametrize("kind", [ByPosition, ByName])
 def test_a_fit_that_passes_its_arguments_on_gets_the_groups(kind):
     model, bags = kind(), witness_bags(4)
-    fit_each([model], bags, [TrainingSet(np.arange(4), bags.labels, np.array([0, 0, 1, 1]))], None)
+    fit_fold(model, bags, TrainingSet(np.arange(4), bags.labels, np.array([0, 0, 1, 1])))
     assert model.groups.tolist() == [0, 0, 1, 1]
