@@ -30,11 +30,15 @@ def _bags(labels: np.ndarray, task: str, count_nines: Callable[[int, np.random.R
 
     images, digits = load_digits(return_X_y=True)
     rng = np.random.RandomState(0)  # the one generator whose stream numpy keeps fixed
-    nines, others = (list(rng.permutation(np.flatnonzero(chosen))) for chosen in (digits == 9, digits != 9))
+    nines = list(rng.permutation(np.flatnonzero(digits == 9)))
+    others = list(rng.permutation(np.flatnonzero(digits != 9)))
     members = []
     for label in labels:
-        size, witnesses = rng.randint(5, 12), count_nines(label, rng)
-        members.append(rng.permutation([(nines if place < witnesses else others).pop() for place in range(size)]))
+        size = rng.randint(5, 12)
+        witnesses = int(count_nines(label, rng))
+        chosen = [nines.pop() for _ in range(witnesses)]
+        chosen += [others.pop() for _ in range(size - witnesses)]
+        members.append(rng.permutation(chosen))
     rows = np.concatenate(members)
     return Bags(
         images[rows],

@@ -2,6 +2,7 @@
 
 import csv
 import gzip
+import hashlib
 import tomllib
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -9,9 +10,15 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from milbench.errors import unknown_name
+from milbench.errors import InputError, unknown_name
 
-DIGITS, DIGITS_COUNT = BUILT_IN = ("digits", "digits-count")
+DIGITS = "digits"
+DIGITS_COUNT = "digits-count"
+BUILT_IN = (DIGITS, DIGITS_COUNT)
+
+
+class Unavailable(Exception):
+    """One source could not supply a file. The message says why."""
 
 
 @dataclass(frozen=True)
@@ -22,6 +29,19 @@ class RemoteFile:
     sha256: str | None = None
     git_blob_sha1: str | None = None
     in_wheel: str | None = None
+
+    def verify(self, path: Path) -> None:
+        """Raises Unavailable unless `path` holds this very file."""
+        content = path.read_bytes()
+        if self.size and len(content) < self.size:
+            raise Unavailable(f"wrong checksum: cut off at {len(content):,} of {self.size:,} bytes")
+        if self.sha256:
+            is_right = hashlib.sha256(content).hexdigest() == self.sha256
+        else:
+            git_blob = b"blob %d\0" % len(content) + content
+            is_right = hashlib.sha1(git_blob).hexdigest() == self.git_blob_sha1
+        if not is_right:
+            raise Unavailable("wrong checksum")
 
 
 @dataclass(frozen=True)
@@ -54,8 +74,11 @@ class Entry:
         return self.files_of or self.name
 
     def all_files(self) -> list[RemoteFile]:
-        slides = _slides()[self.folder] if self.slides_url else []
-        return self.files + [RemoteFile(name, [f"{self.slides_url}/{name}"], sha256=sha256) for name, sha256 in slides]
+        files = list(self.files)
+        if self.slides_url:
+            for name, sha256 in _slides()[self.folder]:
+                files.append(RemoteFile(name, [f"{self.slides_url}/{name}"], sha256=sha256))
+        return files
 
 
 @cache
@@ -70,20 +93,24 @@ def _slides() -> dict[str, list[tuple[str, str]]]:
 
 @cache
 def document() -> dict[str, Any]:
-    # Beside this file in a wheel, and at the top of a checkout.
-    here = Path(__file__).parent
-    path = next(path for path in (here / "datasets.toml", here.parents[2] / "datasets.toml") if path.exists())
+    path = Path(__file__).with_name("datasets.toml")
+    if not path.exists():  # only a wheel has it here; a checkout has it at the top
+        path = Path(__file__).parents[3] / "datasets.toml"
     return tomllib.loads(path.read_text(encoding="utf-8"))
 
 
 @cache
 def catalogue() -> dict[str, Entry]:
+    tables = document()["datasets"]
     entries = {}
-    for name, table in document()["datasets"].items():
-        if owner := document()["datasets"].get(table.get("files_of")):
-            table = {key: owner[key] for key in ("layout", "files", "slides_url") if key in owner} | table
-        files = [RemoteFile(**file) for file in table["files"]]
-        entries[name] = Entry(name=name, **document()["families"][table["family"]] | table | {"files": files})
+    for name, table in tables.items():
+        fields = dict(document()["families"][table["family"]])
+        if "files_of" in table:
+            owner = tables[table["files_of"]]
+            fields |= {key: owner[key] for key in ("layout", "files", "slides_url") if key in owner}
+        fields |= table
+        fields["files"] = [RemoteFile(**file) for file in fields["files"]]
+        entries[name] = Entry(name=name, **fields)
     return entries
 
 
@@ -104,11 +131,17 @@ def is_known(name: str) -> bool:
 
 def expand_suites(names: Iterable[str]) -> list[str]:
     """Each dataset once. What is no suite or catalogue name stays as it was typed."""
-    members = (suites().get(name.lower(), [name.lower() if is_known(name) else name]) for name in names)
-    return list(dict.fromkeys(member for group in members for member in group))
+    datasets = []
+    for name in names:
+        if name.lower() in suites():
+            datasets += suites()[name.lower()]
+        elif is_known(name):
+            datasets.append(name.lower())
+        else:
+            datasets.append(name)
+    return list(dict.fromkeys(datasets))
 
 
-def unknown_dataset(name: str) -> Exception:
-    return unknown_name(
-        "dataset or file", name, [*catalogue(), *BUILT_IN, *suites()], "`milbench datasets` lists them."
-    )
+def unknown_dataset(name: str) -> InputError:
+    known = [*catalogue(), *BUILT_IN, *suites()]
+    return unknown_name("dataset or file", name, known, "`milbench datasets` lists them.")

@@ -17,7 +17,7 @@ from scipy import sparse
 
 import milbench
 from milbench.data.catalogue import entries as catalogue
-from milbench.data.catalogue import sources
+from milbench.data.catalogue import downloading, sources
 from milbench.data.catalogue.entries import RemoteFile
 from milbench.data.loading import open_dataset
 from milbench.data.options import ReadOptions
@@ -43,6 +43,8 @@ def server(monkeypatch):
                 self.send_header("Retry-After", wait)
             self.send_header("Content-Length", str(len(CONTENT)))
             self.end_headers()
+            if action == "hang":
+                return time.sleep(0.6)
             self.wfile.write({"cut": CONTENT[:9], "alter": CONTENT.replace(b"5", b"6")}.get(action, CONTENT))
 
         def log_message(self, *arguments):
@@ -59,8 +61,8 @@ def server(monkeypatch):
         monkeypatch.setitem(catalogue.catalogue(), name, entry)
     monkeypatch.delenv("MILBENCH_MIRROR")
     monkeypatch.setenv("no_proxy", "127.0.0.1")
-    monkeypatch.setattr(sources, "PAUSE_SECONDS", 0)
-    monkeypatch.setattr(sources, "TIMEOUT_SECONDS", 0.3)
+    monkeypatch.setattr(downloading, "PAUSE_SECONDS", 0)
+    monkeypatch.setattr(downloading, "TIMEOUT_SECONDS", 0.3)
     yield host
     host.shutdown()
     host.server_close()
@@ -79,7 +81,14 @@ def test_retries_then_never_asks_again(cli, server):
 
 @pytest.mark.parametrize(
     ("script", "cause"),
-    [(["alter"] * 3, "wrong checksum"), (["cut"] * 3, "cut off"), (["404"], "HTTP 404"), (["stall"] * 3, "timed out")],
+    [
+        (["alter"] * 3, "wrong checksum"),
+        (["cut"] * 3, "cut off"),
+        (["404"], "HTTP 404"),
+        (["stall"] * 3, "timed out"),
+        (["hang"] * 3, "timed out"),
+        (["cut", "alter", "503"], "HTTP 503"),
+    ],
 )
 def test_a_failure_is_explained_and_the_rest_go_on(cli, server, script, cause):
     server.script = list(script)
@@ -209,7 +218,7 @@ def test_unknown_names(cli):
 
 def test_a_busy_host_is_given_time_within_a_bound(cli, server, monkeypatch):
     waits = []
-    monkeypatch.setattr(sources, "time", SimpleNamespace(sleep=waits.append))
+    monkeypatch.setattr(downloading, "time", SimpleNamespace(sleep=waits.append))
     server.script = ["429", "429 30", "429 86400", "429 soon", "429 Wed, 21 Oct 2015 07:28:00 GMT"]
     assert cli("fetch toy").code == 0 and list(filter(None, waits)) == [2, 30, 120, 16, 32]
     server.script = ["429"] * 50
