@@ -3,6 +3,7 @@
 import json
 import logging
 import zipfile
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,8 @@ from milbench import __version__
 from milbench.bags import Bags
 from milbench.errors import InputError, describe
 from milbench.files import replacing
+from milbench.formats.models import upgrade_model
+from milbench.formats.versions import MODEL, NewerFormat
 from milbench.models.base import Model
 from milbench.models.contract import configured
 from milbench.models.numerics.scaling import Scaler
@@ -24,7 +27,10 @@ from milbench.models.specs.registry import is_built_in, name_of, registry
 from milbench.models.specs.spec import resolved_parameters
 from milbench.models.user.modules import UserModule
 
-FORMAT, VERSION = "milbench-model", 2
+log = logging.getLogger(__name__)
+
+Builders = Mapping[str, Callable[..., object]]
+
 # What every fitted model has, by its name in a file and its attribute. Each method's `saved` names the rest.
 _COMMON = {
     "task": "task_",
@@ -38,13 +44,14 @@ _COMMON = {
 }
 
 
-def _csr(data: Any, indices: Any, indptr: Any, shape: Any) -> Any:
+def _csr(data: np.ndarray, indices: np.ndarray, indptr: np.ndarray, shape: tuple[int, int]) -> sparse.csr_array:
     matrix = sparse.csr_array((data, indices, indptr), shape=tuple(shape))
-    matrix.check_format(full_check=True)
+    matrix.check_format(full_check=True)  # scipy would follow a damaged index out of its arrays
     return matrix
 
 
 def _state_names(model: Model) -> tuple[str, ...]:
+    """A model that is made of one part per class has no state besides them."""
     return () if model.parts_ else model.saved
 
 
@@ -52,7 +59,7 @@ def _built_in(method: str, **fields: Any) -> Model:
     return _fitted(registry()[method].model(), **fields)
 
 
-def _users_module(named: Any, method: str, **fields: Any) -> Model:
+def _users_module(named: type | str | None, method: str, **fields: Any) -> Model:
     """The class comes from the user, who names it again. The file only says what it was called."""
     if named is None:
         raise InputError(
@@ -62,8 +69,10 @@ def _users_module(named: Any, method: str, **fields: Any) -> Model:
     if not isinstance(spec.model, UserModule) or spec.own_class.__name__ != method:
         raise InputError(f"The file holds the weights of the module {method}, not of {spec.name}.")
     saved = resolved_parameters(configured(spec.model, **fields["parameters"]))
-    if clash := [name for name in spec.given if resolved_parameters(spec.model)[name] != saved[name]]:
-        raise InputError(f"The module was trained with {clash[0]}={saved[clash[0]]}. Name the class alone.")
+    given = resolved_parameters(spec.model)
+    for name in spec.given:
+        if given[name] != saved[name]:
+            raise InputError(f"The module was trained with {name}={saved[name]}. Name the class alone.")
     return _fitted(spec.model, **fields)
 
 
@@ -77,16 +86,6 @@ def _fitted(blank: Model, parameters: dict[str, Any], state: dict[str, Any], **c
     return model
 
 
-def _from_version_1(name: str, parameters: dict[str, Any], state: dict[str, Any]) -> Model:
-    """It listed every attribute under its own name, and knew two classes only."""
-    added: dict[str, Any] = {"task_": "binary", "calibration_": None, "parts_": []}
-    added |= {"outputs_": 1, "anchors_": np.empty(0), "offset_": -0.5, "unit_": 1.0}  # for the networks and the forests
-    state = added | state
-    common = {field: state[attribute] for field, attribute in _COMMON.items()}
-    own = {attribute.removesuffix("_"): value for attribute, value in state.items()}
-    return _built_in(name, parameters=parameters, state=own, **common)
-
-
 # The records that are stored field by field.
 _RECORDS: dict[str, tuple[type, tuple[str, ...]]] = {
     "bags": (Bags, ("instances", "offsets")),
@@ -94,31 +93,39 @@ _RECORDS: dict[str, tuple[type, tuple[str, ...]]] = {
     "scaler": (Scaler, ("medians", "means", "deviations")),
 }
 # All that a file can cause to be built.
-_BUILDERS: dict[str, Any] = {
+_BUILDERS: Builders = {
     "dict": dict,
     "csr": _csr,
     "fitted": _built_in,
     "tuple": lambda items: tuple(items),
-    "model": _from_version_1,
+    **{kind: record for kind, (record, _) in _RECORDS.items()},
 }
-_BUILDERS |= {kind: record for kind, (record, _) in _RECORDS.items()}
 
 
-def _is_plain(value: Any) -> bool:
+def _is_plain(value: object) -> bool:
     if isinstance(value, list | tuple):
         return all(map(_is_plain, value))
     return value is None or isinstance(value, str | int | float | np.generic)
 
 
+def _model_parts(model: Model) -> tuple[str, dict[str, Any]]:
+    if is_built_in(model):
+        kind = "fitted"
+        method = name_of(type(model))
+    else:
+        kind = "module"
+        method = model._own_class().__name__
+    # A default that is no plain value, such as a class of layer, is left to the module's code.
+    parameters = {name: value for name, value in model.get_params().items() if _is_plain(value)}
+    common = {name: getattr(model, attribute) for name, attribute in _COMMON.items()}
+    state = {name: getattr(model, f"{name}_") for name in _state_names(model)}
+    return kind, {"method": method, "parameters": parameters, **common, "state": state}
+
+
 def _parts(value: Any) -> tuple[str, dict[str, Any]]:
+    """The name of the builder that makes `value` again, and the keywords that it takes."""
     if isinstance(value, Model):
-        kind, method = (
-            ("fitted", name_of(type(value))) if is_built_in(value) else ("module", value._own_class().__name__)
-        )
-        # A default that is no plain value, such as a class of layer, is left to the module's code.
-        described = {"method": method, "parameters": {k: v for k, v in value.get_params().items() if _is_plain(v)}}
-        common = {name: getattr(value, attribute) for name, attribute in _COMMON.items()}
-        return kind, described | common | {"state": {name: getattr(value, f"{name}_") for name in _state_names(value)}}
+        return _model_parts(value)
     for kind, (record, fields) in _RECORDS.items():
         if isinstance(value, record):
             return kind, {name: getattr(value, name) for name in fields}
@@ -129,80 +136,138 @@ def _parts(value: Any) -> tuple[str, dict[str, Any]]:
     return "dict", value
 
 
-def _encode(value: Any, arrays: dict[str, np.ndarray]) -> Any:
+def _encode(value: object, arrays: dict[str, np.ndarray]) -> object:
+    """`value` as JSON. Its arrays are added to `arrays`, and stand in the JSON by name."""
     if isinstance(value, np.ndarray):
-        arrays[name := f"array{len(arrays)}"] = np.array(value.tolist()) if value.dtype == object else value
+        name = f"array{len(arrays)}"
+        # numpy would pickle an array of objects, such as class names from pandas.
+        arrays[name] = np.array(value.tolist()) if value.dtype == object else value
         return {"array": name}
     if isinstance(value, list):
         return [_encode(item, arrays) for item in value]
-    if value is None or isinstance(value, str | int | float | np.generic):
-        return value.item() if isinstance(value, np.generic) else value
+    if isinstance(value, np.generic):
+        return value.item()
+    if value is None or isinstance(value, str | int | float):
+        return value
     kind, parts = _parts(value)
     return {"kind": kind, "parts": {name: _encode(part, arrays) for name, part in parts.items()}}
 
 
-def _decode(value: Any, arrays: Any, builders: dict[str, Any] = _BUILDERS) -> Any:
+def _decode(value: object, arrays: dict[str, np.ndarray], builders: Builders = _BUILDERS) -> Any:
     if isinstance(value, list):
         return [_decode(item, arrays, builders) for item in value]
     if not isinstance(value, dict):
         return value
     if "array" in value:
         return arrays[value["array"]]
-    return builders[value["kind"]](**{name: _decode(part, arrays, builders) for name, part in value["parts"].items()})
+    parts = {name: _decode(part, arrays, builders) for name, part in value["parts"].items()}
+    return builders[value["kind"]](**parts)
 
 
-def check_savable(model: Any) -> None:
+def check_savable(model: object) -> None:
     if isinstance(model, UserModule):
-        if odd := [name for name, value in model.arguments.items() if not _is_plain(value)]:
-            raise InputError(f"The parameter {odd[0]} cannot be saved: only numbers, text and lists of them can.")
+        for name, value in model.arguments.items():
+            if not _is_plain(value):
+                raise InputError(f"The parameter {name} cannot be saved: only numbers, text and lists of them can.")
     elif not is_built_in(model):
         raise InputError("Only built-in models and torch modules can be saved: others hold more than plain arrays.")
 
 
-def save_model(model: Any, path: str | Path) -> None:
-    """Write a fitted built-in model or torch module, with its scaling and its feature and class names."""
+def save_model(model: Model, path: str | Path) -> None:
+    """Write a fitted model to a file, with its scaling and its feature and class names.
+
+    Parameters
+    ----------
+    model
+        A fitted built-in model or torch module. Other estimators hold more than plain arrays, and are refused.
+    path
+        The file to write. One that is there already is replaced only once the new one is whole.
+
+    Returns
+    -------
+    None
+        `load_model` and `milbench predict` read the file.
+
+    Examples
+    --------
+    >>> import milbench
+    >>> bags = milbench.load("digits")
+    >>> fitted = milbench.make_model("probe").fit(bags, bags.labels)
+    >>> milbench.save_model(fitted, "probe.npz")
+    """
     check_savable(model)
     check_is_fitted(model)
     if isinstance(model, UserModule) and not model.weights_say_all():
-        logging.getLogger(__name__).warning(
+        log.warning(
             "%s keeps something that it needs outside its parameters and buffers, so the saved model will give other "
             "scores than the trained one. Keep it with register_buffer.",
             model._own_class().__name__,
         )
     arrays: dict[str, Any] = {}
-    header = {"format": FORMAT, "version": VERSION, "milbench": __version__, "model": _encode(model, arrays)}
-    header["origin"] = _encode(getattr(model, "origin_", {}), arrays)
+    header = {
+        **MODEL.header(),
+        "milbench": __version__,
+        "model": _encode(model, arrays),
+        "origin": _encode(getattr(model, "origin_", {}), arrays),
+    }
+    header_bytes = np.frombuffer(json.dumps(header).encode(), np.uint8)
     with replacing(Path(path)) as scratch, scratch.open("wb") as file:
-        np.savez(file, header=np.frombuffer(json.dumps(header).encode(), np.uint8), **arrays)
+        np.savez(file, header=header_bytes, **arrays)
 
 
-def load_model(path: str | Path, model: Any = None) -> Model:
+def load_model(path: str | Path, model: type | str | None = None) -> Model:
     """Read a model that `save_model` or `milbench train` wrote. No code in the file is run.
 
-    For a torch module of your own, `model` is its class, or a name such as "mine.py:Net".
+    Parameters
+    ----------
+    path
+        The file, from this release or an earlier one.
+    model
+        For a torch module of your own: its class, or a name such as "mine.py:Net". The file holds only its weights
+        and parameters. Leave it out for a built-in model.
+
+    Returns
+    -------
+    Model
+        The fitted model, which gives the scores that it gave when it was saved.
+
+    Examples
+    --------
+    >>> import milbench
+    >>> bags = milbench.load("digits")
+    >>> fitted = milbench.make_model("probe").fit(bags, bags.labels)
+    >>> milbench.save_model(fitted, "probe.npz")
+    >>> loaded = milbench.load_model("probe.npz")
+    >>> bool((loaded.predict(bags) == fitted.predict(bags)).all())
+    True
     """
-    builders = _BUILDERS | {"module": partial(_users_module, model)}
     try:
-        with zipfile.ZipFile(path) as archive:
-            if any(member.compress_type != zipfile.ZIP_STORED for member in archive.infolist()):
-                raise ValueError("it is compressed")
-        with np.load(path, allow_pickle=False) as arrays:
-            header = json.loads(arrays["header"].tobytes())
-            if header["format"] != FORMAT:
-                raise ValueError("it holds something else")
-            if header["version"] <= VERSION:
-                if not isinstance(loaded := _decode(header["model"], arrays, builders), Model):
-                    raise ValueError("it holds something else")
-                loaded.origin_ = _decode(header.get("origin"), arrays) or {}
-                if model is not None and is_built_in(loaded):
-                    raise InputError(f"The file holds the built-in {name_of(type(loaded))}. Leave out --model.")
-                return loaded
+        return _read_model(path, model)
+    except NewerFormat:
+        raise
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
     except OSError as error:
         raise InputError(f"{path}: {error.strerror or error}.") from error
-    except Exception as error:
+    except Exception as error:  # a damaged description can fail anywhere in building the model
         raise InputError(f"{path} is damaged, or is not from `milbench train` ({describe(error)}).") from error
-    raise InputError(
-        f"{path} has format version {header['version']}; this milbench reads up to {VERSION}. Upgrade milbench."
-    )
+
+
+def _read_model(path: str | Path, users_class: type | str | None) -> Model:
+    # A small compressed file could unpack to more than memory holds.
+    with zipfile.ZipFile(path) as archive:
+        if any(member.compress_type != zipfile.ZIP_STORED for member in archive.infolist()):
+            raise ValueError("it is compressed")
+    with np.load(path, allow_pickle=False) as stored:
+        header = json.loads(stored["header"].tobytes())
+        version = MODEL.check(header, path)
+        header, arrays = upgrade_model(version, header, dict(stored))
+
+    builders = {**_BUILDERS, "module": partial(_users_module, users_class)}
+    loaded = _decode(header["model"], arrays, builders)
+    if not isinstance(loaded, Model):
+        raise ValueError("it holds something else")
+    if users_class is not None and is_built_in(loaded):
+        raise InputError(f"The file holds the built-in {name_of(type(loaded))}. Leave out --model.")
+    loaded.origin_ = _decode(header.get("origin"), arrays) or {}
+    return loaded
