@@ -30,21 +30,29 @@ for _command in (
 ):
     app.command()(_command)
 
+WORK_FAILED = 1
+WRONG_CALL = 2
+INTERRUPTED = 130
+_RESUMABLE = ("run", "reproduce", "fetch")
+
 
 @app.callback(invoke_without_command=True)
 def _top(
     context: typer.Context, version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False
 ) -> None:
     """Benchmarks for multiple-instance learning. Start with: milbench run --model dpminn --dataset musk1"""
-    if version or context.invoked_subcommand is None:
-        print(f"milbench {__version__}" if version else context.get_help())
+    if version:
+        print(f"milbench {__version__}")
+        raise typer.Exit
+    if context.invoked_subcommand is None:
+        print(context.get_help())
         raise typer.Exit
 
 
 def invoke(arguments: list[str]) -> int:
     """Run a command and return its exit code. A user's mistake gets one line."""
     show_log()
-    top: Any = typer.main.get_command(app)
+    top: Any = typer.main.get_command(app)  # a group of commands, whose class typer does not export
     for command in (top, *top.commands.values()):
         group_options(command)
         name_values(command)
@@ -52,20 +60,22 @@ def invoke(arguments: list[str]) -> int:
         code = top.main(arguments, "milbench", standalone_mode=False)
     except (InputError, WorkError) as error:
         say(f"Error: {error}")
-        return 2 if isinstance(error, InputError) else 1
+        return WRONG_CALL if isinstance(error, InputError) else WORK_FAILED
     except (KeyboardInterrupt, typer.Abort):
-        code = 130
+        code = INTERRUPTED
     except MemoryError:
         say("Error: memory ran out. Use fewer --jobs, or keep large data as a folder with one file per bag.")
-        return 1
+        return WORK_FAILED
     except Exception as error:
         if not hasattr(error, "format_message"):  # typer's usage errors have no public base class
             raise
         say(f"Error: {' '.join(error.format_message().split())} See --help.")
-        return 2
-    if code == 130:
-        resumes = arguments[:1] in (["run"], ["reproduce"], ["fetch"])
-        say("Interrupted. Whatever had finished is stored; the same command resumes." if resumes else "Interrupted.")
+        return WRONG_CALL
+    if code == INTERRUPTED:
+        if arguments and arguments[0] in _RESUMABLE:
+            say("Interrupted. Whatever had finished is stored; the same command resumes.")
+        else:
+            say("Interrupted.")
     return int(code or 0)
 
 

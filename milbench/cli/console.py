@@ -7,7 +7,7 @@ import shutil
 import sys
 import time
 from pathlib import Path
-from typing import Any, TextIO
+from typing import TextIO
 
 from milbench.cli.outputs import check_outputs, check_picture, check_plot, check_text
 from milbench.files import STANDARD_OUTPUT, write_text
@@ -31,7 +31,7 @@ def width() -> int:
     return max(shutil.get_terminal_size().columns, 50)
 
 
-def print_json(content: Any) -> None:
+def print_json(content: object) -> None:
     print(json.dumps(content, indent=1, allow_nan=False))
 
 
@@ -71,14 +71,20 @@ def show_log() -> None:
 
 
 class _Bar(Progress):
+    """For a terminal."""
+
     def start(self, label: str, total: int | None, unit: str) -> None:
         from rich import progress
         from rich.console import Console
 
         count = progress.DownloadColumn() if unit == "bytes" else progress.MofNCompleteColumn()
-        columns = progress.TextColumn("{task.description}", markup=False), progress.BarColumn(), count
         self.bar = progress.Progress(
-            *columns, progress.TimeRemainingColumn(), console=Console(stderr=True), transient=True
+            progress.TextColumn("{task.description}", markup=False),
+            progress.BarColumn(),
+            count,
+            progress.TimeRemainingColumn(),
+            console=Console(stderr=True),
+            transient=True,
         )
         self.task = self.bar.add_task(label, total=total)
         self.bar.start()
@@ -91,9 +97,15 @@ class _Bar(Progress):
 
 
 class _Lines(Progress):
+    """For a log file, which a bar would fill with control codes."""
+
     def start(self, label: str, total: int | None, unit: str) -> None:
-        self.label, self.total, self.unit, self.done = label, total, unit, 0
-        self.started = self.last_line = time.monotonic()
+        self.label = label
+        self.total = total
+        self.unit = unit
+        self.done = 0
+        self.started = time.monotonic()
+        self.last_line = self.started
         say(f"{label}: {counted(total, unit)}" if total else label)
 
     def advance(self, amount: int = 1) -> None:
@@ -104,10 +116,13 @@ class _Lines(Progress):
         if not self.total:
             say(f"{self.label}: {counted(self.done, self.unit)} so far")
             return
-        # The first few pay for starting the workers, and would make any estimate far too long.
-        left = (self.last_line - self.started) * (self.total / max(self.done, 1) - 1)
-        estimate = f", about {left:,.0f} s left" if 10 * self.done >= self.total else ""
-        say(f"{self.label}: {self.done:,} of {self.total:,} {self.unit}{estimate}")
+        line = f"{self.label}: {self.done:,} of {self.total:,} {self.unit}"
+        # The first tenth pays for starting the workers, and would make any estimate far too long.
+        if 10 * self.done >= self.total:
+            elapsed = self.last_line - self.started
+            seconds_left = elapsed * (self.total / self.done - 1)
+            line += f", about {seconds_left:,.0f} s left"
+        say(line)
 
 
 def progress() -> Progress:

@@ -16,15 +16,19 @@ def fetch(
     mirror: Mirror = None,
 ) -> None:
     """Download, verify and cache datasets."""
-    from milbench.data.catalogue import entries as catalogue
     from milbench.data.catalogue import fetching
+    from milbench.data.catalogue.entries import catalogue, expand_suites, is_known, unknown_dataset
     from milbench.data.catalogue.sources import Sources
 
-    entries, sources = catalogue.catalogue(), Sources(cache, mirror, source, console.progress())
+    entries = catalogue()
+    sources = Sources(cache, mirror, source, console.progress())
     available = [name for name, entry in entries.items() if source == "auto" or entry.files[0].in_wheel]
-    wanted, failed = catalogue.expand_suites(names or available), []
-    if unknown := [name for name in wanted if not catalogue.is_known(name)]:
-        raise catalogue.unknown_dataset(unknown[0])
+    wanted = expand_suites(names or available)
+    for name in wanted:
+        if not is_known(name):
+            raise unknown_dataset(name)
+
+    failed = []
     for name in wanted:
         if name not in entries:
             print(f"{name}: built in")

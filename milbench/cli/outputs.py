@@ -4,17 +4,17 @@ import os
 import stat
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
 from milbench.cli.protected import why_protected
 from milbench.errors import InputError
 from milbench.files import STANDARD_OUTPUT, is_read_only, refuse_standard_output, status_of
 
 PICTURE_ENDINGS = (".svg", ".pdf", ".png")
+BINARY_ENDINGS = (".xlsx", ".xls", ".ods", ".docx", ".doc", ".parquet", *PICTURE_ENDINGS)
 LONGEST_NAME = 255
 
 
-def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Any]) -> None:
+def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[str | Path | None]) -> None:
     """Each output can be written, and replaces no input, stored result, cache file or other output.
 
     `inputs` are files and folders. None, and names that are not paths, are passed over.
@@ -28,7 +28,8 @@ def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Any]) -> None
                 raise InputError(f"{path} is a folder. Give the name of a file.")
             if existing and not stat.S_ISREG(existing.st_mode):
                 continue  # a pipe or device holds nothing that could be lost
-            if reason := why_protected(path, sources):
+            reason = why_protected(path, sources)
+            if reason:
                 raise InputError(f"{path} is {reason}. Write to another name.")
         place = os.path.normcase(os.path.realpath(path))
         if place in taken:
@@ -39,7 +40,7 @@ def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Any]) -> None
 def check_text(*paths: Path | None) -> None:
     """Text under such a name would not open."""
     for path in filter(None, paths):
-        if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".docx", ".doc", ".parquet", *PICTURE_ENDINGS):
+        if path.suffix.lower() in BINARY_ENDINGS:
             raise InputError(f"Cannot write {path}: this output is text. Give it another ending, such as .csv.")
 
 

@@ -7,8 +7,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 # What a reader may open in a folder of bags, a folder of splits or the cache.
-_READ_ENDINGS = {".npy", ".npz", ".h5", ".hdf5", ".pt", ".pth", ".mat", ".arff", ".parquet", ".zip", ".gz", ".whl"}
-_READ_ENDINGS |= {".csv", ".tsv", ".tab", ".data", ".xlsx"}
+_READ_ENDINGS = {
+    *(".npy", ".npz", ".h5", ".hdf5", ".pt", ".pth", ".mat"),
+    *(".csv", ".tsv", ".tab", ".data", ".xlsx", ".arff", ".parquet"),
+    *(".zip", ".gz", ".whl"),
+}
 # How predictions, out-of-fold scores and a report's CSV begin.
 _OUTPUT_HEADER = re.compile(rb"bag,(score|instance|slide,|predict|risk)|model,dataset,|dataset,")
 _RESULT_NAME = re.compile(r".+\.[0-9a-f]{6}\.[0-9a-f]{16,20}\.(json|folds)")
@@ -29,7 +32,8 @@ def why_protected(path: Path, inputs: list[Path]) -> str | None:
         return "a file of the cache"
     for folder in filter(os.path.isdir, inputs):
         for file in _files_under(folder):
-            if file.suffix.lower() in _READ_ENDINGS and _same_file(real, file) and not _is_earlier_output(file, start):
+            is_read_from_there = file.suffix.lower() in _READ_ENDINGS and _same_file(real, file)
+            if is_read_from_there and not _is_earlier_output(file, start):
                 return f"an input, in the folder {folder}"
     return None
 
@@ -54,7 +58,8 @@ def _files_under(folder: Path) -> Iterator[Path]:
     """Labs often link their features into a folder, so links are followed, each folder once."""
     seen = set()
     for place, folders, names in os.walk(folder, followlinks=True):
-        if (real := os.path.realpath(place)) in seen:
+        real = os.path.realpath(place)
+        if real in seen:
             folders.clear()
         else:
             seen.add(real)
@@ -70,16 +75,17 @@ def _first_bytes(path: Path) -> bytes:
 
 
 def _is_cache_file(path: Path) -> bool:
-    from milbench.data.cache.bagfile import FORMAT, read_index
+    from milbench.data.cache.bagfile import read_index
     from milbench.data.catalogue.entries import is_known
 
     # A download is somebody else's file, with no mark of ours but its place.
     if any(folder.parent.name == "downloads" and is_known(folder.name) for folder in path.parents):
         return True
     try:
-        return bool(read_index(path)["format"] == FORMAT)
+        read_index(path)
     except (OSError, ValueError, LookupError, TypeError, OverflowError):
-        return path.suffix == ".bags"
+        return path.suffix == ".bags"  # a damaged or newer one
+    return True
 
 
 def _is_saved_model(path: Path) -> bool:

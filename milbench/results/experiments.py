@@ -50,15 +50,22 @@ def _experiments_of(paper: str) -> list[Experiment]:
     experiments = []
     study = tomllib.loads((PAPERS / f"{paper}.toml").read_text(encoding="utf-8"))
     for entry in study["experiments"]:
-        figure = Figure(**entry["figure"]) if "figure" in entry else None
-        models, suites = tuple(entry["models"]), tuple(entry["datasets"])
-        experiments.append(Experiment(paper, **entry["paper"], models=models, suites=suites, figure=figure))
+        experiment = Experiment(
+            paper=paper,
+            models=tuple(entry["models"]),
+            suites=tuple(entry["datasets"]),
+            figure=Figure(**entry["figure"]) if "figure" in entry else None,
+            **entry["paper"],
+        )
+        experiments.append(experiment)
     return experiments
 
 
 EXPERIMENTS = (*_experiments_of("yan2018"), *_experiments_of("pevny2016"))
 _MODELS = {(experiment.paper, experiment.table): experiment.models for experiment in EXPERIMENTS}
-ROUTINGS, LOSSES, TOPOLOGIES = _MODELS["yan2018", 6], _MODELS["yan2018", 7], _MODELS["pevny2016", 2]
+ROUTINGS = _MODELS["yan2018", 6]
+LOSSES = _MODELS["yan2018", 7]
+TOPOLOGIES = _MODELS["pevny2016", 2]
 ABLATIONS = tuple(name for name in ROUTINGS + LOSSES if name != "dpminn")
 EARLIER_METHODS = tuple(name for name in _MODELS["pevny2016", 3] if name != EMBEDDED)
 
@@ -67,7 +74,8 @@ def models_by_dataset(experiments: Iterable[Experiment]) -> dict[str, list[str]]
     models: dict[str, list[str]] = {}
     for experiment in experiments:
         for dataset in experiment.datasets:
-            models[dataset] = list(dict.fromkeys([*models.get(dataset, []), *experiment.models]))
+            listed = models.setdefault(dataset, [])
+            listed += [model for model in experiment.models if model not in listed]
     return models
 
 
@@ -77,6 +85,7 @@ def find_experiments(paper: str, tables: list[int]) -> list[Experiment]:
     if not found:
         raise unknown_name("paper", paper, sorted({experiment.paper for experiment in EXPERIMENTS}))
     known = [experiment.table for experiment in found]
-    if unknown := [table for table in tables if table not in known]:
-        raise InputError(f"Table {unknown[0]} of {paper} is no experiment. Choose among {', '.join(map(str, known))}.")
+    for table in tables:
+        if table not in known:
+            raise InputError(f"Table {table} of {paper} is no experiment. Choose among {', '.join(map(str, known))}.")
     return [experiment for experiment in found if experiment.table in (tables or known)]
