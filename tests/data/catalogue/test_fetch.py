@@ -16,8 +16,8 @@ import pytest
 from scipy import sparse
 
 import milbench
-from milbench.data.catalogue import entries as catalogue
 from milbench.data.catalogue import downloading, sources
+from milbench.data.catalogue import entries as catalogue
 from milbench.data.catalogue.entries import RemoteFile
 from milbench.data.loading import open_dataset
 from milbench.data.options import ReadOptions
