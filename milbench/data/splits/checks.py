@@ -18,7 +18,8 @@ log = logging.getLogger(__name__)
 def check_split(split: Split, left_out: np.ndarray, bags: Bags, where: str) -> None:
     sides = {"train": split.train, "validation": split.validation, "test": split.test, "left out": left_out}
     for first, second in combinations(sides, 2):
-        if len(both := np.intersect1d(sides[first], sides[second])):
+        both = np.intersect1d(sides[first], sides[second])
+        if len(both):
             raise InputError(
                 f"{where} has the bag {some(bags.ids[both])} on both sides, {first} and {second}. Keep it on one."
             )
@@ -27,7 +28,8 @@ def check_split(split: Split, left_out: np.ndarray, bags: Bags, where: str) -> N
         raise InputError(f"{where} has no test bags in this dataset. {remedy} the bags to score as test.")
     if not len(split.train):
         raise InputError(f"{where} has no training bags in this dataset. Mark some as train.")
-    if lack := task_of(bags.labels, bags.task).lack(bags.labels, split.train):
+    lack = task_of(bags.labels, bags.task).lack(bags.labels, split.train)
+    if lack:
         raise InputError(f"{where} needs {lack}.")
 
 
@@ -51,32 +53,44 @@ def warn_of_shared_patients(path: Path, splits: list[Split], names: list[str], b
 def warn_of_uneven_tests(path: Path, splits: list[Split], count: int) -> None:
     """Cross-validation tests each bag once per repeat. A single split is not expected to."""
     repeats = [list(folds) for _, folds in groupby(splits, lambda split: split.repeat)]
-    faults = [(folds[0].repeat, fault) for folds in repeats if len(folds) > 1 and (fault := _unevenness(folds, count))]
-    if faults:
-        repeat, fault = faults[0]
-        where = f"in repeat {repeat}" if len(repeats) > 1 else "in its one repeat"
-        others = f" So it is in {len(faults)} of the {len(repeats)} repeats." if len(faults) > 1 else ""
-        log.warning("%s: %s, %s.%s", path, where, fault, others)
+    faults = {}
+    for folds in repeats:
+        fault = _unevenness(folds, count) if len(folds) > 1 else ""
+        if fault:
+            faults[folds[0].repeat] = fault
+    if not faults:
+        return
+    first = next(iter(faults))
+    where = f"in repeat {first}" if len(repeats) > 1 else "in its one repeat"
+    others = f" So it is in {len(faults)} of the {len(repeats)} repeats." if len(faults) > 1 else ""
+    log.warning("%s: %s, %s.%s", path, where, faults[first], others)
 
 
 def _unevenness(folds: list[Split], count: int) -> str:
-    listed = np.unique(
-        np.concatenate([side for split in folds for side in (split.train, split.validation, split.test)])
-    )
-    times = Counter(np.bincount(np.concatenate([split.test for split in folds]), minlength=count)[listed].tolist())
-    if set(times) == {1}:
+    """How one repeat's test sets fail to hold each of its bags once, if they do."""
+    sides = [side for split in folds for side in (split.train, split.validation, split.test)]
+    listed = np.unique(np.concatenate(sides))
+    times_tested = np.bincount(np.concatenate([split.test for split in folds]), minlength=count)
+    bags_by_times = Counter(times_tested[listed].tolist())
+    if set(bags_by_times) == {1}:
         return ""
+
     faults = []
-    if max(times) > 1:
+    if max(bags_by_times) > 1:
         faults.append("overlap")
-    if times[0]:
+    if bags_by_times[0]:
         faults.append("leave bags out")
     words = {0: "never", 1: "once", 2: "twice", 3: "three times"}
-    tally = [f"{times[n]:,} {words.get(n, f'in {n} folds')}" for n in sorted(times, reverse=True)]
+    tally = []
+    for times, bags in sorted(bags_by_times.items(), reverse=True):
+        how_often = words.get(times, f"in {times} folds")
+        tally.append(f"{bags:,} {how_often}")
     text = f"the test sets {' and '.join(faults)}. Bags tested: {', '.join(tally)}"
-    alike: dict[bytes, list[str]] = {}
+
+    folds_by_test_set: dict[bytes, list[str]] = {}
     for split in folds:
-        alike.setdefault(split.test.tobytes(), []).append(str(split.fold))
-    if identical := [" and ".join(numbers) for numbers in alike.values() if len(numbers) > 1]:
+        folds_by_test_set.setdefault(split.test.tobytes(), []).append(str(split.fold))
+    identical = [" and ".join(numbers) for numbers in folds_by_test_set.values() if len(numbers) > 1]
+    if identical:
         text += f". Folds {some(identical)} have identical test sets"
     return text

@@ -15,14 +15,26 @@ Places = dict[str, list[int]]
 
 def find_bags(names: list[str], kind: str | None, bags: Bags) -> Places:
     """`kind` is what the file's header calls the ids, if it does: bags, slides or patients."""
-    own = _by_name(names, dict(zip(bags.ids.tolist(), range(len(bags)), strict=True)))
+    as_bags = _by_name(names, {name: place for place, name in enumerate(bags.ids.tolist())})
     slides = _owners_of_slides(bags)
-    readings = {"bags": own, "slides": _by_name(names, slides) if slides else own, "patients": _by_patient(names, bags)}
+    readings = {
+        "bags": as_bags,
+        "slides": _by_name(names, slides) if slides else as_bags,
+        "patients": _by_patient(names, bags),
+    }
     # Where slides and patients are both numbered, one id has two meanings, and the file as a whole must decide.
-    meanings = {name: {tuple(found[name]) for found in readings.values() if name in found} for name in names}
-    if torn := [name for name in names if len(meanings[name]) > 1]:
-        readings = {"": readings[kind] if kind and readings[kind] else _fullest(readings, torn[0])}
-    return {name: next((found[name] for found in readings.values() if name in found), []) for name in names}
+    ambiguous = [name for name in names if _count_meanings(name, readings) > 1]
+    if not ambiguous:
+        found = readings["patients"] | readings["slides"] | readings["bags"]
+    elif kind and readings[kind]:
+        found = readings[kind]
+    else:
+        found = _fullest(readings, ambiguous[0])
+    return {name: found.get(name, []) for name in names}
+
+
+def _count_meanings(name: str, readings: dict[str, Places]) -> int:
+    return len({tuple(found[name]) for found in readings.values() if name in found})
 
 
 def _fullest(readings: dict[str, Places], example: str) -> Places:
@@ -52,9 +64,12 @@ def _by_name(names: list[str], known: dict[str, int]) -> Places:
     found = {}
     for name in names:
         # A whole id may have an ending that `slide_key` does not know; pandas writes 7 as 7.0 in a column with gaps.
-        if spellings := [text for text in (name, re.sub(r"\.([a-z]{2,8}|0)$", "", name)) if text in exact]:
+        without_ending = re.sub(r"\.([a-z]{2,8}|0)$", "", name)
+        spellings = [text for text in (name, without_ending) if text in exact]
+        if spellings:
             found[name] = [exact[spellings[0]]]
-        elif alike := by_key.get(slide_key(name)):
+        elif slide_key(name) in by_key:
+            alike = by_key[slide_key(name)]
             if len(set(alike.values())) > 1:
                 raise InputError(f"{name} could be any of the bags {some(alike)}. Give the whole id.")
             found[name] = [next(iter(alike.values()))]

@@ -60,7 +60,8 @@ def read_rows(path: Path, dataset: str, options: ReadOptions) -> tuple[pd.DataFr
         log.log(note.log_level, "%s: %s", path, note.text)
     found = list(table.columns)
     table = _rows_of_dataset(table, dataset)
-    repeats, folds = _take(table, ("repeat", "repetition")), _take(table, *_FOLD_NAMES)
+    repeats = _take(table, ("repeat", "repetition"))
+    folds = _take(table, *_FOLD_NAMES)
     names = _take(table, *id_names)
     lists = [column for column in table if role_of(column) and not is_flag(table[column])]
     if names is None and lists:
@@ -68,7 +69,8 @@ def read_rows(path: Path, dataset: str, options: ReadOptions) -> tuple[pd.DataFr
         _warn_of_pooled_tests(path, lists)
         rows = _from_lists(table[lists], folds)
     else:
-        names = _take_unusual_ids(table, options) if names is None else names
+        if names is None:
+            names = _take_unusual_ids(table, options)
         if names is None or (folds is None and not _marks(table)):
             raise InputError(
                 f"the columns are {some(name or '(unnamed)' for name in found)}. "
@@ -78,11 +80,13 @@ def read_rows(path: Path, dataset: str, options: ReadOptions) -> tuple[pd.DataFr
             raise InputError(f"Row {(names == '').idxmax()} names no bag. Fill it in.")
         marks = _marks(table)
         _warn_of_other_columns(path, table.drop(columns=marks), options)
-        _warn_of_pooled_tests(path, pd.unique(pd.concat([table[marks], folds], axis=1).to_numpy().ravel()))
+        words = pd.concat([table[marks], folds], axis=1).to_numpy().ravel()
+        _warn_of_pooled_tests(path, pd.unique(words))
         rows = _from_marks(path, names, folds, table[marks], repeats)
     header = "" if names is None else plain(str(names.name))
     kind = next((kind for kind, usual in _KINDS_OF_ID.items() if header in usual), None)
-    return rows.assign(repeat=0 if repeats is None else _numbered(repeats).loc[rows.index].to_numpy()), kind
+    repeat_numbers = 0 if repeats is None else _numbered(repeats).loc[rows.index].to_numpy()
+    return rows.assign(repeat=repeat_numbers), kind
 
 
 def _take_unusual_ids(table: pd.DataFrame, options: ReadOptions) -> pd.Series | None:
@@ -98,7 +102,8 @@ def _take_unusual_ids(table: pd.DataFrame, options: ReadOptions) -> pd.Series | 
 
 
 def _warn_of_pooled_tests(path: Path, words: Iterable[str]) -> None:
-    if len(names := names_of_test_sets(words)) > 1:
+    names = names_of_test_sets(words)
+    if len(names) > 1:
         log.warning(
             "%s: %s are scored as one test set. Write unused for any that is not.", path, some(map(repr, names))
         )
@@ -106,9 +111,11 @@ def _warn_of_pooled_tests(path: Path, words: Iterable[str]) -> None:
 
 def _header(head: list[list[str]], id_names: list[Collection[str]]) -> int | None:
     usual = {name for names in (*id_names, *_FOLD_NAMES) for name in names}
-    if (row := header_row(head, usual)) is not None:
+    row = header_row(head, usual)
+    if row is not None:
         return row
-    return header_row(head, {*_SUBSET_NAMES, *(plain(cell) for cells in head for cell in cells[:50] if role_of(cell))})
+    roles = {plain(cell) for cells in head for cell in cells[:50] if role_of(cell)}
+    return header_row(head, {*_SUBSET_NAMES, *roles})
 
 
 def _names_splits(head: list[list[str]]) -> bool:
@@ -119,7 +126,8 @@ def _names_splits(head: list[list[str]]) -> bool:
 def _take(table: pd.DataFrame, *choices: Collection[str]) -> pd.Series | None:
     """Remove and return the column with a name from the first choice that has one."""
     for usual in choices:
-        if (index := find_column(list(table.columns), None, usual, "another name")) is not None:
+        index = find_column(list(table.columns), None, usual, "another name")
+        if index is not None:
             return table.pop(table.columns[index])
     return None
 
@@ -128,9 +136,11 @@ def _rows_of_dataset(table: pd.DataFrame, dataset: str) -> pd.DataFrame:
     # Only the first unnamed column is needed: it may hold the ids.
     table = table.loc[:, ~table.columns.duplicated()]
     others = table.copy()
-    if (datasets := _take(others, ("dataset",))) is None:
+    datasets = _take(others, ("dataset",))
+    if datasets is None:
         return others
-    if (own := datasets.isin([dataset, inert(dataset)])).any():
+    own = datasets.isin([dataset, inert(dataset)])
+    if own.any():
         return others[own].copy()
     if datasets.nunique() == 1:
         return others
@@ -156,7 +166,8 @@ def _warn_of_other_columns(path: Path, table: pd.DataFrame, options: ReadOptions
     harmless = {"", "index", *LABEL_NAMES, *(name for names in _ID_NAMES for name in names)}
     harmless |= {plain(name) for name in (options.label_column, options.group_column) if name}
     varied = [name for name in table if table[name].nunique() > 1]
-    if unread := [name for name in varied if plain(name) not in harmless and not plain(name).endswith("label")]:
+    unread = [name for name in varied if plain(name) not in harmless and not plain(name).endswith("label")]
+    if unread:
         log.warning(
             "%s: these columns are not read: %s. If one marks bags as held out, write train or test in it.",
             path,
@@ -177,14 +188,9 @@ def _from_marks(
 ) -> pd.DataFrame:
     """One row per bag, or per bag and fold, with its fold, its role or both."""
     marks = marks.copy()
-    if folds is None and (per_fold := [name for name in marks if re.fullmatch(r"(fold|split|cv)\d+", plain(name))]):
-        numbers = _numbered(pd.Series([re.sub(r"\D", "", name) for name in per_fold], per_fold, name="fold"))
-        others = marks.drop(columns=per_fold)
-        parts = [
-            pd.DataFrame({"name": names, "fold": numbers[name], "role": _roles(names, others.join(marks[name]))})
-            for name in per_fold
-        ]
-        return pd.concat(parts).replace({"role": {TRAIN_ONLY: TRAIN, BY_FOLD: UNUSED}})
+    per_fold = [name for name in marks if re.fullmatch(r"(fold|split|cv)\d+", plain(name))]
+    if folds is None and per_fold:
+        return _from_columns_per_fold(names, marks, per_fold)
     if folds is None:
         folds = _take_numbered_split(marks)
     if folds is None:
@@ -196,13 +202,27 @@ def _from_marks(
     # As in scikit-learn's PredefinedSplit, a bag of fold -1 is never tested.
     never_tested = folds.map(canonical) == "-1"
     roles = roles.mask(never_tested & (roles == BY_FOLD), TRAIN)
-    has_fold = ~((words.notna() | never_tested | is_blank(folds)) & (roles != BY_FOLD)) & (roles != UNUSED)
+    names_no_fold = words.notna() | never_tested | is_blank(folds)
+    has_role_instead = names_no_fold & (roles != BY_FOLD)
+    has_fold = ~has_role_instead & (roles != UNUSED)
     numbers = _numbered(folds[has_fold]).reindex(folds.index, fill_value=EVERY_FOLD)
     rows = pd.DataFrame({"name": names, "fold": numbers, "role": roles})
     placed = rows[has_fold].assign(repeat=0 if repeats is None else repeats[has_fold])
     if _lists_each_fold(path, placed, list(marks), str(folds.name)):
         return _by_role(rows)
     return _by_fold(path, rows)
+
+
+def _from_columns_per_fold(names: pd.Series, marks: pd.DataFrame, per_fold: list[str]) -> pd.DataFrame:
+    """Columns such as fold_0 and fold_1 each give every bag's role in one fold."""
+    digits = [re.sub(r"\D", "", name) for name in per_fold]
+    numbers = _numbered(pd.Series(digits, per_fold, name="fold"))
+    others = marks.drop(columns=per_fold)
+    parts = []
+    for column in per_fold:
+        roles = _roles(names, others.join(marks[column]))
+        parts.append(pd.DataFrame({"name": names, "fold": numbers[column], "role": roles}))
+    return pd.concat(parts).replace({"role": {TRAIN_ONLY: TRAIN, BY_FOLD: UNUSED}})
 
 
 def _take_numbered_split(marks: pd.DataFrame) -> pd.Series | None:
@@ -244,7 +264,8 @@ def _lists_each_fold(path: Path, placed: pd.DataFrame, marks: list[str], fold_co
 
 
 def _by_role(rows: pd.DataFrame) -> pd.DataFrame:
-    if (unmarked := rows["role"] == BY_FOLD).any():
+    unmarked = rows["role"] == BY_FOLD
+    if unmarked.any():
         raise InputError(f"Row {unmarked.idxmax()} gives its bag no role. Use train, validation, test or unused.")
     return rows.replace({"role": {TRAIN_ONLY: TRAIN}})
 
@@ -254,7 +275,8 @@ def _by_fold(path: Path, rows: pd.DataFrame) -> pd.DataFrame:
     roles = rows["role"]
     if not (roles[has_fold] == BY_FOLD).any():  # "train" is then what is cross-validated, as against a held-out set
         roles = roles.mask(has_fold & (roles == TRAIN), BY_FOLD)
-    if (held_out := roles == TEST).any():
+    held_out = roles == TEST
+    if held_out.any():
         log.warning(
             "%s holds %d bags out of its folds, so they are neither trained on nor tested: %s.",
             path,
@@ -271,13 +293,13 @@ def _numbered(cells: pd.Series) -> pd.Series:
     numeric = names.map(is_number).astype(bool)
     # Otherwise a slip such as NA or #REF!, or a mark such as test_b, would become a fold of its own.
     odd = is_blank(names) | names.str.startswith("#") | (numeric.any() & ~numeric)
-    if (
-        not (hinting := names.map(hints_at_role).astype(bool)).all()
-        or names.str.replace(r"\d", "", regex=True).nunique() > 1
-    ):
+    hinting = names.map(hints_at_role).astype(bool)
+    differ_in_words = names.str.replace(r"\d", "", regex=True).nunique() > 1
+    if differ_in_words or not hinting.all():  # test_1, test_2 and so on are names of folds
         odd |= hinting
     if odd.any():
-        row, what = odd.idxmax(), "repeat" if plain(str(cells.name)).startswith("rep") else "fold"
+        row = odd.idxmax()
+        what = "repeat" if plain(str(cells.name)).startswith("rep") else "fold"
         raise InputError(f"Row {row}: {cells[row]!r} is no {what}. Give every {what} a number, or every one a name.")
     ordered = sorted(set(names), key=lambda name: (len(name), name))
     return names.map({name: number for number, name in enumerate(ordered)}).astype(int)

@@ -28,7 +28,8 @@ _BEFORE = "is|in|(use)?for|internal|external|final|independent"
 _AFTER = "only|set|split|data|cohort|ids?|slides?|bags?|cases?|patients?|flag|mask|indicator"
 _PATTERNS = {role: re.compile(f"({_BEFORE})?({words})({_AFTER})?") for role, words in _WORDS.items()}
 _HINT = re.compile("train|(?<!la)test|h[oe]ldout|valid|external")
-_YES, _NO = {"1", "true", "t", "yes", "y", "x"}, {"0", "false", "f", "no", "n", *MISSING}
+_YES = {"1", "true", "t", "yes", "y", "x"}
+_NO = {"0", "false", "f", "no", "n", *MISSING}
 
 
 def role_of(text: str) -> str | None:
@@ -63,13 +64,16 @@ def is_flag(cells: pd.Series) -> bool:
 
 def known_roles(cells: pd.Series) -> pd.Series:
     """Each cell's role, and NaN where it names none."""
-    return cells.map({cell: role for cell in cells.unique() if (role := role_of(cell)) is not None}).astype(object)
+    roles = {cell: role_of(cell) for cell in cells.unique()}
+    known = {cell: role for cell, role in roles.items() if role is not None}
+    return cells.map(known).astype(object)
 
 
 def word_roles(cells: pd.Series) -> pd.Series:
     """The roles in a column that must hold nothing else."""
     roles = known_roles(cells)
-    if (unknown := roles.isna() & ~is_blank(cells)).any():
+    unknown = roles.isna() & ~is_blank(cells)
+    if unknown.any():
         row = unknown.idxmax()
         raise InputError(
             f"Row {row}, column {cells.name!r}: {cells[row]!r} is not a known role. "
@@ -101,7 +105,9 @@ def combine_roles(columns: list[pd.Series], names: pd.Series) -> pd.Series:
         roles = roles.mask(marks == UNUSED, UNUSED)
     for marks in columns:
         both_train = roles.isin([TRAIN, TRAIN_ONLY]) & marks.isin([TRAIN, TRAIN_ONLY])
-        if (clash := ~roles.isin([BY_FOLD, UNUSED]) & (marks != BY_FOLD) & (marks != roles) & ~both_train).any():
+        both_marked = ~roles.isin([BY_FOLD, UNUSED]) & (marks != BY_FOLD)
+        clash = both_marked & (marks != roles) & ~both_train
+        if clash.any():
             row = clash.idxmax()
             raise InputError(
                 f"Row {row} has the bag {names[row]} on both sides, {roles[row]} and {marks[row]} "
