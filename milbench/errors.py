@@ -7,7 +7,22 @@ from typing import Any
 
 
 class InputError(ValueError):
-    """A name, option or file is wrong. The command exits with 2."""
+    """A name, option or file is wrong. The command exits with 2.
+
+    Parameters
+    ----------
+    *args : str
+        The message: one line that names the cause and the remedy.
+
+    Examples
+    --------
+    >>> import milbench
+    >>> try:
+    ...     milbench.make_model("dpminn:routing=0")
+    ... except milbench.InputError as error:
+    ...     print("routing" in str(error))
+    True
+    """
 
 
 class WorkError(RuntimeError):

@@ -15,7 +15,8 @@ from pathlib import Path
 from milbench.errors import InputError, WorkError
 
 STANDARD_OUTPUT = Path("-")
-REPLACE_ATTEMPTS, REPLACE_PAUSE_SECONDS = 100, 0.05
+REPLACE_ATTEMPTS = 100
+REPLACE_PAUSE_SECONDS = 0.05
 
 
 @contextmanager

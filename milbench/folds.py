@@ -18,6 +18,8 @@ NO_BAGS = np.empty(0, np.int64)
 
 @dataclass(frozen=True, order=True)
 class CrossValidation:
+    """How many splits a cell has, and the seed of their draw and of every fit."""
+
     folds: int = 10
     repeats: int = 5
     seed: int = 0
@@ -33,6 +35,8 @@ class CrossValidation:
 
 
 class Split(NamedTuple):
+    """The bags on each side of one fit, by their places in the dataset."""
+
     repeat: int
     fold: int
     train: np.ndarray
@@ -55,31 +59,40 @@ def make_splits(
     """Stratified folds. With `groups`, a group's bags share a fold, and the strata are as even as that allows."""
     protocol.check()
     task = task or task_of(y)
-    count, kind = task.scarcest(y, np.arange(len(y)), class_names)
-    if count < protocol.folds:
-        remedy = _fewer_folds(count)
-        raise InputError(f"There are {f'{count} {kind}'.strip()} bags, fewer than the {protocol.folds} folds. {remedy}")
-    if groups is not None and task.every_fold_needs_the_scarcest:
-        count, kind = task.scarcest(y, groups, class_names)
-        if count < protocol.folds:
-            raise InputError(
-                f"The {f'{kind} bags'.strip()} come from {count} patients or groups, fewer than the {protocol.folds} "
-                f"folds. {_fewer_folds(count)}"
-            )
-    strata, splits = task.strata(y), []
+    _check_enough_for_folds(y, protocol.folds, groups, task, class_names)
+    strata = task.strata(y)
+    splits = []
     for repeat in range(protocol.repeats):
-        order = np.argsort(np.array([draw(protocol.seed, repeat, bag) for bag in range(len(y))], np.uint64))
+        draws = np.array([draw(protocol.seed, repeat, bag) for bag in range(len(y))], np.uint64)
+        order = np.argsort(draws)
         if groups is None:
-            fold_of = np.empty(len(y), int)
-            # Dealt like cards, one stratum after the other, so that the folds' sizes are even too.
-            fold_of[order[np.argsort(strata[order], kind="stable")]] = np.arange(len(y)) % protocol.folds
+            fold_of = _deal_bags(strata, order, protocol.folds)
         else:
             fold_of = _deal_groups(strata, groups, order, protocol.folds)
         for fold in range(protocol.folds):
-            splits.append(Split(repeat, fold, np.flatnonzero(fold_of != fold), np.flatnonzero(fold_of == fold)))
-            if lack := task.lack(y, splits[-1].train):
+            train = np.flatnonzero(fold_of != fold)
+            lack = task.lack(y, train)
+            if lack:
                 raise InputError(f"A fit needs {lack}, but one fold holds them all, as one group or as too few bags.")
+            splits.append(Split(repeat, fold, train, test=np.flatnonzero(fold_of == fold)))
     return splits
+
+
+def _check_enough_for_folds(
+    y: np.ndarray, folds: int, groups: np.ndarray | None, task: Task, class_names: Sequence[str] | None
+) -> None:
+    count, kind = task.scarcest(y, np.arange(len(y)), class_names)
+    if count < folds:
+        counted = f"{count} {kind}".strip()
+        raise InputError(f"There are {counted} bags, fewer than the {folds} folds. {_fewer_folds(count)}")
+    if groups is None or not task.every_fold_needs_the_scarcest:
+        return
+    count, kind = task.scarcest(y, groups, class_names)
+    if count < folds:
+        bags = f"{kind} bags".strip()
+        raise InputError(
+            f"The {bags} come from {count} patients or groups, fewer than the {folds} folds. {_fewer_folds(count)}"
+        )
 
 
 def _fewer_folds(count: int) -> str:
@@ -103,13 +116,25 @@ def validation_bags(y: np.ndarray, groups: np.ndarray | None, seed: int, task: T
     owner = np.arange(len(y)) if groups is None else np.unique(groups, return_inverse=True)[1]
     members = np.split(np.argsort(owner, kind="stable"), np.bincount(owner).cumsum()[:-1])
     order = sorted(range(len(members)), key=lambda group: (strata[members[group][0]], draw("validation", seed, group)))
-    count, held, left = round(share * len(members)), np.zeros(len(y), bool), np.bincount(strata)
+    count = round(share * len(members))
+    held = np.zeros(len(y), bool)
+    left = np.bincount(strata)
+    # Evenly spaced places in an order that is sorted by stratum give each stratum its share.
     for place in (np.arange(count) + 0.5) * len(members) / max(count, 1):
         bags = members[order[int(place)]]
         taken = np.bincount(strata[bags], minlength=len(left))
         if (taken < left)[taken > 0].all():
-            held[bags], left = True, left - taken
+            held[bags] = True
+            left = left - taken
     return held
+
+
+def _deal_bags(strata: np.ndarray, order: np.ndarray, folds: int) -> np.ndarray:
+    """Each bag's fold. They are dealt like cards, one stratum after the other, so that the sizes are even too."""
+    by_stratum = order[np.argsort(strata[order], kind="stable")]
+    fold_of = np.empty(len(strata), int)
+    fold_of[by_stratum] = np.arange(len(strata)) % folds
+    return fold_of
 
 
 def _deal_groups(strata: np.ndarray, groups: np.ndarray, order: np.ndarray, folds: int) -> np.ndarray:
@@ -123,24 +148,26 @@ def _deal_groups(strata: np.ndarray, groups: np.ndarray, order: np.ndarray, fold
     # A bag counts by the inverse square of its stratum's size, in whole numbers so that no rounding decides a tie.
     totals = Counter(strata.tolist())
     worth = {stratum: (math.prod(totals.values()) // total) ** 2 for stratum, total in totals.items()}
-    fold_of, held = np.empty(len(strata), int), [Counter[int]() for _ in range(folds)]
+    fold_of = np.empty(len(strata), int)
+    held = [Counter[int]() for _ in range(folds)]
     for bags in sorted(members.values(), key=len, reverse=True):
         brought = strata[bags].tolist()
         loads = [(sum(counts[stratum] * worth[stratum] for stratum in brought), counts.total()) for counts in held]
-        fold_of[bags] = fold = loads.index(min(loads))
+        fold = loads.index(min(loads))
+        fold_of[bags] = fold
         held[fold].update(brought)
     return fold_of
 
 
 def splits_digest(splits: list[Split], groups: np.ndarray | None) -> str:
     """Covers the groups too, since they shape any inner folds."""
-    digest = hashlib.sha256(
-        b"" if groups is None else np.unique(groups, return_inverse=True)[1].astype("<i8").tobytes()
-    )
+    digest = hashlib.sha256()
+    if groups is not None:
+        group_numbers = np.unique(groups, return_inverse=True)[1]
+        digest.update(group_numbers.astype("<i8").tobytes())
     for split in splits:
-        digest.update(
-            np.concatenate([[split.repeat, split.fold, len(split.train)], split.train, split.test]).astype("<i8").data
-        )
+        numbers = np.concatenate([[split.repeat, split.fold, len(split.train)], split.train, split.test])
+        digest.update(numbers.astype("<i8").tobytes())
         if len(split.validation):
             digest.update(b"validation" + split.validation.astype("<i8").tobytes())
     return digest.hexdigest()

@@ -10,8 +10,10 @@ def available_memory() -> int:
     """Free memory in bytes, or a container's or batch job's limit where that is lower."""
     free = int(psutil.virtual_memory().available)
     with suppress(OSError, ValueError, IndexError):  # not Linux, or no limit
-        group = Path("/sys/fs/cgroup" + Path("/proc/self/cgroup").read_text().split("0::")[1].strip())
-        for limit in (folder / "memory.max" for folder in (group, *group.parents)):
+        own_group = Path("/proc/self/cgroup").read_text().split("0::")[1].strip()
+        group = Path("/sys/fs/cgroup" + own_group)
+        for folder in (group, *group.parents):
             with suppress(OSError, ValueError):
-                free = min(free, int(limit.read_text()))
+                limit = int((folder / "memory.max").read_text())
+                free = min(free, limit)
     return free
