@@ -11,10 +11,11 @@ from typing import Any
 MISSING = {"", "na", "nan", "n/a", "#n/a", "null", "none", "?", "<na>"}
 
 
-def as_text(value: Any) -> str:
+def as_text(value: object) -> str:
     """A cell as it was typed: a spreadsheet hands 7 over as 7.0."""
-    whole = isinstance(value, Real) and not isinstance(value, Integral) and float(value).is_integer()
-    return str(int(value)) if whole else str(value).strip()
+    if isinstance(value, Real) and not isinstance(value, Integral) and float(value).is_integer():
+        return str(int(float(value)))
+    return str(value).strip()
 
 
 def printable(text: str) -> str:
@@ -30,7 +31,7 @@ def inert(value: Any) -> Any:
     return value
 
 
-def to_csv(rows: Iterable[Sequence[Any]]) -> str:
+def to_csv(rows: Iterable[Sequence[object]]) -> str:
     lines: list[str] = []
     # csv quotes only the characters of its own line ending, so it writes CRLF, which is then shortened.
     csv.writer(SimpleNamespace(write=lines.append)).writerows([inert(value) for value in row] for row in rows)

@@ -1,5 +1,6 @@
 """Blank and textual cells of a DataFrame."""
 
+import numpy as np
 import pandas as pd
 
 from milbench.text import as_text
@@ -9,6 +10,7 @@ Head = list[list[str]]  # a table's first rows as stripped text, empty ones incl
 
 
 def filled(row: list[str]) -> int:
+    """How many of the cells are not blank."""
     return sum(map(bool, row))
 
 
@@ -20,7 +22,15 @@ def are_positions(cells: list[str]) -> bool:
 
 def could_be_counts(row: list[str], below: Head) -> bool:
     """Whether a row such as 0, 1, 2 could be values like those below it, as well as a header of positions."""
-    return len(row) < 8 and all(cell.lstrip("-").isdigit() for other in below for cell in other if cell)
+    if len(row) >= 8:  # values hardly count up so far by chance
+        return False
+    cells = (cell for other in below for cell in other if cell)
+    return all(cell.lstrip("-").isdigit() for cell in cells)
+
+
+def holds_numbers(dtype: np.dtype) -> bool:
+    """Truth values, whole numbers or real numbers."""
+    return dtype.kind in "biuf"
 
 
 def as_texts(frame: pd.DataFrame) -> pd.DataFrame:
@@ -35,11 +45,16 @@ def without_trailing_separators(frame: pd.DataFrame, keep: int = 1) -> pd.DataFr
 
 
 def without_empty_rows(frame: pd.DataFrame) -> pd.DataFrame:
-    def blank(column: pd.Series) -> pd.Series:
-        return column.isna() if column.dtype.kind in "biuf" else column.isna() | (column.astype(str).str.strip() == "")
-
+    # Only the rows that are blank so far are looked at, so the first column settles most tables.
     empty = frame.index
     for name in frame.columns:
-        if not len(empty := empty[blank(frame.loc[empty, name]).to_numpy()]):
+        empty = empty[_is_blank(frame.loc[empty, name]).to_numpy()]
+        if not len(empty):
             return frame
     return frame.drop(index=empty)
+
+
+def _is_blank(column: pd.Series) -> pd.Series:
+    if holds_numbers(column.dtype):
+        return column.isna()
+    return column.isna() | (column.astype(str).str.strip() == "")

@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 
 from milbench.errors import InputError, check_limit, some
 from milbench.spelling import plain
+from milbench.tables.cells import Head, filled
 from milbench.tables.options import MAX_FEATURES
 
 BAG_NAMES = ("bag", "bagid", "bagids", "bagname")
@@ -17,7 +18,7 @@ _FURTHER_ID_WORDS = ("", "name", "num", "number", "code", "barcode", "idx", "ind
 PATIENT_NAMES = frozenset(
     {person + word for person in _PERSONS for word in _ID_WORDS + _FURTHER_ID_WORDS}
     | {stem + word for stem in _STEMS for word in _ID_WORDS}
-    | {"mrn"}
+    | {"mrn"}  # medical record number
 )
 SUMMARY_NAMES = ("total", "totals", "grandtotal", "overall", "sum", "mean", "median", "average", "avg")
 
@@ -45,13 +46,20 @@ def find_column(
     return found[0] if found else None
 
 
-def header_row(head: list[list[str]], names: Collection[str]) -> int | None:
+def header_row(head: Head, names: Collection[str]) -> int | None:
     """The row that holds one of these plain names; where a title does too, the one with more cells."""
-    rows = [index for index, row in enumerate(head) if any(plain(cell) in names for cell in row[:5000] + row[-50:])]
+
+    def has_a_name(row: list[str]) -> bool:
+        # In a very wide table, ids and labels stand near one end.
+        return any(plain(cell) in names for cell in row[:5000] + row[-50:])
 
     def merit(index: int) -> tuple[int, bool]:
         first = head[index][0]
+        # A blank first cell is the header of a row index, and counts as a column.
+        columns = filled(head[index]) + (not first)
         # cBioPortal describes each column in a comment above the header.
-        return sum(map(bool, head[index])) + (not first), not first.startswith("#")
+        is_comment = first.startswith("#")
+        return columns, not is_comment
 
+    rows = [index for index, row in enumerate(head) if has_a_name(row)]
     return max(rows, key=merit, default=None)

@@ -63,26 +63,41 @@ def read_small_table(
     check_limit(path.stat().st_size, MAX_SMALL_TABLE_BYTES, "bytes", "Is this the right file?")
     table = open_table(path, options, fits)
     header = find_header(table.head)
-    frame, names = table.body(header + 1, None), table.head[header]
-    if options.decimal == ",":  # a workbook's own numbers must be spelt as its texts are
-        frame = frame.map(lambda cell: as_text(cell).replace(".", ",") if isinstance(cell, float) else cell, "ignore")
+    frame = table.body(header + 1, None)
+    if options.decimal == ",":
+        frame = frame.map(_with_decimal_comma, na_action="ignore")
     frame = as_texts(frame)
     if frame.empty:
         raise InputError("there are no rows under the header.")
-    names = names + [""] * (frame.shape[1] - len(names))
+    names = padded(table.head[header], frame.shape[1])
     check_distinct(names)
     frame.columns = pd.Index(names)
-    frame = frame.loc[:, [bool(name) or bool(frame.iloc[:, index].any()) for index, name in enumerate(names)]]
+    is_used = [bool(name or frame.iloc[:, index].any()) for index, name in enumerate(names)]
+    frame = frame.loc[:, is_used]
     frame.attrs["notes"] = table.notes + left_out_notes(table.head, header)
     return frame
 
 
+def _with_decimal_comma(cell: object) -> object:
+    """A workbook's own numbers must be spelt as its texts are."""
+    return as_text(cell).replace(".", ",") if isinstance(cell, float) else cell
+
+
+def padded(names: list[str], width: int) -> list[str]:
+    """A header with a blank name for each column past its end."""
+    return names + [""] * (width - len(names))
+
+
 def refuse_short_rows(table: Table, frame: pd.DataFrame, start: int, width: int) -> None:
     """pandas pads a short row, whose values could then sit in the wrong columns unnoticed."""
-    if frame.iloc[:, width - 1].isna().any() and (row := table.first_short_row(start, width)):
+    if not frame.iloc[:, width - 1].isna().any():
+        return
+    row = table.first_short_row(start, width)
+    if row is not None:
         raise InputError(f"Row {row} has fewer than {width} columns. Complete it, or remove it.")
 
 
 def check_distinct(names: list[str]) -> None:
-    if repeated := [name for name, count in Counter(names).items() if count > 1 and name]:
+    repeated = [name for name, count in Counter(names).items() if count > 1 and name]
+    if repeated:
         raise InputError(f"the column name {some(map(repr, repeated))} is repeated. Give each column its own.")

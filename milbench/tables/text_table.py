@@ -9,13 +9,12 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from itertools import islice, pairwise
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
 from milbench.errors import InputError, check_limit
 from milbench.notes import Note, warning
-from milbench.tables.cells import SAMPLE_ROWS, Head, without_empty_rows
+from milbench.tables.cells import SAMPLE_ROWS, Head, holds_numbers, without_empty_rows
 from milbench.tables.columns import check_column_count
 from milbench.tables.faults import parsing
 from milbench.tables.numbers import is_number, may_group_thousands, surely_decimal_comma
@@ -25,6 +24,7 @@ from milbench.text import MISSING
 LONGEST_LINE = 40 * MAX_FEATURES
 # Spellings that pandas can turn into gaps as it parses. `to_numbers` finds any other, more slowly.
 _GAPS = sorted({spelt for word in MISSING for spelt in (word, word.upper(), word.title())} | {"NaN"})
+_SPLITS_TOO_FEW = (-1, 0)  # the merit of a separator that is none
 _WIDE = 5000  # past this many columns, setting the spellings up for each costs more than it usually saves
 
 
@@ -41,7 +41,9 @@ class TextTable:
     """`head` has the first rows; `body` reads the rest at pandas' speed. `notes` says what was decided on the way."""
 
     def __init__(self, path: Path, options: TableOptions) -> None:
-        self.path, self.encoding, self.decimal = path, text_encoding(options), options.decimal
+        self.path = path
+        self.encoding = text_encoding(options)
+        self.decimal = options.decimal
         self.unpacked = _unzipped(path) if path.suffix.lower() == ".zip" else None
         self.notes: list[Note] = []
         with self._open() as file:
@@ -77,14 +79,16 @@ class TextTable:
 
     def body(self, start: int, text_columns: Collection[int] | None) -> pd.DataFrame:
         """Rows from `start`, indexed by their number in the file. None reads every column as text."""
-        columns = range(max(map(len, self.head[max(start - 1, 0) :]), default=1))
+        header_and_below = self.head[max(start - 1, 0) :]
+        columns = range(max(map(len, header_and_below), default=1))
         texts = set(columns if text_columns is None else text_columns)
         sample = [cell for row in self.head[start:] for index, cell in enumerate(row) if index not in texts]
         commas = self.decimal == "," or (not self.decimal and any(map(surely_decimal_comma, sample)))
         frame = self._parse(start, columns, texts, commas)
         if not commas and not self.decimal and _has_decimal_commas(frame, texts):
             # They first appear far down, and change what a point means in the other columns too.
-            frame = self._parse(start, columns, texts, commas := True)
+            commas = True
+            frame = self._parse(start, columns, texts, commas)
         if self.mark_is_borrowed or (not commas and not self.decimal and self.separator in ";\t"):
             self._warn_of_points(sample)
         frame.index += start + 1
@@ -93,12 +97,8 @@ class TextTable:
         return without_empty_rows(frame)
 
     def _parse(self, start: int, columns: range, texts: set[int], commas: bool) -> pd.DataFrame:
-        if commas and self.separator == ",":
+        if commas and self.separator == ",":  # pandas refuses one character as both, so `to_numbers` reads them
             texts = set(columns)
-        # A row of nothing but NA must not pass for an empty one, so one column always keeps the word.
-        gaps: Any = [""]
-        if len(columns) <= _WIDE:
-            gaps = {index: [""] if index in (texts or {0}) else _GAPS for index in columns}
         with self._from_row(start) as file, warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
             warnings.simplefilter("error", pd.errors.ParserWarning)
             try:
@@ -113,10 +113,11 @@ class TextTable:
                     skipinitialspace=True,
                     dtype=dict.fromkeys(texts, str),
                     keep_default_na=False,
-                    na_values=gaps,
+                    na_values=_gaps(columns, texts),
                 )
             except (pd.errors.ParserError, pd.errors.ParserWarning) as error:
                 cause = str(error).rpartition("error: ")[2].strip()
+                # pandas counts from where it began to read: lines from 1, and rows from 0.
                 cause = re.sub(r"(?<=in line )\d+", lambda line: str(int(line[0]) + start), cause)
                 cause = re.sub(r"(?<=at row )\d+", lambda row: str(int(row[0]) + start + 1), cause)
                 raise InputError(f"{cause}. Give every row the same columns, and close any quote.") from error
@@ -134,43 +135,58 @@ class TextTable:
         """Two stray quotes make one cell of all the rows between them."""
         for index in sorted(texts & set(frame.columns)):
             column = frame[index].dropna().astype(str)
-            cells = column[column.str.contains("\n", regex=False) | column.str.contains("\r", regex=False)]
-            for row, cell in cells.items():
+            has_line_end = column.str.contains("\n", regex=False) | column.str.contains("\r", regex=False)
+            for row, cell in column[has_line_end].items():
                 if cell.count(self.separator) >= max(frame.shape[1] - 1, 1):
-                    self.notes.append(
-                        warning(
-                            f"a quoted cell in row {row} runs over {len(cell.splitlines())} lines, which look "
-                            "like rows but are read as one cell. If they are rows, remove the stray quotes."
-                        )
+                    text = (
+                        f"a quoted cell in row {row} runs over {len(cell.splitlines())} lines, which look like rows "
+                        "but are read as one cell. If they are rows, remove the stray quotes."
                     )
+                    self.notes.append(warning(text))
                     return
 
     def first_short_row(self, start: int, width: int) -> int | None:
+        """The number of the first row from `start` that has fewer than `width` cells and is not empty."""
         if self.separator != " ":  # counting separators clears most files far sooner than splitting them
             with self._from_row(start) as file:
-                unquoted = (
-                    "".join(line.split('"')[::2]) if '"' in line else line for line in file if not line.isspace()
-                )
-                if all(line.count(self.separator) >= width - 1 for line in unquoted):
+                lines = (_outside_quotes(line) for line in file if not line.isspace())
+                if all(line.count(self.separator) >= width - 1 for line in lines):
                     return None
         with self._from_row(start) as file, parsing("table"):
-            rows = enumerate(self._split(file), start + 1)
-            return next((number for number, row in rows if len(row) < width and "".join(row).strip()), None)
+            for number, row in enumerate(self._split(file), start + 1):
+                if len(row) < width and "".join(row).strip():
+                    return number
+        return None
 
 
-def _first_lines(file: Any) -> list[str]:
-    """Fewer of a very wide table's, so that looking at them takes no time."""
+def _outside_quotes(line: str) -> str:
+    return "".join(line.split('"')[::2]) if '"' in line else line
+
+
+def _gaps(columns: range, texts: set[int]) -> list[str] | dict[int, list[str]]:
+    """What pandas is to take for a missing value, in all the columns or in each."""
+    if len(columns) > _WIDE:
+        return [""]
+    # A row of nothing but NA must not pass for an empty one, so one column always keeps the word.
+    keep_words = texts or {0}
+    return {index: [""] if index in keep_words else _GAPS for index in columns}
+
+
+def _first_lines(file: io.TextIOWrapper) -> list[str]:
     lines: list[str] = []
     size = 0
-    while (
-        len(lines) < SAMPLE_ROWS and (size < LONGEST_LINE or len(lines) < 10) and (line := file.readline(LONGEST_LINE))
-    ):
+    while len(lines) < SAMPLE_ROWS:
+        line = file.readline(LONGEST_LINE)
+        if not line:
+            break
         if "\0" in line:
             raise InputError("this is not text, or it needs --encoding utf-16.")
         if len(line) == LONGEST_LINE:
             raise InputError(f"a line is past the limit of {LONGEST_LINE:,} characters. Give each instance its own.")
         lines.append(line)
         size += len(line)
+        if size >= LONGEST_LINE and len(lines) >= 10:  # so that looking at a very wide table takes no time
+            break
     return lines
 
 
@@ -185,12 +201,12 @@ def _lacks_index_name(head: Head) -> bool:
 
 
 def _has_decimal_commas(frame: pd.DataFrame, texts: set[int]) -> bool:
-    wordy = (index for index, dtype in frame.dtypes.items() if dtype.kind not in "biuf" and index not in texts)
-    return any(
-        isinstance(cell, str) and surely_decimal_comma(cell.strip())
-        for index in wordy
-        for cell in frame[index].unique()
-    )
+    for index, dtype in frame.dtypes.items():
+        if holds_numbers(dtype) or index in texts:
+            continue
+        if any(isinstance(cell, str) and surely_decimal_comma(cell.strip()) for cell in frame[index].unique()):
+            return True
+    return False
 
 
 def _unzipped(path: Path) -> bytes:
@@ -212,9 +228,10 @@ def _separator(lines: list[str]) -> str:
     def merit(separator: str) -> tuple[int, int]:
         rows = [next(csv.reader([line.strip("\r\n")], delimiter=separator, skipinitialspace=True)) for line in lines]
         split = [row for row in rows if len(row) > 1]
-        if 3 * len(split) < len(rows) or not split:
-            return -1, 0
-        return sum(is_number(cell.strip()) for row in split for cell in row), len(split)
+        if 3 * len(split) < len(rows) or not split:  # titles and notes may be up to two thirds of the lines
+            return _SPLITS_TOO_FEW
+        numbers = sum(is_number(cell.strip()) for row in split for cell in row)
+        return numbers, len(split)
 
     best = max("\t;|,", key=merit)
-    return best if merit(best)[0] >= 0 else " "
+    return " " if merit(best) == _SPLITS_TOO_FEW else best

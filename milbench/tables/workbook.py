@@ -34,6 +34,7 @@ class Workbook:
         return without_empty_rows(self.sheet.iloc[start:])
 
     def first_short_row(self, start: int, width: int) -> int | None:
+        """A sheet's cells keep their columns, whichever are blank."""
         return None
 
 
@@ -48,25 +49,39 @@ def _head(sheet: pd.DataFrame) -> Head:
 def _choose_sheet(book: pd.ExcelFile, given: str | None, fits: Callable[[Head], bool] | None) -> tuple[str, list[Note]]:
     """The sheet's name, and a note if there was a choice."""
     names = book.sheet_names
-    if len(names) == 1:
-        # One --sheet reaches every workbook of a command, such as its splits, and may be meant for another.
-        if given is None or given.strip().casefold() == names[0].strip().casefold():
-            return names[0], []
-        return names[0], [warning(f"there is no sheet {given!r}, so the only one, {names[0]!r}, is read.")]
     if given is not None:
-        if not (named := [name for name in names if name.strip().casefold() == given.strip().casefold()]):
-            raise InputError(f"there is no sheet {given!r} for --sheet. The sheets are {some(names, 12)}.")
-        return given if given in named else named[0], []
+        return _named_sheet(names, given)
+    if len(names) == 1:
+        return names[0], []
     heads = {name: _head(_read(book, name, SAMPLE_ROWS)) for name in names}
     used = [name for name in names if any(map(any, heads[name]))]
     if len(used) < 2:
         return (used or names)[0], []
-    tables = [name for name in used if sum(filled(row) > 1 for row in heads[name]) > 1]
-    fitting = [name for name in tables if fits and fits(heads[name])] or tables or used
-    if len(fitting) > 1:
-        raise InputError(f"the sheets {some(fitting, 12)} could each be meant. Choose one with --sheet NAME.")
-    others = some(repr(name) for name in used if name != fitting[0])
-    return fitting[0], [Note(f"The sheet {fitting[0]!r} is read, and not {others}. --sheet chooses another.")]
+    tables = [name for name in used if _is_table(heads[name])]
+    fitting = [name for name in tables if fits and fits(heads[name])]
+    candidates = fitting or tables or used
+    if len(candidates) > 1:
+        raise InputError(f"the sheets {some(candidates, 12)} could each be meant. Choose one with --sheet NAME.")
+    chosen = candidates[0]
+    others = some(repr(name) for name in used if name != chosen)
+    return chosen, [Note(f"The sheet {chosen!r} is read, and not {others}. --sheet chooses another.")]
+
+
+def _named_sheet(names: list[str], given: str) -> tuple[str, list[Note]]:
+    if given in names:
+        return given, []
+    alike = [name for name in names if name.strip().casefold() == given.strip().casefold()]
+    if alike:
+        return alike[0], []
+    if len(names) > 1:
+        raise InputError(f"there is no sheet {given!r} for --sheet. The sheets are {some(names, 12)}.")
+    # One --sheet reaches every workbook of a command, such as its splits, and may be meant for another.
+    return names[0], [warning(f"there is no sheet {given!r}, so the only one, {names[0]!r}, is read.")]
+
+
+def _is_table(head: Head) -> bool:
+    """At least two rows of two cells, which a page of remarks lacks."""
+    return sum(filled(row) > 1 for row in head) > 1
 
 
 def _fill_merged(sheet: pd.DataFrame, xml: bytes) -> None:

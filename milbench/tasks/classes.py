@@ -23,9 +23,11 @@ class Classification(Task):
     def encode(self, y: np.ndarray, classes: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
         if classes is None:
             classes = np.unique(y)
-            if len(classes) < 2 or (y != y).any():
+            has_nan = (y != y).any()  # np.isnan would refuse texts
+            if len(classes) < 2 or has_nan:
                 raise InputError(f"Training needs two classes or more, but the labels are {classes[:5].tolist()}.")
-        if len(unknown := np.setdiff1d(y, classes)):
+        unknown = np.setdiff1d(y, classes)
+        if len(unknown):
             raise InputError(f"No training bag has the label {some(unknown)}.")
         return np.searchsorted(classes, y), classes
 
@@ -57,7 +59,8 @@ class Classification(Task):
         return y
 
     def lack(self, y: np.ndarray, train: np.ndarray) -> str | None:
-        return "training bags of every class" if len(np.unique(y[train])) < max(len(np.unique(y)), 2) else None
+        needed = max(len(np.unique(y)), 2)
+        return "training bags of every class" if len(np.unique(y[train])) < needed else None
 
     def scarcest(self, y: np.ndarray, units: np.ndarray, names: Sequence[str] | None = None) -> tuple[int, str]:
         counts = [len(np.unique(units[y == label])) for label in range(max(y.max() + 1, 2))]
@@ -80,6 +83,7 @@ class Classification(Task):
     def merit(self, y: np.ndarray, scores: np.ndarray, weight: np.ndarray) -> tuple[float, ...]:
         """Accuracy (balanced, if the classes are weighted); AUC breaks ties."""
         accuracy = float(np.average(self.predict(scores) == y, weights=weight))
+        # Rounded, so that the last digits of a weighted sum break no tie.
         return round(accuracy, 9), self.skill_of(y, scores)
 
     def score_warnings(self, y: np.ndarray, scores: np.ndarray, names: Sequence[str] | None) -> list[str]:

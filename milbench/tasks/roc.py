@@ -13,20 +13,27 @@ class Sweep:
     """The true and false positives of each fold (a row) as the threshold falls. Tied scores pass together."""
 
     def __init__(self, labels: Sequence[np.ndarray], scores: Sequence[np.ndarray]) -> None:
-        sizes = np.array([len(fold) for fold in scores])
-        real = np.arange(sizes.max()) < sizes[:, None]
-        padded, positive = np.full(real.shape, -np.inf), np.zeros(real.shape, bool)
-        padded[real], positive[real] = np.concatenate(scores), np.concatenate(labels)
-        self.hits = (positive & (padded > 0)).sum(axis=1)
-        self.rejections = (real & ~positive & (padded <= 0)).sum(axis=1)
+        self.sizes = np.array([len(fold) for fold in scores])
+        # (folds, bags): shorter folds are padded with the lowest score, so the padding is still last once sorted.
+        is_bag = np.arange(self.sizes.max()) < self.sizes[:, None]
+        padded = np.full(is_bag.shape, -np.inf)
+        padded[is_bag] = np.concatenate(scores)
+        is_positive = np.zeros(is_bag.shape, bool)
+        is_positive[is_bag] = np.concatenate(labels)
+
+        # At the model's own threshold of 0.
+        self.hits = (is_positive & (padded > 0)).sum(axis=1)
+        self.rejections = (is_bag & ~is_positive & (padded <= 0)).sum(axis=1)
+
         order = np.argsort(-padded, axis=1)
-        padded, positive = np.take_along_axis(padded, order, 1), np.take_along_axis(positive, order, 1)
-        last_of_tie = np.ones(real.shape, bool)
+        padded = np.take_along_axis(padded, order, axis=1)
+        is_positive = np.take_along_axis(is_positive, order, axis=1)
+        last_of_tie = np.ones(is_bag.shape, bool)
         last_of_tie[:, :-1] = padded[:, :-1] != padded[:, 1:]
-        self.true, self.false = np.zeros((2, len(sizes), sizes.max() + 1))
-        for counts, members in ((self.true, positive), (self.false, real & ~positive)):
-            counts[:, 1:] = np.maximum.accumulate(members.cumsum(axis=1) * last_of_tie, axis=1)
-        self.positives, self.negatives, self.sizes = self.true[:, -1], self.false[:, -1], sizes
+        self.true = _passed(is_positive, last_of_tie)
+        self.false = _passed(is_bag & ~is_positive, last_of_tie)
+        self.positives = self.true[:, -1]
+        self.negatives = self.false[:, -1]
 
     def roc(self) -> tuple[np.ndarray, np.ndarray]:
         """False and true positive rates; NaN for a fold with one class."""
@@ -39,11 +46,14 @@ class Sweep:
 
     def metrics(self) -> dict[str, np.ndarray]:
         """Each metric's value for each fold."""
-        (fpr, tpr), rows = self.roc(), np.arange(len(self.sizes))
+        fpr, tpr = self.roc()
+        rows = np.arange(len(self.sizes))
         gap = fpr + tpr - 1  # rises from -1 to 1, and is 0 where the two error rates are equal
         after = (gap >= 0).argmax(axis=1)
         with np.errstate(invalid="ignore"):
-            sensitivity, specificity = self.hits / self.positives, self.rejections / self.negatives
+            sensitivity = self.hits / self.positives
+            specificity = self.rejections / self.negatives
+            # The gap crosses 0 this far back from the threshold `after` to the one before it.
             part = gap[rows, after] / (gap[rows, after] - gap[rows, after - 1])
         return {
             "accuracy": (self.hits + self.rejections) / self.sizes,
@@ -54,3 +64,10 @@ class Sweep:
             "eer": fpr[rows, after] * (1 - part) + fpr[rows, after - 1] * part,
             "eer-min": (fpr + 1 - tpr).min(axis=1) / 2,
         }
+
+
+def _passed(members: np.ndarray, last_of_tie: np.ndarray) -> np.ndarray:
+    """(folds, 1 + bags): how many members are above each threshold, from none. A count stands until a tie is over."""
+    counts = np.zeros((len(members), 1 + members.shape[1]))
+    counts[:, 1:] = np.maximum.accumulate(members.cumsum(axis=1) * last_of_tie, axis=1)
+    return counts

@@ -41,18 +41,21 @@ class TargetRows:
 
     def finite(self, column: Column) -> np.ndarray:
         values = column.numbers()[column.codes]
-        if (bad := ~np.isfinite(values)).any():
+        bad = ~np.isfinite(values)
+        if bad.any():
             raise InputError(f"{self.named(column, bad)} in {column.name!r}. Give each a finite number.")
         return values
 
     def per_bag(self, column: Column, values: np.ndarray) -> np.ndarray:
         """The value that the rows of each bag share."""
         firsts = np.unique(self.owners, return_index=True)[1]
-        if not (torn := values[firsts][self.owners] != values).any():
+        disagrees = values[firsts][self.owners] != values
+        if not disagrees.any():
             return values[firsts]
-        row = int(torn.argmax())
+        row = int(disagrees.argmax())
         first = int(firsts[self.owners[row]])
-        both, cells = f"{self.place(first)} and {self.place(row)}", f"{column.text(first)!r} and {column.text(row)!r}"
+        both = f"{self.place(first)} and {self.place(row)}"
+        cells = f"{column.text(first)!r} and {column.text(row)!r}"
         if self.merged:
             what = "labels" if column is self.columns.get("label") else f"values of {column.name!r}"
             raise InputError(

@@ -4,14 +4,15 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from milbench.data.options import MAX_FILE_BYTES, ReadOptions
 from milbench.errors import InputError, check_limit, some
 from milbench.spelling import plain
-from milbench.tables.cells import Head, are_positions, could_be_counts, without_trailing_separators
+from milbench.tables.cells import Head, are_positions, could_be_counts, holds_numbers, without_trailing_separators
 from milbench.tables.delimited import check_distinct, open_table, refuse_short_rows
 from milbench.tables.faults import parsing, refuse_lfs_pointer
 from milbench.tables.numbers import is_number, to_numbers
@@ -22,6 +23,8 @@ ARRAY_SUFFIXES = (".npy", *H5_SUFFIXES, ".pt")
 TABLE_SUFFIXES = (".csv", ".tsv")
 _FEATURE_KEYS = ("features", "feats", "embeddings")
 _COORDINATE_KEYS = ("coords", "coordinates", "coord", "locations", "positions", "xy")
+
+Arrays: TypeAlias = Mapping[str, Any]  # by name: NumPy's arrays, or h5py's, which are read only when indexed
 
 
 class BagFile(NamedTuple):
@@ -45,7 +48,8 @@ def read_bag_file(path: Path, options: ReadOptions, all_are_numbered: Callable[[
 
 
 def numbers_its_columns(path: Path, options: ReadOptions) -> bool:
-    return are_positions(_first_row(open_table(path, options).head)[1])
+    _, row = _first_row(open_table(path, options).head)
+    return are_positions(row)
 
 
 def has_only_coordinates(path: Path) -> bool:
@@ -80,7 +84,7 @@ def _read_pt(path: Path) -> BagFile:
 
 
 @contextmanager
-def _h5_arrays(path: Path) -> Iterator[dict[str, Any]]:
+def _h5_arrays(path: Path) -> Iterator[Arrays]:
     refuse_lfs_pointer(path)
     if find_spec("h5py") is None:
         raise InputError("reading .h5 files needs h5py. Install it with `pip install h5py`.")
@@ -90,7 +94,8 @@ def _h5_arrays(path: Path) -> Iterator[dict[str, Any]]:
         arrays = {name: item for name, item in file.items() if isinstance(item, h5py.Dataset)}
         if not _matrices(arrays):  # some tools keep one group per encoder
             groups = [item for item in file.values() if isinstance(item, h5py.Group)]
-            arrays |= {item.name: item for group in groups for item in group.values() if isinstance(item, h5py.Dataset)}
+            for group in groups:
+                arrays |= {item.name: item for item in group.values() if isinstance(item, h5py.Dataset)}
         yield arrays
 
 
@@ -98,25 +103,31 @@ def _last_part(name: str) -> str:
     return name.rpartition("/")[2].casefold()
 
 
-def _named(arrays: Mapping[str, Any], usual: tuple[str, ...]) -> str | None:
-    return next((name for key in usual for name in arrays if _last_part(name) == key), None)
+def _named(arrays: Arrays, usual: tuple[str, ...]) -> str | None:
+    """The array with the earliest of the usual names."""
+    for key in usual:
+        for name in arrays:
+            if _last_part(name) == key:
+                return name
+    return None
 
 
-def _matrices(arrays: Mapping[str, Any]) -> list[str]:
+def _matrices(arrays: Arrays) -> list[str]:
     """The arrays that could be the features."""
-    if name := _named(arrays, _FEATURE_KEYS):
-        return [other for other in arrays if _last_part(other) == _last_part(name)]
+    usual = _named(arrays, _FEATURE_KEYS)
+    if usual:
+        return [name for name in arrays if _last_part(name) == _last_part(usual)]
     return [
         name
         for name, array in arrays.items()
         if not _last_part(name).startswith(_COORDINATE_KEYS)
-        and array.dtype.kind in "biuf"
+        and holds_numbers(array.dtype)
         and array.ndim in (2, 3)
         and array.shape[-1] > 1
     ]
 
 
-def _from_arrays(arrays: Mapping[str, Any]) -> BagFile:
+def _from_arrays(arrays: Arrays) -> BagFile:
     matrices = _matrices(arrays)
     if len(matrices) > 1:
         raise InputError(f"{some(matrices)} could each be the features. Save the right one under the name features.")
@@ -129,18 +140,20 @@ def _from_arrays(arrays: Mapping[str, Any]) -> BagFile:
         raise InputError(
             f"it holds no matrix of features (its arrays: {some(arrays) or 'none'}). Save one under that name."
         )
-    _check_size(arrays[matrices[0]].nbytes)
-    return BagFile(_without_batch_axis(arrays[matrices[0]][()]), _coordinates(arrays))
+    return BagFile(_values(arrays, matrices[0]), _coordinates(arrays))
 
 
-def _coordinates(arrays: Mapping[str, Any]) -> np.ndarray | None:
-    if (name := _named(arrays, _COORDINATE_KEYS)) is None:
-        return None
+def _coordinates(arrays: Arrays) -> np.ndarray | None:
+    name = _named(arrays, _COORDINATE_KEYS)
+    return None if name is None else _values(arrays, name)
+
+
+def _values(arrays: Arrays, name: str) -> np.ndarray:
     _check_size(arrays[name].nbytes)
     return _without_batch_axis(arrays[name][()])
 
 
-def _without_batch_axis(values: Any) -> np.ndarray:
+def _without_batch_axis(values: ArrayLike) -> np.ndarray:
     """An encoder may leave an axis of length 1 before the instances, or between them and the features."""
     array = np.asarray(values)
     if array.ndim > 2 and max(array.shape[:-1]) * array.shape[-1] == array.size:
@@ -159,13 +172,15 @@ def _read_table(path: Path, options: ReadOptions, all_are_numbered: Callable[[],
         raise InputError(f"the header has {len(names)} columns, and the rows {frame.shape[1]}. Name every column.")
     check_distinct(names)
     if names and not names[0]:  # pandas' row index
-        frame, names = frame.iloc[:, 1:], names[1:]
+        frame = frame.iloc[:, 1:]
+        names = names[1:]
     if are_positions(names):
         names = []
     frame = frame.set_axis(names or range(1, frame.shape[1] + 1), axis=1)
     if names:
         ignored = {plain(name) for name in options.for_columns(names).ignore_columns}
-        if unknown := ignored - set(map(plain, names)):
+        unknown = ignored - set(map(plain, names))
+        if unknown:
             raise InputError(f"there is no column {some(sorted(unknown))} to ignore. The columns are {some(names)}.")
         names = [name for name in names if plain(name) not in ignored]
         frame = frame[names]

@@ -18,34 +18,39 @@ from milbench.tables.text_table import text_encoding
 
 
 def is_three_files(folder: Path) -> bool:
-    return all(find_file(folder, name) for name in ("data.csv", "bagids.csv"))
+    return bool(find_file(folder, "data.csv") and find_file(folder, "bagids.csv"))
 
 
 def read_three_files(folder: Path, options: ReadOptions) -> Bags:
-    data, ids, labels = (find_file(folder, name) for name in ("data.csv", "bagids.csv", "labels.csv"))
-    if data is None or ids is None or (labels is None and options.need_labels):
+    data_file = find_file(folder, "data.csv")
+    ids_file = find_file(folder, "bagids.csv")
+    labels_file = find_file(folder, "labels.csv")
+    if data_file is None or ids_file is None or (labels_file is None and options.need_labels):
         raise InputError("this layout needs data.csv, bagids.csv and labels.csv. Add what is missing.")
-    with blaming_file(data.name):
-        opened = open_table(data, options)
-        table = without_trailing_separators(opened.body(0, ()))
-        check_width(len(table))
-        values = to_numbers(table.set_axis(table.columns + 1, axis=1), options, "Correct it, or remove any header.")
-        refuse_short_rows(opened, table, 0, table.shape[1])
+    with blaming_file(data_file.name):
+        table = open_table(data_file, options)
+        frame = without_trailing_separators(table.body(0, ()))
+        check_width(len(frame))
+        numbered = frame.set_axis(frame.columns + 1, axis=1)  # messages count columns from 1
+        values = to_numbers(numbered, options, "Correct it, or remove any header.")
+        refuse_short_rows(table, frame, 0, frame.shape[1])
     count = values.shape[1]
     instances = without_ignored(values.to_numpy(np.float64).T, options)
-    return bags_from_rows(
-        instances, _column(ids, count, options), labels and _column(labels, count, options), options, notes=opened.notes
-    )
+    ids = _column(ids_file, count, options)
+    labels = None if labels_file is None else _column(labels_file, count, options)
+    return bags_from_rows(instances, ids, labels, options, notes=table.notes)
 
 
 def _column(path: Path, count: int, options: ReadOptions) -> list[str]:
     with blaming_file(path.name):
         refuse_lfs_pointer(path)
         lines = [line.strip(" \t,;") for line in path.read_text(text_encoding(options)).splitlines()]
-        # Beside a row index, every instance would become a bag of its own.
-        if row := next((number for number, line in enumerate(lines, 1) if re.search("[\t,;]", line)), None):
-            raise InputError(f"Row {row} has several columns. Keep one value per row.")
-        if len(values := list(filter(None, lines))) != count:
+        for number, line in enumerate(lines, 1):
+            # Beside a row index, every instance would become a bag of its own.
+            if re.search("[\t,;]", line):
+                raise InputError(f"Row {number} has several columns. Keep one value per row.")
+        values = [line for line in lines if line]
+        if len(values) != count:
             raise InputError(
                 f"it has {len(values)} rows, but data.csv has {count} columns. Give each instance a row here and a "
                 "column there, with no header."

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from milbench.errors import InputError
+from milbench.tables.cells import holds_numbers
 
 
 class _PickledType:
@@ -24,12 +25,12 @@ class _PickledType:
 class _PickledArray:
     """Stands in for a NumPy array or scalar, and keeps it only if it holds plain numbers."""
 
-    def __init__(self, *arguments: Any) -> None:
+    def __init__(self, *arguments: object) -> None:
         self.values: np.ndarray | None = None
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
         _, shape, kind, fortran, content = state
-        if kind.dtype.kind in "biuf":
+        if holds_numbers(kind.dtype):
             self.values = np.frombuffer(content or b"", kind.dtype).reshape(shape, order="F" if fortran else "C")
 
 
@@ -54,6 +55,7 @@ def read_torch_arrays(path: Path) -> dict[str, np.ndarray]:
     except (PermissionError, FileNotFoundError):
         raise
     except Exception as error:
+        # torch raises one type for a forbidden class and for a damaged file, and tells them apart only in words.
         if isinstance(error, pickle.UnpicklingError) and "GLOBAL" in str(error):
             raise InputError(
                 "it holds more than tensors and NumPy arrays. Anything else could run code, so it is not opened. "
@@ -66,7 +68,7 @@ def read_torch_arrays(path: Path) -> dict[str, np.ndarray]:
     return {name: array for name, array in arrays.items() if array is not None}
 
 
-def _as_array(value: Any) -> np.ndarray | None:
+def _as_array(value: object) -> np.ndarray | None:
     if isinstance(value, _PickledArray):
         return value.values
     if isinstance(value, torch.Tensor):
@@ -77,5 +79,5 @@ def _as_array(value: Any) -> np.ndarray | None:
             array = np.asarray(value)
         except (ValueError, TypeError, RuntimeError):
             return None
-        return array if array.dtype.kind in "biuf" else None
+        return array if holds_numbers(array.dtype) else None
     return None

@@ -17,7 +17,7 @@ from milbench.data.splits.layouts import EVERY_FOLD, read_rows
 from milbench.data.splits.roles import BY_FOLD, TEST, TRAIN, UNUSED, VALIDATION
 from milbench.errors import InputError, some
 from milbench.folds import Split
-from milbench.tables.delimited import blaming_file
+from milbench.tables.faults import blaming_file
 from milbench.text import to_csv
 
 log = logging.getLogger(__name__)

@@ -5,9 +5,8 @@ import re
 import numpy as np
 
 from milbench.bags import Bags
-from milbench.data.cohorts.identifiers import id_key
-from milbench.data.cohorts.slide_files import slide_key
 from milbench.errors import InputError, some
+from milbench.spelling import id_key, slide_key
 from milbench.text import inert
 
 Places = dict[str, list[int]]

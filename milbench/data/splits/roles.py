@@ -6,8 +6,7 @@ from collections.abc import Iterable
 import pandas as pd
 
 from milbench.errors import InputError
-from milbench.tables.columns import plain
-from milbench.tasks.labels import canonical
+from milbench.spelling import canonical, plain
 from milbench.text import MISSING
 
 TRAIN, VALIDATION, TEST, UNUSED = "train", "validation", "test", "unused"
