@@ -1,8 +1,11 @@
 """Saved models of earlier releases. A migration works on the file's JSON and arrays, before any model is built.
 
 Version 1 (0.1.0) listed every attribute of a model under its own name, and knew two classes only.
+Version 2 (0.2.0) remembered its training bags by sums, under `bags` in its origin.
 """
 
+import hashlib
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -57,3 +60,18 @@ def _from_version_1(value: Any) -> Any:
     state = {attribute.removesuffix("_"): part for attribute, part in attributes.items()}
     described = {"method": parts["name"], "parameters": parts["parameters"], "state": {"kind": "dict", "parts": state}}
     return {"kind": "fitted", "parts": described | common}
+
+
+def version_2_fingerprints(bags: Iterable[np.ndarray]) -> np.ndarray:
+    """They can't be migrated, since the file does not hold the bags. So new bags are summed in the same way.
+
+    Different bags can share their sums, above all where features are 0 or 1.
+    """
+    digests = []
+    for bag in bags:
+        bits = np.nan_to_num(bag + np.float32(0)).view(np.uint32)
+        by_feature = np.sort(bits.sum(axis=0, dtype=np.uint64))
+        by_instance = np.sort(bits.sum(axis=1, dtype=np.uint64))
+        sums = np.concatenate([by_feature, by_instance]).astype("<u8")
+        digests.append(hashlib.sha256(sums.data).digest()[:8])
+    return np.frombuffer(b"".join(digests), "<u8")

@@ -9,6 +9,7 @@ Version 2 adds structured types, the arrays `groups`, `patients`, `sites` and `s
 
 import json
 import logging
+import os
 import struct
 import zlib
 from collections.abc import Callable, Iterable, Iterator
@@ -22,15 +23,14 @@ from scipy import sparse
 
 from milbench import bags as bags_module
 from milbench.bags import DETAILS, PER_BAG, PER_INSTANCE, Bags, is_sparse, offsets_of, pieces
-from milbench.errors import InputError
 from milbench.files import replacing, writing
+from milbench.formats.versions import BAGS, NewerFormat
 
-FORMAT, VERSION = "milbench-bags", 2
+ALIGNMENT = 64
+_INDEX_LENGTH = struct.Struct("<Q")
+_CHECKSUM = struct.Struct("<I")
+_SPARSE_PARTS = ("data", "indices", "indptr")
 log = logging.getLogger(__name__)
-
-
-class NewerFile(InputError):
-    """A later milbench wrote the file. It is neither read nor replaced."""
 
 
 def write_arrays(
@@ -41,76 +41,85 @@ def write_arrays(
     checksum = 0
     with replacing(path) as scratch, scratch.open("wb") as file:
 
-        def put(content: Any) -> None:
+        def put(content: bytes | memoryview) -> None:
             nonlocal checksum
             file.write(content)
             checksum = zlib.crc32(content, checksum)
 
         for name, array in arrays:
             if name not in index:
-                put(bytes(-file.tell() % 64))
+                put(bytes(-file.tell() % ALIGNMENT))
                 shape = [0, *array.shape[1:]]
                 index[name] = {"offset": file.tell(), "dtype": dtype_to_descr(array.dtype), "shape": shape}
             index[name]["shape"][0] += len(array)
-            put(np.ascontiguousarray(array).view(np.uint8))
-        header = {"format": FORMAT, "version": VERSION, "stamp": stamp, "arrays": index}
-        text = json.dumps(header | (details or {})).encode()
-        put(text + struct.pack("<Q", len(text)))
-        file.write(struct.pack("<I", checksum))
+            put(np.ascontiguousarray(array).view(np.uint8).data)
+        header = {**BAGS.header(), "stamp": stamp, "arrays": index, **(details or {})}
+        text = json.dumps(header).encode()
+        put(text + _INDEX_LENGTH.pack(len(text)))
+        file.write(_CHECKSUM.pack(checksum))
 
 
 def write_bags(path: Path, bags: Bags, stamp: str = "") -> None:
-    """Arrays of Python objects have no raw form, and are left out."""
+    details = {key: getattr(bags, key) for key in DETAILS}
+    write_arrays(path, _arrays_of(bags), stamp, {"features": bags.n_features, **details})
 
-    def arrays() -> Iterator[tuple[str, np.ndarray]]:
-        if is_sparse(bags):
-            yield from ((name, getattr(bags.instances, name)) for name in ("data", "indices", "indptr"))
-        else:
-            yield from (("instances", piece) for piece in pieces(bags))
-        for name in ("sizes", *PER_BAG, *PER_INSTANCE):
-            if (values := getattr(bags, name)) is not None and not np.asarray(values).dtype.hasobject:
-                yield name, np.asarray(values)
 
-    write_arrays(path, arrays(), stamp, {"features": bags.n_features} | {key: getattr(bags, key) for key in DETAILS})
+def _arrays_of(bags: Bags) -> Iterator[tuple[str, np.ndarray]]:
+    if is_sparse(bags):
+        matrix = bags.instances
+        for name in _SPARSE_PARTS:
+            yield name, getattr(matrix, name)
+    else:
+        for piece in pieces(bags):
+            yield "instances", piece
+    for name in ("sizes", *PER_BAG, *PER_INSTANCE):
+        values = getattr(bags, name)
+        # An array of Python objects has no raw form.
+        if values is not None and not np.asarray(values).dtype.hasobject:
+            yield name, np.asarray(values)
 
 
 def read_index(path: Path) -> dict[str, Any]:
     with path.open("rb") as file:
-        end = file.seek(-12, 2)
-        file.seek(end - struct.unpack("<Q", file.read(8))[0])
-        index = json.loads(file.read(end - file.tell()))
-    if not isinstance(index, dict) or index.get("format") != FORMAT or not isinstance(index.get("version"), int):
-        raise ValueError("it is not a file of bags")
-    if index["version"] > VERSION:
-        raise NewerFile(
-            f"{path} is from a newer milbench: it has format version {index['version']}, and this one reads up to "
-            f"{VERSION}. Upgrade milbench, or use another --cache."
-        )
+        end = file.seek(-_INDEX_LENGTH.size - _CHECKSUM.size, os.SEEK_END)
+        (length,) = _INDEX_LENGTH.unpack(file.read(_INDEX_LENGTH.size))
+        file.seek(end - length)
+        index = json.loads(file.read(length))
+    BAGS.check(index, path)
     return index
 
 
 def read_bags(path: Path, verify: bool = True) -> Bags:
-    index, content = read_index(path), np.memmap(path, np.uint8, "r")
-    if verify and zlib.crc32(content[:-4].data) != struct.unpack("<I", content[-4:].tobytes())[0]:
-        raise ValueError("wrong checksum")
-    arrays: dict[str, Any] = {
-        name: np.memmap(path, descr_to_dtype(spec["dtype"]), "r", spec["offset"], tuple(spec["shape"]))
-        for name, spec in index["arrays"].items()
-        if not descr_to_dtype(spec["dtype"]).hasobject
-    }
-    # Plain arrays slice faster, and only large data needs to be known as mapped.
-    arrays = {name: a if a.nbytes > bags_module.STREAMED_BYTES else np.asarray(a) for name, a in arrays.items()}
+    index = read_index(path)
+    if verify:
+        _verify_checksum(path)
+    arrays: dict[str, Any] = {}
+    for name, place in index["arrays"].items():
+        dtype = descr_to_dtype(place["dtype"])
+        if dtype.hasobject:  # its bytes would be taken for addresses
+            continue
+        array = np.memmap(path, dtype, "r", place["offset"], tuple(place["shape"]))
+        # Plain arrays slice faster, and only large data needs to be known as mapped.
+        arrays[name] = array if array.nbytes > bags_module.STREAMED_BYTES else np.asarray(array)
     offsets = offsets_of(arrays.pop("sizes"))
     if "indptr" in arrays:
-        parts = tuple(arrays.pop(name) for name in ("data", "indices", "indptr"))
+        parts = tuple(arrays.pop(name) for name in _SPARSE_PARTS)
         arrays["instances"] = sparse.csr_array(parts, shape=(offsets[-1], index["features"]))
-    return Bags(offsets=offsets, **arrays, **{key: index[key] for key in DETAILS if key in index})
+    details = {key: index[key] for key in DETAILS if key in index}
+    return Bags(offsets=offsets, **arrays, **details)
+
+
+def _verify_checksum(path: Path) -> None:
+    content = np.memmap(path, np.uint8, "r").data
+    (expected,) = _CHECKSUM.unpack(content[-_CHECKSUM.size :])
+    if zlib.crc32(content[: -_CHECKSUM.size]) != expected:
+        raise ValueError("wrong checksum")
 
 
 def is_current(path: Path, stamp: str) -> bool:
     try:
         return bool(read_index(path)["stamp"] == stamp)
-    except NewerFile:
+    except NewerFormat:  # a ValueError too, but no sign of damage
         raise
     except (OSError, ValueError, KeyError):
         return False
@@ -128,13 +137,15 @@ def read_if_sound(path: Path, stamp: str, verify: bool = True) -> Bags | None:
 
 def cached(path: Path, stamp: str, write: Callable[[], None], verify: bool = True) -> Bags:
     """The bags at `path`. If they are absent, damaged or not made from `stamp`, `write` makes them, under a lock."""
-    if (bags := read_if_sound(path, stamp, verify)) is not None:
+    bags = read_if_sound(path, stamp, verify)
+    if bags is not None:
         return bags
     with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         lock = FileLock(f"{path}.lock").acquire()
     with lock:
-        if (bags := read_if_sound(path, stamp)) is not None:
+        bags = read_if_sound(path, stamp)  # another process may have written it while this one waited
+        if bags is not None:
             return bags
         if path.exists():
             log.warning("The cache entry %s is damaged, so it is being rebuilt.", path)

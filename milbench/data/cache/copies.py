@@ -20,13 +20,15 @@ import numpy as np
 from filelock import FileLock, Timeout
 
 from milbench.bags import Bags, whole_map
-from milbench.data.cache.bagfile import NewerFile, cached, is_current, read_bags, read_index, write_arrays
+from milbench.data.cache.bagfile import cached, is_current, read_bags, read_index, write_arrays
 from milbench.errors import WorkError
 from milbench.files import write_text
+from milbench.formats.cache import unstamped_file
+from milbench.formats.versions import NewerFormat
 
 COPIES_PER_OWNER = 3  # for the sheets and options that were used last
 ABANDONED_SECONDS = 24 * 3600
-FACTS_VERSION = 1
+FACTS_VERSION = 1  # facts of any other version are worked out again, so none is migrated or refused
 Fact = TypeVar("Fact")
 log = logging.getLogger(__name__)
 
@@ -49,9 +51,11 @@ def open_copy(
     details: dict[str, Any],
 ) -> Bags:
     """The copy that `stamp` describes, written from `arrays` if need be. It is outdated once a source changes."""
-    folder, prefix = cache / "folders", digest(owner)[:16]
-    first_release = folder / f"{prefix}.bags"
-    path = first_release if is_current(first_release, stamp) else folder / f"{prefix}-{stamp[:16]}.bags"
+    folder = cache / "folders"
+    prefix = digest(owner)[:16]
+    path = unstamped_file(folder, prefix)
+    if not is_current(path, stamp):
+        path = folder / f"{prefix}-{stamp[:16]}.bags"
 
     def write() -> None:
         _clear_away(folder, prefix, path)
@@ -66,17 +70,22 @@ def open_copy(
     except BaseException:
         give_back()
         raise
-    if (matrix := whole_map(bags)) is None:
+    matrix = whole_map(bags)
+    if matrix is None:
         give_back()
     else:
         weakref.finalize(matrix, give_back)
-    _write_facts(path, _read_facts(path) or {})
+    _write_facts(path, _read_facts(path) or {})  # which also marks the copy as checked, and as used just now
     return bags
 
 
 def copy_behind(bags: Bags) -> Path | None:
     """The file that holds exactly these instances, bag sizes and coordinates, if they are streamed from one."""
-    if (matrix := whole_map(bags)) is None or (path := Path(matrix.filename or "")).suffix != ".bags":
+    matrix = whole_map(bags)
+    if matrix is None:
+        return None
+    path = Path(matrix.filename or "")
+    if path.suffix != ".bags":
         return None
     try:
         stored = read_bags(path, verify=False)
@@ -91,18 +100,24 @@ def copy_behind(bags: Bags) -> Path | None:
 
 def remember(path: Path | None, question: object, answer: Callable[[], Fact]) -> Fact:
     """`answer()`, worked out once for each copy. `question` holds all else that it depends on; it returns JSON."""
-    if path is None or (facts := _read_facts(path)) is None:
+    if path is None:
         return answer()
-    if (key := digest(question)) not in facts:
+    facts = _read_facts(path)
+    if facts is None:
+        return answer()
+    key = digest(question)
+    if key not in facts:
         facts[key] = answer()
+        # Another process may have added facts of its own in the meantime.
         _write_facts(path, (_read_facts(path) or {}) | facts)
     return facts[key]
 
 
 def _read_facts(path: Path) -> dict[str, Any] | None:
+    """None if there are none, or if the copy has been touched since they were written."""
     with suppress(OSError, ValueError, KeyError, TypeError):
         record = json.loads(path.with_suffix(".json").read_bytes())
-        if (record["version"], tuple(record["state"])) == (FACTS_VERSION, file_state(path)):
+        if record["version"] == FACTS_VERSION and tuple(record["state"]) == file_state(path):
             return dict(record["facts"])
     return None
 
@@ -137,21 +152,23 @@ def _clear_away(folder: Path, prefix: str, wanted: Path) -> None:
                 part.unlink()
         current = []
         for path in set(folder.glob("*.bags")) - {wanted}:
-            with suppress(NewerFile):
+            with suppress(NewerFormat):
                 if _is_outdated(path, prefix):
                     _remove_if_idle(path)
                 elif path.name.startswith(prefix):
                     current.append(path)
-        for path in sorted(current, key=_last_use, reverse=True)[COPIES_PER_OWNER - 1 :]:
+        current.sort(key=_last_use, reverse=True)
+        for path in current[COPIES_PER_OWNER - 1 :]:  # the wanted copy takes one of the places
             _remove_if_idle(path)
 
 
 def _is_outdated(path: Path, prefix: str) -> bool:
     try:
-        if (sources := read_index(path).get("sources")) is None:  # the first release kept one copy of each folder
-            return path.stem == prefix
+        sources = read_index(path).get("sources")
+        if sources is None:  # version 1 did not list them, so only its owner can tell
+            return path == unstamped_file(path.parent, prefix)
         return any(file_state(Path(source)) != tuple(state) for source, state in sources.items())
-    except NewerFile:
+    except NewerFormat:
         raise
     except PermissionError:  # another user's data, in a shared cache
         return False
@@ -167,7 +184,7 @@ def _last_use(path: Path) -> int:
 def _remove_if_idle(path: Path) -> None:
     with suppress(Timeout, OSError):
         for lease in path.parent.glob(f"{path.stem}.*.lease"):
-            with FileLock(lease, timeout=0):
+            with FileLock(lease, timeout=0):  # raises Timeout while its holder lives
                 pass
         for file in path.parent.glob(f"{path.stem}.*"):
             file.unlink(missing_ok=True)

@@ -15,6 +15,8 @@ from milbench.errors import InputError, unknown_name
 DIGITS = "digits"
 DIGITS_COUNT = "digits-count"
 BUILT_IN = (DIGITS, DIGITS_COUNT)
+# What an entry states of its dataset, and a download is checked against.
+COUNTS = ("bags", "positive", "classes", "events", "instances", "features")
 
 
 class Unavailable(Exception):
@@ -72,6 +74,9 @@ class Entry:
     def folder(self) -> str:
         """Its name in a mirror, and among the downloads."""
         return self.files_of or self.name
+
+    def counts(self) -> dict[str, object]:
+        return {name: getattr(self, name) for name in COUNTS}
 
     def all_files(self) -> list[RemoteFile]:
         files = list(self.files)

@@ -9,27 +9,29 @@ import numpy as np
 
 from milbench.bags import Bags, mapped
 from milbench.data.cache.bagfile import cached, is_current, read_if_sound, write_bags
-from milbench.data.catalogue.entries import Entry
+from milbench.data.catalogue.entries import COUNTS, Entry
 from milbench.data.catalogue.sources import Sources
 from milbench.data.options import ReadOptions
 from milbench.errors import InputError, WorkError
+from milbench.formats.cache import unstamped_file
 from milbench.tasks import TASKS
-
-COUNTS = ("bags", "positive", "classes", "events", "instances", "features")
 
 
 def is_cached(entry: Entry, cache: Path) -> bool:
-    return any(is_current(path, _stamp(entry)) for path in _cache_paths(entry, cache))
+    stamp = _stamp(entry)
+    return any(is_current(path, stamp) for path in _cache_paths(entry, cache))
 
 
 def fetch(entry: Entry, sources: Sources) -> tuple[Bags, Path]:
     """The bags, and the cache file that holds them."""
-    (path, first_release), stamp = _cache_paths(entry, sources.cache), _stamp(entry)
-    if not path.exists() and (bags := read_if_sound(first_release, stamp)) is not None:
-        path = first_release
-    else:
+    path, unstamped = _cache_paths(entry, sources.cache)
+    stamp = _stamp(entry)
+    bags = None if path.exists() else read_if_sound(unstamped, stamp)
+    if bags is None:
         bags = cached(path, stamp, lambda: write_bags(path, _parse(entry, sources), stamp))
-    bags.task = entry.task  # the first release's files don't name it
+    else:
+        path = unstamped
+    bags.task = entry.task  # a file of version 1 does not name it
     return bags, path
 
 
@@ -41,25 +43,26 @@ def sites_by(column: str, entry: Entry, sources: Sources) -> np.ndarray:
     return choose_cohort(sheet.parent, replace(_options(entry, sheet), site_column=column)).details["sites"]
 
 
-def counts(bags: Bags) -> dict[str, Any]:
+def counts(bags: Bags) -> dict[str, object]:
     """Those that don't apply to the bags' task are None."""
-    found = dict.fromkeys((*COUNTS, "target_range")) | {
-        "bags": len(bags),
-        "instances": bags.n_instances,
-        "features": bags.n_features,
-    }
-    return found if bags.task is None else found | TASKS[bags.task].facts(bags.labels, bags.class_names)
+    found: dict[str, object] = dict.fromkeys((*COUNTS, "target_range"))
+    found |= {"bags": len(bags), "instances": bags.n_instances, "features": bags.n_features}
+    if bags.task is not None:
+        found |= TASKS[bags.task].facts(bags.labels, bags.class_names)
+    return found
 
 
 def _cache_paths(entry: Entry, cache: Path) -> tuple[Path, Path]:
-    """The file named by its content, and the one that the first release wrote, which is read but never replaced."""
-    return cache / "datasets" / f"{entry.name}-{_stamp(entry)[:16]}.bags", cache / "datasets" / f"{entry.name}.bags"
+    """The file that is named by its content, and the one that an earlier release may have left."""
+    folder = cache / "datasets"
+    return folder / f"{entry.name}-{_stamp(entry)[:16]}.bags", unstamped_file(folder, entry.name)
 
 
 def _stamp(entry: Entry) -> str:
+    """A digest of all that decides what the cache file holds."""
     checksums = [file.sha256 or file.git_blob_sha1 for file in entry.all_files()]
-    recipe: list[Any] = [checksums, entry.layout, entry.first_bags, entry.multiply, entry.fill_missing]
-    if entry.reading or entry.bags_per_class:  # only where they apply, which keeps the first release's stamps
+    recipe: list[object] = [checksums, entry.layout, entry.first_bags, entry.multiply, entry.fill_missing]
+    if entry.reading or entry.bags_per_class:  # only where they apply, so that the other datasets keep their stamps
         recipe += [entry.reading, entry.bags_per_class]
     return hashlib.sha256(repr(tuple(recipe)).encode()).hexdigest()
 
@@ -67,9 +70,9 @@ def _stamp(entry: Entry) -> str:
 def _options(entry: Entry, first_file: Path) -> ReadOptions:
     reading: dict[str, Any] = entry.reading
     options = ReadOptions(**reading, allow_missing=entry.fill_missing is not None)
-    return (
-        replace(options, label_files=(str(first_file),)) if entry.slides_url else replace(options, layout=entry.layout)
-    )
+    if entry.slides_url:  # the first file of a cohort is its sheet
+        return replace(options, label_files=(str(first_file),))
+    return replace(options, layout=entry.layout)
 
 
 def _parse(entry: Entry, sources: Sources) -> Bags:
@@ -81,14 +84,25 @@ def _parse(entry: Entry, sources: Sources) -> Bags:
         bags = read_path(path, _options(entry, paths[0]), sources.cache)[: entry.first_bags]
     except InputError as error:
         raise WorkError(f"{entry.name}: {error}") from error
-    if multiply := entry.multiply:
-        bags = mapped(bags, lambda counts: np.rint(counts * multiply))
-    if (fill := entry.fill_missing) is not None:
-        bags = mapped(bags, lambda matrix: np.where(np.isnan(matrix), np.float32(fill), matrix))
+    bags = _as_the_entry_says(bags, entry)
+    all_counts = counts(bags)
+    found = {name: all_counts[name] for name in COUNTS}
+    if found != entry.counts():
+        raise WorkError(f"{entry.name}: {paths[0]} holds {found}, but the catalogue says {entry.counts()}.")
+    return bags
+
+
+def _as_the_entry_says(bags: Bags, entry: Entry) -> Bags:
+    multiplier = entry.multiply
+    if multiplier:
+        bags = mapped(bags, lambda matrix: np.rint(matrix * multiplier))
+    if entry.fill_missing is not None:
+        filling = np.float32(entry.fill_missing)
+        bags = mapped(bags, lambda matrix: np.where(np.isnan(matrix), filling, matrix))
     if entry.bags_per_class:
-        bags.labels, bags.task = (bags.ids.astype(np.int64) - 1) // entry.bags_per_class, entry.task
-        bags.class_names = bags.known_labels = list(entry.classes or ())
-    found, expected = counts(bags), {name: getattr(entry, name) for name in COUNTS}
-    if (found := {name: found[name] for name in COUNTS}) != expected:
-        raise WorkError(f"{entry.name}: {paths[0]} holds {found}, but the catalogue says {expected}.")
+        # The file numbers its bags from 1, one class after another.
+        bags.labels = (bags.ids.astype(np.int64) - 1) // entry.bags_per_class
+        bags.task = entry.task
+        bags.class_names = list(entry.classes or ())
+        bags.known_labels = bags.class_names
     return bags

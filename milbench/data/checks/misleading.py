@@ -1,72 +1,121 @@
 """Things about a dataset that would make its results mislead."""
 
-import hashlib
 import re
+from typing import NamedTuple
 
 import numpy as np
 
 from milbench.bags import Bags, dense, is_streamed
+from milbench.data.checks.fingerprints import fingerprint
 from milbench.data.checks.shortcuts import leaks, shortcuts
 from milbench.errors import some
 from milbench.spelling import tcga_patient
 from milbench.tasks import task_of
 
+# Among fewer, a feature could look like an id, or a row like a total, by chance.
+FEWEST_BAGS_FOR_IDS = 8
+FEWEST_ROWS_FOR_TOTALS = 10
+_NAMED_LIKE_AN_ID = re.compile(r"(?i:(^|[\W_])(id|idx|index))$|[a-z]I[dD]$")
+
+
+class _Survey(NamedTuple):
+    """All that the checks need of the instances."""
+
+    lowest: np.ndarray  # (bags, features)
+    highest: np.ndarray  # (bags, features)
+    means: np.ndarray  # (bags, features)
+    largest_norms: np.ndarray  # (bags,)
+    is_whole: np.ndarray  # (features,): it has whole numbers only
+    counts_rows: np.ndarray  # (features,): in every bag, it has consecutive whole numbers
+    identical_bags: list[list[int]]  # sets of two or more
+
 
 def check_bags(bags: Bags) -> list[str]:
-    """One warning per finding. The bags are read once, one at a time."""
-    lowest, highest, means = (np.empty((len(bags), bags.n_features), np.float32) for _ in range(3))
-    whole, counting = np.ones(bags.n_features, bool), np.ones(bags.n_features, bool)
-    norms = np.empty(len(bags))
-    twins: dict[bytes, list[int]] = {}
-    for index, bag in enumerate(bags):
-        lowest[index], highest[index], means[index] = np.fmin.reduce(bag), np.fmax.reduce(bag), bag.mean(axis=0)
-        norms[index] = np.sqrt(np.nansum(np.square(bag, dtype=np.float64), axis=1).max())
-        whole[whole] = (bag[:, whole] == np.rint(bag[:, whole])).all(axis=0)
-        counting &= whole
-        counting[counting] = (np.diff(np.sort(bag[:, counting], axis=0), axis=0) == 1).all(axis=0)
-        # Sorted row digests, so that the order of the instances does not matter; adding 0 makes -0.0 into 0.0.
-        rows = sorted(hashlib.sha1(row).digest() for row in np.ascontiguousarray(bag + np.float32(0)))
-        twins.setdefault(hashlib.sha1(b"".join(rows)).digest(), []).append(index)
-
+    """One warning per finding."""
+    survey = _survey(bags)
     names = np.array(bags.feature_names or [str(number + 1) for number in range(bags.n_features)], object)
-    warnings = []
-    if (id_like := _id_like(bags, names, whole, counting, lowest, highest)).any():
-        warnings.append(
-            f"Column {some(map(repr, names[id_like]))} looks like an id. Leave it out with --ignore-column."
-        )
-    warnings += _duplicates(bags, [members for members in twins.values() if len(members) > 1])
-    warnings += _shared_barcodes(bags) + _summary_row(bags, means)
+    warnings = [
+        *_id_columns(bags, names, survey),
+        *_duplicates(bags, survey.identical_bags),
+        *_shared_barcodes(bags),
+        *_summary_row(bags, survey.means),
+    ]
     if bags.labels is None or len(np.unique(bags.labels)) < 2:
         return warnings
     task = task_of(bags.labels, bags.task)
-    given_away = leaks(bags, task, names, (lowest, highest, means))
-    return given_away + warnings + task.target_warnings(bags.labels, bags.class_names) + shortcuts(bags, task, norms)
+    return [
+        *leaks(bags, task, names, (survey.lowest, survey.highest, survey.means)),
+        *warnings,
+        *task.target_warnings(bags.labels, bags.class_names),
+        *shortcuts(bags, task, survey.largest_norms),
+    ]
 
 
-def _id_like(
-    bags: Bags, names: np.ndarray, whole: np.ndarray, counting: np.ndarray, lowest: np.ndarray, highest: np.ndarray
-) -> np.ndarray:
-    """Whole numbers that are named like an id, count the rows of each bag, or have a different constant in each bag."""
-    named = np.array([bool(re.search(r"(?i:(^|[\W_])(id|idx|index))$|[a-z]I[dD]$", name)) for name in names])
-    found = named & whole & (highest.max(axis=0) > lowest.min(axis=0))
-    if len(bags) >= 8:
-        found |= counting & (np.count_nonzero(bags.sizes > 1) >= 8)
-        for column in np.flatnonzero(whole & ~found):
-            own_value = (lowest[:, column] == highest[:, column]).all() and bags.sizes.max() > 1
-            if own_value:
-                found[column] = len(np.unique(lowest[:, column])) == len(bags)
-            elif highest[:, column].max() - lowest[:, column].min() == bags.n_instances - 1 and not is_streamed(bags):
-                found[column] = len(np.unique(dense(bags.instances[:, [column]]))) == bags.n_instances
-    return found
+def _survey(bags: Bags) -> _Survey:
+    """The bags are read once, one at a time, since they may not fit in memory."""
+    shape = (len(bags), bags.n_features)
+    lowest = np.empty(shape, np.float32)
+    highest = np.empty(shape, np.float32)
+    means = np.empty(shape, np.float32)
+    largest_norms = np.empty(len(bags))
+    is_whole = np.ones(bags.n_features, bool)
+    counts_rows = np.ones(bags.n_features, bool)
+    by_fingerprint: dict[int, list[int]] = {}
+    for index, bag in enumerate(bags):
+        lowest[index] = np.fmin.reduce(bag)
+        highest[index] = np.fmax.reduce(bag)
+        means[index] = bag.mean(axis=0)
+        squared_norms = np.nansum(np.square(bag, dtype=np.float64), axis=1)
+        largest_norms[index] = np.sqrt(squared_norms.max())
+        by_fingerprint.setdefault(fingerprint(bag), []).append(index)
+
+        # Only the features that are still candidates are looked at. Usually none is, after the first bag.
+        candidates = bag[:, is_whole]
+        is_whole[is_whole] = (candidates == np.rint(candidates)).all(axis=0)
+        counts_rows &= is_whole
+        steps = np.diff(np.sort(bag[:, counts_rows], axis=0), axis=0)
+        counts_rows[counts_rows] = (steps == 1).all(axis=0)
+    identical_bags = [members for members in by_fingerprint.values() if len(members) > 1]
+    return _Survey(lowest, highest, means, largest_norms, is_whole, counts_rows, identical_bags)
+
+
+def _id_columns(bags: Bags, names: np.ndarray, survey: _Survey) -> list[str]:
+    """Whole numbers that are named like an id, or that number the bags or the instances."""
+    is_named = np.array([bool(_NAMED_LIKE_AN_ID.search(name)) for name in names])
+    varies = survey.highest.max(axis=0) > survey.lowest.min(axis=0)
+    is_id = is_named & survey.is_whole & varies
+    if np.count_nonzero(bags.sizes > 1) >= FEWEST_BAGS_FOR_IDS:
+        is_id |= survey.counts_rows
+    if len(bags) >= FEWEST_BAGS_FOR_IDS:
+        for column in np.flatnonzero(survey.is_whole & ~is_id):
+            is_id[column] = _numbers_bags_or_instances(bags, column, survey)
+    if not is_id.any():
+        return []
+    return [f"Column {some(map(repr, names[is_id]))} looks like an id. Leave it out with --ignore-column."]
+
+
+def _numbers_bags_or_instances(bags: Bags, column: int, survey: _Survey) -> bool:
+    lowest = survey.lowest[:, column]
+    highest = survey.highest[:, column]
+    is_constant_in_each_bag = (lowest == highest).all() and bags.sizes.max() > 1
+    if is_constant_in_each_bag:
+        return len(np.unique(lowest)) == len(bags)
+    # Reading a column of streamed bags would be a second pass over all of them.
+    if is_streamed(bags) or highest.max() - lowest.min() != bags.n_instances - 1:
+        return False
+    return len(np.unique(dense(bags.instances[:, [column]]))) == bags.n_instances
 
 
 def _summary_row(bags: Bags, means: np.ndarray) -> list[str]:
     """A table's last row may be its totals or means, under any name."""
-    if bags.ids is None or bags.sizes[-1] > 1 or bags.n_instances < 10:
+    if bags.ids is None or bags.sizes[-1] > 1 or bags.n_instances < FEWEST_ROWS_FOR_TOTALS:
+        return []
+    if not np.ptp(means, axis=0).any():  # where all are alike, any row is the mean of the others
         return []
     sums = bags.sizes[:-1] @ means[:-1].astype(np.float64)
-    for what, values in (("sums", sums), ("means", sums / (bags.n_instances - 1))):
-        if np.ptp(means, axis=0).any() and np.allclose(means[-1], values, rtol=2e-3, atol=0):
+    summaries = {"sums": sums, "means": sums / (bags.n_instances - 1)}
+    for what, values in summaries.items():
+        if np.allclose(means[-1], values, rtol=2e-3, atol=0):  # a spreadsheet rounds them
             return [f"The last bag, {bags.ids[-1]}, holds the {what} of the other rows. If it is a summary, remove it."]
     return []
 
@@ -76,12 +125,14 @@ def _shared_barcodes(bags: Bags) -> list[str]:
     if bags.ids is None:
         return []
     # A column that names the patients has the last word, even if the user has chosen not to group by it.
-    sides = next(values for values in (bags.groups, bags.patients, bags.ids) if values is not None)
-    by_patient: dict[str, set[str]] = {}
-    for name, side in zip(bags.ids.tolist(), sides.tolist(), strict=True):
-        if patient := tcga_patient(name):
-            by_patient.setdefault(patient, set()).add(side)
-    if not (shared := [patient for patient, places in by_patient.items() if len(places) > 1]):
+    groups = next(values for values in (bags.groups, bags.patients, bags.ids) if values is not None)
+    groups_of_patient: dict[str, set[str]] = {}
+    for name, group in zip(bags.ids.tolist(), groups.tolist(), strict=True):
+        patient = tcga_patient(name)
+        if patient:
+            groups_of_patient.setdefault(patient, set()).add(group)
+    shared = [patient for patient, own_groups in groups_of_patient.items() if len(own_groups) > 1]
+    if not shared:
         return []
     return [
         f"By their TCGA barcodes, some bags share a patient ({some(shared, 3)}), who can then be on both sides of a "
@@ -89,19 +140,22 @@ def _shared_barcodes(bags: Bags) -> list[str]:
     ]
 
 
-def _duplicates(bags: Bags, twins: list[list[int]]) -> list[str]:
-    def example(groups: list[list[int]]) -> str:
-        return " and ".join(str(index if bags.ids is None else bags.ids[index]) for index in groups[0][:2])
-
-    warnings = []
-    if twins:
-        copies = sum(len(members) - 1 for members in twins)
-        warnings.append(
-            f"{copies} bags duplicate another, such as {example(twins)}. A copy in training flatters its test fold."
-        )
-    if torn := [
-        members for members in twins if bags.labels is not None and len(set(bags.labels[members].tolist())) > 1
-    ]:
+def _duplicates(bags: Bags, identical_bags: list[list[int]]) -> list[str]:
+    if not identical_bags:
+        return []
+    copies = sum(len(members) - 1 for members in identical_bags)
+    example = _name_two(bags, identical_bags[0])
+    warnings = [f"{copies} bags duplicate another, such as {example}. A copy in training flatters its test fold."]
+    if bags.labels is None:
+        return warnings
+    conflicting = [members for members in identical_bags if len(set(bags.labels[members].tolist())) > 1]
+    if conflicting:
         what = "both labels" if len(np.unique(bags.labels)) == 2 else "different targets"
-        warnings.append(f"{len(torn)} sets of identical bags carry {what}, such as {example(torn)}.")
+        example = _name_two(bags, conflicting[0])
+        warnings.append(f"{len(conflicting)} sets of identical bags carry {what}, such as {example}.")
     return warnings
+
+
+def _name_two(bags: Bags, members: list[int]) -> str:
+    names = members[:2] if bags.ids is None else bags.ids[members[:2]]
+    return " and ".join(map(str, names))

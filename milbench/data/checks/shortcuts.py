@@ -8,7 +8,7 @@ from milbench.tasks import Task
 
 # Nothing is flagged that chance would bring about in more than this share of datasets.
 CHANCE = 1e-3
-SLIPS = 0.02
+SLIPS = 0.02  # the share of bags that a feature may get wrong and still give the targets away
 MAX_CONTRASTS = 100  # each costs a sort of every feature
 
 
@@ -16,10 +16,14 @@ def leaks(bags: Bags, task: Task, names: np.ndarray, summaries: tuple[np.ndarray
     """A warning for the features whose bag minimum, maximum or mean all but equals some part of the targets."""
     contrasts = task.contrasts(bags.labels, bags.class_names)
     tries = 2 * len(summaries) * len(names) * len(contrasts)  # in both directions
-    columns, parts = np.zeros(len(names), bool), []
+    columns = np.zeros(len(names), bool)
+    parts = []
     for part, values in list(contrasts.items())[:MAX_CONTRASTS]:
+        if len(np.unique(values)) < 2:
+            continue
         find = _separates if values.dtype == bool else _follows
-        if len(np.unique(values)) > 1 and (found := find(values, summaries, tries)).any():
+        found = find(values, summaries, tries)
+        if found.any():
             columns |= found
             parts.append(part)
     if not parts:
@@ -41,13 +45,18 @@ def shortcuts(bags: Bags, task: Task, largest_norms: np.ndarray) -> list[str]:
     tries = 2 * len(numbers) * len(task.contrasts(bags.labels, bags.class_names))
     # A patient's bags resemble each other, so they are no more evidence than one bag.
     evidence = len(bags) if bags.groups is None else len(np.unique(bags.groups))
-    needed, warnings = _beyond_chance(evidence, tries), []
+    needed = _beyond_chance(evidence, tries)
+    warnings = []
     for model, (what, values) in numbers.items():
         if np.ptp(values) <= 1e-6 * values.max():  # instances of unit length differ only by rounding
             continue
         ranks = rankdata(values)
-        found = task.separations(bags.labels, ranks, bags.class_names)
-        if figures := [words for words, target in found.items() if abs(np.corrcoef(ranks, target)[0, 1]) > needed]:
+        figures = []
+        for words, target in task.separations(bags.labels, ranks, bags.class_names).items():
+            correlation = np.corrcoef(ranks, target)[0, 1]
+            if abs(correlation) > needed:
+                figures.append(words)
+        if figures:
             warnings.append(
                 f"A bag's {what} alone reaches {some(figures, 3)}, so a model can score well without learning what "
                 f"the targets mean. Compare your results with --model {model}."
@@ -67,13 +76,20 @@ def _separates(members: np.ndarray, summaries: tuple[np.ndarray, ...], tries: in
     from scipy.stats import hypergeom
 
     found = np.zeros(summaries[0].shape[1], bool)
-    total, count = len(members), int(members.sum())
-    slips = int(SLIPS * count), int(SLIPS * (total - count))
-    if tries * hypergeom.sf(count - slips[0] - 1, total, count, count - slips[0] + slips[1]) > CHANCE:
+    n_members = int(members.sum())
+    member_slips = int(SLIPS * n_members)
+    other_slips = int(SLIPS * (len(members) - n_members))
+    # How likely a shuffled feature is to put so many members at its top. Among few bags, that proves nothing.
+    at_top = n_members - member_slips
+    by_chance = hypergeom.sf(at_top - 1, len(members), n_members, at_top + other_slips)
+    if tries * by_chance > CHANCE:
         return found
     for summary in summaries:
-        ones, zeros = np.sort(summary[members], axis=0), np.sort(summary[~members], axis=0)
-        found |= (ones[slips[0]] > zeros[-1 - slips[1]]) | (ones[-1 - slips[0]] < zeros[slips[1]])
+        inside = np.sort(summary[members], axis=0)
+        outside = np.sort(summary[~members], axis=0)
+        members_are_above = inside[member_slips] > outside[-1 - other_slips]
+        members_are_below = inside[-1 - member_slips] < outside[other_slips]
+        found |= members_are_above | members_are_below
     return found
 
 
@@ -82,9 +98,12 @@ def _follows(values: np.ndarray, summaries: tuple[np.ndarray, ...], tries: int) 
     from scipy.stats import rankdata
 
     found = np.zeros(summaries[0].shape[1], bool)
-    middle, needed = (len(values) + 1) / 2, max(1 - SLIPS, _beyond_chance(len(values), tries))
-    own = rankdata(values) - middle
+    needed = max(1 - SLIPS, _beyond_chance(len(values), tries))
+    mean_rank = (len(values) + 1) / 2
+    target_ranks = rankdata(values) - mean_rank
     for summary in summaries:
-        ranks = rankdata(summary, axis=0) - middle
-        found |= np.abs(own @ ranks) > needed * np.linalg.norm(own) * np.linalg.norm(ranks, axis=0)
+        ranks = rankdata(summary, axis=0) - mean_rank
+        # Multiplied out, since a constant feature has a norm of 0.
+        norms = np.linalg.norm(target_ranks) * np.linalg.norm(ranks, axis=0)
+        found |= np.abs(target_ranks @ ranks) > needed * norms
     return found

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from milbench import Bags, load
+from milbench.data.checks.fingerprints import fingerprint
 from milbench.data.checks.misleading import check_bags
 from milbench.tasks import TASKS
 from milbench.tasks.survival import outcomes
@@ -95,3 +96,12 @@ def test_a_last_row_of_totals_under_any_name(summary, word):
     arrays = [*BAGS, summary(BAGS.instances, axis=0, keepdims=True)]
     bags = Bags.from_arrays(arrays, [*BAGS.labels, 0], [*BAGS.ids, "Summe"])
     assert any(f"Summe, holds the {word}" in warning for warning in check_bags(bags))
+
+
+def test_a_fingerprint_tells_bags_apart_by_their_instances_alone():
+    bag = np.array([[1, 0, 0], [0, np.nan, 1]], np.float32)
+    same = np.array([[-0.0, -np.nan, 1], [1, 0, 0]], np.float32)
+    assert fingerprint(bag) == fingerprint(same) == fingerprint(np.asfortranarray(bag))
+    one_hot = [row[None] for row in np.eye(3, dtype=np.float32)]
+    assert len({fingerprint(other) for other in (bag, bag[[0, 1, 1]], *one_hot)}) == 5
+    assert fingerprint(bag) == 7578532986056393411  # saved models hold such values
