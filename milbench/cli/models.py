@@ -1,10 +1,13 @@
 import inspect
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from milbench.cli import console
 from milbench.cli.options import Json
+
+if TYPE_CHECKING:
+    from milbench.models.specs.spec import Spec
 
 
 def models(
@@ -14,44 +17,19 @@ def models(
     """List the models, or give one's paper, parameters and departures from the paper."""
     from milbench.models.specs.parsing import choose_models
     from milbench.models.specs.registry import groups, plugins, registry
-    from milbench.report.rendering.layout import Table, paragraph, text_table
+    from milbench.report.rendering.listings import model_details, model_list
 
     specs = choose_models([name] if name else [*registry(), *plugins()])
-    rows, width = [_describe(spec) for spec in specs], console.width()
+    rows = [_describe(spec) for spec in specs]
     if json:
         console.print_json(rows)
     elif len(rows) > 1:
-        column = max(len(row["name"]) for row in rows) + 2
-        for row in rows:
-            print(
-                row["name"].ljust(column)
-                + paragraph(f"{row['summary']} [{_tasks(row)}]", max(width, column + 20), " " * column).lstrip()
-            )
-        print("\n" + paragraph(f"Groups: {', '.join(groups())}. `milbench models NAME` says more.", width))
+        print(model_list(rows, list(groups()), console.width()))
     else:
-        row = rows[0]
-        grid = "; ".join(f"{key} in {', '.join(map(str, values))}" for key, values in row["grid"].items())
-        lines = {
-            row["name"]: row["summary"],
-            "Tasks": _tasks(row),
-            "Paper": row["paper"],
-            "Departures": row["departures"],
-        }
-        lines |= {"Grid for --tune": grid, "Presets": ", ".join(row["presets"])}
-        print("\n".join(paragraph(f"{title}: {text}", width) for title, text in lines.items() if text) + "\n")
-        body = [
-            [key, "none" if value is None else str(value), row["allowed"].get(key, "")]
-            for key, value in row["parameters"].items()
-        ]
-        print(text_table(Table("", ["parameter", "default", "allowed"], body, labels=3), width))
+        print(model_details(rows[0], console.width()))
 
 
-def _tasks(row: dict[str, Any]) -> str:
-    listed = ", ".join(row["tasks"])
-    return f"{listed} by one against the rest" if row["one_against_rest"] and len(row["tasks"]) == 2 else listed
-
-
-def _describe(spec: Any) -> dict[str, Any]:
+def _describe(spec: "Spec") -> dict[str, Any]:
     from milbench.models.parameters import as_json
     from milbench.models.specs.spec import resolved_parameters
 
