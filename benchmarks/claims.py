@@ -5,11 +5,12 @@ from pathlib import Path
 import numpy as np
 
 from milbench.data.catalogue.entries import expand_suites
+from milbench.report.content.numbers import p_value
 from milbench.report.content.published import published_accuracy
-from milbench.report.content.report import Request, report_on_cells
-from milbench.report.content.tables import board_means
+from milbench.report.content.report import report_on_cells
+from milbench.report.content.score_tables import board_means
+from milbench.report.content.sections import Request
 from milbench.report.content.verdicts import coverage, verdict
-from milbench.report.rendering.layout import p_value
 from milbench.report.rendering.pictures import rank_diagram, save_picture
 from milbench.report.selection.board import Entrants
 from milbench.report.selection.cells import Filter

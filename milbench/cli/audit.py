@@ -31,8 +31,9 @@ def audit(
     from milbench.evaluation.settings import Settings
     from milbench.folds import CrossValidation
     from milbench.models.specs.parsing import choose_models
-    from milbench.report.content.audits import audit_text
+    from milbench.report.content.audits import audit_passages
     from milbench.report.content.published import published_figures
+    from milbench.report.rendering.layout import passages_text
     from milbench.tasks import find_metric
 
     options, shown = replace(data.options, site_column=site_column), find_metric(metric) if metric else None
@@ -47,6 +48,6 @@ def audit(
     if json:
         console.print_json(rows)
     else:
-        print(audit_text(rows, settings.protocol, console.width()))
+        print(passages_text(audit_passages(rows, settings.protocol), console.width()))
     if any(row["error"] for row in rows):
         raise typer.Exit(1)

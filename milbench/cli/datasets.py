@@ -18,7 +18,8 @@ def datasets(
     """Describe the catalogue, or read and check your own data."""
     from milbench.data.catalogue.describing import describe_dataset
     from milbench.data.catalogue.entries import BUILT_IN, expand_suites, suites
-    from milbench.report.rendering.layout import Table, paragraph, text_table
+    from milbench.report.content.grid import Table
+    from milbench.report.rendering.layout import paragraph, text_table
 
     wanted, options = expand_suites(names or ["all", *BUILT_IN]), replace(data.options, need_labels=False)
     rows = [describe_dataset(name, options, data.sources, in_depth=len(wanted) == 1) for name in wanted]

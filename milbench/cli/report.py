@@ -68,7 +68,7 @@ def report(
 ) -> None:
     """Print tables, rankings and significance tests."""
     from milbench.locations import results_folder
-    from milbench.report.content.report import Request
+    from milbench.report.content.sections import Request
     from milbench.report.selection.cells import Filter
     from milbench.report.statistics.ranking import Method
 
@@ -173,7 +173,7 @@ def _on_scores(
 
 
 def _render(content: Any, kind: str, output: Path | None) -> str:
-    from milbench.report.rendering import latex, markup, terminal
+    from milbench.report.rendering import exports, latex, markdown, terminal
 
     if kind == "html":
         from milbench.report.rendering.page import render_html
@@ -183,7 +183,9 @@ def _render(content: Any, kind: str, output: Path | None) -> str:
         return latex.render_latex(content, output.stem) if output else latex.render_latex(content)
     if kind == "text":
         return terminal.render_text(content, console.width())
-    return getattr(markup, f"render_{kind}")(content)
+    if kind == "markdown":
+        return markdown.render_markdown(content)
+    return exports.render_csv(content) if kind == "csv" else exports.render_json(content)
 
 
 def _draw(content: Any, path: Path) -> None:

@@ -1,6 +1,6 @@
 import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Option
@@ -23,6 +23,10 @@ from milbench.cli.options import (
     reads_data,
 )
 from milbench.errors import InputError
+
+if TYPE_CHECKING:
+    from milbench.evaluation.planning import Plan
+    from milbench.report.content.sections import ResultRow
 
 
 @reads_data
@@ -67,7 +71,6 @@ def run(
     from milbench.evaluation.studies.files import Study, reading_of, study_text
     from milbench.evaluation.studies.plans import inputs_of, plan_study, settings_of, specs_of, stored_names
     from milbench.locations import results_folder
-    from milbench.report.content.runs import run_text
     from milbench.results.figures import summarise
     from milbench.results.names import write_names
     from milbench.results.store import Store
@@ -98,7 +101,7 @@ def run(
     if json:
         console.print_json(rows)
     else:
-        print(run_text(plans, rows, pooled, console.width()), file=sys.stderr if is_piped else sys.stdout)
+        print(_text(plans, rows, pooled), file=sys.stderr if is_piped else sys.stdout)
     if any("sweep" in experiment for experiment in described.experiments):
         console.say(
             "The best row of a sweep is chosen on the test folds, so its figure flatters it. For one that does not, "
@@ -135,6 +138,18 @@ def _from_file(name: str, asked: Any) -> tuple[Any, Path]:
     if code := users_code(study):
         console.say(f"This study runs Python code that is not milbench's: {', '.join(code)}.")
     return study, file
+
+
+def _text(plans: list["Plan"], rows: list["ResultRow"], pooled: bool) -> str:
+    from milbench.report.content.runs import Outcome, run_passages
+    from milbench.report.rendering.layout import passages_text
+
+    outcomes = []
+    for plan, row in zip(plans, rows, strict=True):
+        preset = plan.spec.preset_among(*plan.dataset.presets) if plan.dataset else None
+        parameters = list(plan.model.presets[preset]) if preset else []
+        outcomes.append(Outcome(plan.cell, row, preset, parameters))
+    return passages_text(run_passages(outcomes, pooled), console.width())
 
 
 def _export(plans: list[Any], splits: Path | None, scores: Path | None) -> None:

@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from milbench.folds import CrossValidation
-from milbench.report.rendering.layout import Table, decimals_for, number, paragraph, text_table
+from milbench.report.content.grid import Passage, Table
+from milbench.report.content.numbers import decimals_for, number
 from milbench.tasks import METRICS
 
-Row = dict[str, Any]
+Row = dict[str, Any]  # of `audit --json`
 _HEADINGS = {
     "honest": "honest",
     "test_threshold": "threshold",
@@ -20,6 +21,7 @@ _HEADINGS = {
     "by_site": "by site",
     "published": "published",
 }
+_ONLY_IF_KNOWN = ("ignoring_groups", "by_site", "published")
 _GAPS = {
     "test_threshold": "Choosing the threshold on the test fold would claim {}.",
     "test_checkpoint": "Choosing the checkpoint on the test fold would claim {}.",
@@ -34,32 +36,39 @@ _LEGEND = (
 )
 
 
-def audit_text(rows: list[Row], protocol: CrossValidation, width: int) -> str:
-    tables: dict[tuple[str, str], list[Row]] = {}
+def audit_passages(rows: list[Row], protocol: CrossValidation) -> list[Passage]:
+    by_table: dict[tuple[str, str], list[Row]] = {}
     for row in rows:
-        tables.setdefault((row["model"], row["metric"]), []).append(row)
-    blocks = []
-    for (model, metric), own in tables.items():
-        optional = [key for key in ("ignoring_groups", "by_site", "published") if all(r[key] is None for r in own)]
-        keys = [key for key in _HEADINGS if key not in optional]
-        body = [[row["dataset"], *(number(row[key], decimals_for([row["honest"]])) for key in keys)] for row in own]
-        table = Table(
-            f"{METRICS[metric].title} of {model}, {protocol}", ["dataset", *map(_HEADINGS.__getitem__, keys)], body
-        )
-        if any(row[key] is None for row in own for key in keys):
-            table.remark = "A dash marks a figure that does not apply."
-        blocks.append("\n".join([text_table(table, width), *(paragraph(line, width) for line in _gaps(own))]))
-    closing = [*dict.fromkeys(_site_sentence(row) for row in rows if row["by_site"] is not None), _LEGEND]
-    return "\n\n".join([*blocks, "\n".join(paragraph(line, width) for line in closing)])
+        by_table.setdefault((row["model"], row["metric"]), []).append(row)
+    passages = []
+    for (model, metric), members in by_table.items():
+        table = _table(f"{METRICS[metric].title} of {model}, {protocol}", members)
+        passages.append(Passage([table], list(_gaps(members))))
+    sites = dict.fromkeys(_site_sentence(row) for row in rows if row["by_site"] is not None)
+    return [*passages, Passage([], [*sites, _LEGEND])]
+
+
+def _table(title: str, rows: list[Row]) -> Table:
+    empty = [key for key in _ONLY_IF_KNOWN if all(row[key] is None for row in rows)]
+    keys = [key for key in _HEADINGS if key not in empty]
+    table = Table(title, ["dataset", *(_HEADINGS[key] for key in keys)], [])
+    for row in rows:
+        decimals = decimals_for([row["honest"]])
+        table.rows.append([row["dataset"], *(number(row[key], decimals) for key in keys)])
+    if any(row[key] is None for row in rows for key in keys):
+        table.caution = "A dash marks a figure that does not apply."
+    return table
 
 
 def _gaps(rows: list[Row]) -> Iterator[str]:
     for key, sentence in _GAPS.items():
-        if pairs := [(row[key], row["honest"]) for row in rows if None not in (row[key], row["honest"])]:
-            digits = decimals_for(honest for _, honest in pairs)
-            claimed, honest = np.mean(pairs, axis=0).round(digits)  # so that the gap is that of the printed figures
-            mean = f", as a mean over {len(pairs)} datasets" if len(pairs) > 1 else ""
-            yield sentence.format(f"{claimed:.{digits}f} ({claimed - honest:+.{digits}f}{mean})")
+        pairs = [(row[key], row["honest"]) for row in rows if None not in (row[key], row["honest"])]
+        if not pairs:
+            continue
+        digits = decimals_for(honest for _, honest in pairs)
+        claimed, honest = np.mean(pairs, axis=0).round(digits)  # so that the gap is that of the printed figures
+        mean = f", as a mean over {len(pairs)} datasets" if len(pairs) > 1 else ""
+        yield sentence.format(f"{claimed:.{digits}f} ({claimed - honest:+.{digits}f}{mean})")
 
 
 def _site_sentence(row: Row) -> str:

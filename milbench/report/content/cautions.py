@@ -6,23 +6,64 @@ from itertools import combinations
 import numpy as np
 
 from milbench.errors import some
+from milbench.report.content.sections import ResultRow
 from milbench.report.selection.naming import Names, parts_of
 from milbench.results.cell import Cell
 
 _DIGEST_LENGTH = 64  # code that could not be read, as in a notebook, has a shorter, random stand-in
 
 
+def interval_note(results: list[ResultRow], pooled: bool) -> str:
+    methods = {row["interval_method"] for row in results if row["status"] == "finished"}
+    sentences = ["Metrics are pooled over each repeat."] if pooled else []
+    if "nadeau-bengio" in methods:
+        sentences.append("± is a 95% interval (Nadeau-Bengio).")
+    if "bootstrap" in methods:
+        sentences.append(
+            "Brackets hold a 95% interval, from resampling the test set's patients (or bags, without any)."
+        )
+    if None in methods and not pooled:
+        sentences.append("There is no interval where the test sets overlap or leave bags out.")
+    return " ".join(sentences)
+
+
+def result_notes(results: list[ResultRow]) -> list[str]:
+    notes = []
+    unfinished = [row for row in results if row["status"] != "finished"]
+    if unfinished:
+        names = [f"{row['model']} on {row['dataset']} ({row['status']})" for row in unfinished]
+        notes.append(f"Without figures, and never ranked: {some(names, 10)}.")
+    lopsided = dict.fromkeys(row["dataset"] for row in results if row["one_class_folds"])
+    if lopsided:
+        notes.append(
+            f"Some folds of {some(lopsided)} have one class, and so no AUC or EER; those figures are over the other "
+            "folds. Try --pooled."
+        )
+    return notes
+
+
+def group_notes(cells: list[Cell]) -> list[str]:
+    datasets = dict.fromkeys(cell.dataset for cell in cells if cell.planned > 1 and _shares_groups(cell))
+    if not datasets:
+        return []
+    return [f"On {some(datasets)}, the folds keep the bags of a patient or group together."]
+
+
+def _shares_groups(cell: Cell) -> bool:
+    return cell.groups is not None and len(set(cell.groups.tolist())) < len(cell.groups)
+
+
 def twin_notes(cells: list[Cell]) -> list[str]:
     """Models whose scores have the same order and signs on every dataset that they share."""
-    prints: dict[str, dict[str, bytes]] = {}
-    for cell in filter(lambda cell: cell.finished, cells):
-        prints.setdefault(cell.model, {})[cell.dataset] = _fingerprint(cell)
-    twins = [
-        f"{first} and {second}"
-        for first, second in combinations(prints, 2)
-        if (shared := prints[first].keys() & prints[second].keys())
-        and all(prints[first][dataset] == prints[second][dataset] for dataset in shared)
-    ]
+    fingerprints: dict[str, dict[str, bytes]] = {}  # by model, then by dataset
+    for cell in cells:
+        if cell.finished:
+            fingerprints.setdefault(cell.model, {})[cell.dataset] = _fingerprint(cell)
+    twins = []
+    for first, second in combinations(fingerprints, 2):
+        shared = fingerprints[first].keys() & fingerprints[second].keys()
+        if shared and all(fingerprints[first][dataset] == fingerprints[second][dataset] for dataset in shared):
+            twins.append(f"{first} and {second}")
     if not twins:
         return []
     return [f"Twins, which score the bags alike and so count as one function twice: {'; '.join(twins)}."]
@@ -30,19 +71,28 @@ def twin_notes(cells: list[Cell]) -> list[str]:
 
 def mixture_notes(cells: list[Cell]) -> list[str]:
     """Settings chosen for each dataset, by a preset or under one label, are an advantage that the reader should see."""
-    first: dict[str, Cell] = {}
-    varied: dict[str, set[str]] = {}
-    for cell in filter(lambda cell: cell.finished, cells):
-        if differing := cell.differences(first.setdefault(cell.model, cell)):
-            varied.setdefault(cell.model, set()).update(differing)
-    names = some(sorted(set().union(*varied.values())))
-    return [f"The settings of {some(varied, 10)} differ between datasets: {names}."] if varied else []
+    first_cells: dict[str, Cell] = {}
+    models = []
+    settings: set[str] = set()
+    for cell in cells:
+        if not cell.finished:
+            continue
+        first = first_cells.setdefault(cell.model, cell)
+        differing = cell.differences(first)
+        settings.update(differing)
+        if differing and cell.model not in models:
+            models.append(cell.model)
+    if not models:
+        return []
+    return [f"The settings of {some(models, 10)} differ between datasets: {some(sorted(settings))}."]
 
 
 def _fingerprint(cell: Cell) -> bytes:
     if cell.task.scores_are_targets:
-        return hashlib.sha1(np.concatenate([fold.scores for fold in cell.ordered()]).data).digest()
-    return hashlib.sha1(cell.signed_ranks().data).digest()
+        values = np.concatenate([fold.scores for fold in cell.ordered()])
+    else:
+        values = cell.signed_ranks()
+    return hashlib.sha1(values.data).digest()
 
 
 def stale_warnings(cells: list[Cell], names: Names) -> list[str]:
@@ -50,12 +100,14 @@ def stale_warnings(cells: list[Cell], names: Names) -> list[str]:
     by_code: dict[str, list[Cell]] = {}
     for cell in sorted(cells, key=lambda cell: cell.updated):
         if cell.finished and len(cell.identity["source"]) == _DIGEST_LENGTH:
-            by_code.setdefault(parts_of(cell.model).location or cell.identity["method"], []).append(cell)
+            code = parts_of(cell.model).location or cell.identity["method"]
+            by_code.setdefault(code, []).append(cell)
     warnings = []
     for code, members in by_code.items():
+        latest_source = members[-1].identity["source"]
         stale: dict[str, list[str]] = {}
         for cell in members:
-            if cell.identity["source"] != members[-1].identity["source"]:
+            if cell.identity["source"] != latest_source:
                 stale.setdefault(names.shown(cell.model), []).append(cell.dataset)
         if stale:
             listed = "; ".join(f"{model} on {some(sorted(datasets))}" for model, datasets in stale.items())

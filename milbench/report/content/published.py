@@ -3,7 +3,7 @@
 import csv
 from functools import cache
 from importlib.resources import files
-from typing import Any
+from typing import TypedDict
 
 from milbench.results.experiments import ALIASES
 
@@ -13,35 +13,64 @@ CITATIONS = {
 }
 
 
+class PublishedFigure(TypedDict):
+    paper: str
+    table: int
+    method: str  # the paper's name for the model
+    metric: str
+    published: float
+    spread: float | None
+
+
+class ComparedFigure(PublishedFigure):
+    """A row of `published` in a JSON report."""
+
+    model: str
+    dataset: str
+    ours: float | None
+
+
 @cache
-def _figures() -> dict[tuple[str, str], list[dict[str, Any]]]:
-    found: dict[tuple[str, str], list[dict[str, Any]]] = {}
-    for row in csv.DictReader(
-        files("milbench.report.content").joinpath("published.csv").read_text("utf-8").splitlines()
-    ):
-        figure = {"paper": row["paper"], "table": int(row["table"]), "method": row["method"], "metric": row["metric"]}
-        numbers = {"published": float(row["value"]), "spread": float(row["spread"]) if row["spread"] else None}
-        found.setdefault((row["model"], row["dataset"]), []).append(figure | numbers)
+def _figures() -> dict[tuple[str, str], list[PublishedFigure]]:
+    """By (model, dataset)."""
+    text = files("milbench.report.content").joinpath("published.csv").read_text("utf-8")
+    found: dict[tuple[str, str], list[PublishedFigure]] = {}
+    for row in csv.DictReader(text.splitlines()):
+        figure = PublishedFigure(
+            paper=row["paper"],
+            table=int(row["table"]),
+            method=row["method"],
+            metric=row["metric"],
+            published=float(row["value"]),
+            spread=float(row["spread"]) if row["spread"] else None,
+        )
+        found.setdefault((row["model"], row["dataset"]), []).append(figure)
     return found
 
 
-def published_figures(model: str, dataset: str) -> list[dict[str, Any]]:
+def published_figures(model: str, dataset: str) -> list[PublishedFigure]:
     model = model.removesuffix("+tuned")
-    names = [model, ALIASES.get(model, model), *(alias for alias, name in ALIASES.items() if name == model)]
-    return next((figures for name in names if (figures := _figures().get((name, dataset)))), [])
+    aliases = [alias for alias, name in ALIASES.items() if name == model]
+    for name in (model, ALIASES.get(model, model), *aliases):
+        if (name, dataset) in _figures():
+            return _figures()[name, dataset]
+    return []
 
 
 def table_figures(paper: str, table: int) -> dict[tuple[str, str], float]:
     """One table's figures by (model, dataset), with no default parameter in a model's name."""
     if (paper, table) == ("pevny2016", 1):  # it repeats Table 2's figures for the network, and Table 3's for the others
         return table_figures(paper, 3) | table_figures(paper, 2)
-    return {
-        (ALIASES.get(model, model), dataset): figure["published"]
-        for (model, dataset), figures in _figures().items()
-        for figure in figures
-        if (figure["paper"], figure["table"]) == (paper, table)
-    }
+    found = {}
+    for (model, dataset), figures in _figures().items():
+        for figure in figures:
+            if figure["paper"] == paper and figure["table"] == table:
+                found[ALIASES.get(model, model), dataset] = figure["published"]
+    return found
 
 
 def published_accuracy(model: str, dataset: str) -> float | None:
-    return next((row["published"] for row in published_figures(model, dataset) if row["metric"] == "accuracy"), None)
+    for figure in published_figures(model, dataset):
+        if figure["metric"] == "accuracy":
+            return figure["published"]
+    return None

@@ -1,15 +1,16 @@
 """A paper's table, with our figures beside the published ones."""
 
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
 from milbench.report.content.cautions import twin_notes
+from milbench.report.content.grid import Table
+from milbench.report.content.numbers import MISSING, number
 from milbench.report.content.published import table_figures
 from milbench.report.content.verdicts import verdict
-from milbench.report.rendering.layout import Table, number
-from milbench.report.statistics.ranking import Method, Ranking, Scores, rank
+from milbench.report.statistics.ranking import Method, Ranking, rank
+from milbench.report.statistics.scores import Scores
 from milbench.results.cell import Cell
 from milbench.results.experiments import Experiment
 from milbench.results.figures import summarise
@@ -37,31 +38,50 @@ class Replication:
 
 
 def replicate(experiment: Experiment, cells: list[Cell]) -> Replication:
-    models, datasets, metric = list(experiment.models), experiment.datasets, METRICS[experiment.metric]
-    ours, published = (
-        Scores(metric, datasets, datasets, models, np.full((len(datasets), len(models)), np.nan)) for _ in range(2)
-    )
-    result = Replication(experiment, ours, published, {})
+    result = Replication(experiment, ours=_blank_scores(experiment), published=_blank_scores(experiment), gaps={})
     found = {(cell.model, cell.dataset): cell for cell in cells if cell.planned}
     figures = table_figures(experiment.paper, experiment.table)
-    for row, column in np.ndindex(ours.values.shape):
-        place = models[column], datasets[row]
-        published.values[row, column] = figures.get(place, np.nan)
-        if (cell := found.get(place)) and cell.finished:
-            ours.values[row, column] = summarise([cell])[0][metric.name]
-        else:
-            result.gaps[place] = cell.status if cell else "the data could not be had"
-    if experiment.figure:
-        figure, method = experiment.figure.number, Method(experiment.figure.test, control=experiment.figure.control)
-        twins = twin_notes([cell for cell in cells if cell.model in models and cell.dataset in datasets])
-        for name, source, scores in (("ours", "our figures", ours), ("published", "the published table", published)):
-            ranking, notes = rank(scores, method)
-            notes += twins if scores is ours else []
-            if ranking:
-                title = f"Figure {figure}, from {source}"
-                file = f"{experiment.paper}-figure{figure}-{name}"
-                result.diagrams.append(Diagram(file, title, ranking, verdict(ranking) + notes))
+    for row, dataset in enumerate(experiment.datasets):
+        for column, model in enumerate(experiment.models):
+            result.published.values[row, column] = figures.get((model, dataset), np.nan)
+            cell = found.get((model, dataset))
+            if cell is None:
+                result.gaps[model, dataset] = "the data could not be had"
+            elif cell.finished:
+                result.ours.values[row, column] = summarise([cell])[0][experiment.metric]
+            else:
+                result.gaps[model, dataset] = cell.status
+    result.diagrams = _diagrams(result, cells)
     return result
+
+
+def _blank_scores(experiment: Experiment) -> Scores:
+    datasets = experiment.datasets
+    models = list(experiment.models)
+    values = np.full((len(datasets), len(models)), np.nan)
+    # The papers count every dataset once, so each is a family of its own.
+    return Scores(METRICS[experiment.metric], datasets, families=datasets, models=models, values=values)
+
+
+def _diagrams(replication: Replication, cells: list[Cell]) -> list[Diagram]:
+    experiment = replication.experiment
+    figure = experiment.figure
+    if not figure:
+        return []
+    ours = replication.ours
+    twins = twin_notes([cell for cell in cells if cell.model in ours.models and cell.dataset in ours.datasets])
+    sources = [
+        ("ours", "our figures", ours, twins),
+        ("published", "the published table", replication.published, []),
+    ]
+    diagrams = []
+    for name, source, scores, cautions in sources:
+        ranking, notes = rank(scores, Method(figure.test, control=figure.control))
+        if ranking:
+            file = f"{experiment.paper}-figure{figure.number}-{name}"
+            title = f"Figure {figure.number}, from {source}"
+            diagrams.append(Diagram(file, title, ranking, verdict(ranking) + notes + cautions))
+    return diagrams
 
 
 def _beside(ours: float, published: float) -> str:
@@ -69,32 +89,39 @@ def _beside(ours: float, published: float) -> str:
 
 
 def paper_table(replication: Replication) -> Table:
-    experiment, ours, published = replication.experiment, replication.ours, replication.published
+    experiment = replication.experiment
+    ours = replication.ours
+    published = replication.published
     title = f"Table {experiment.table}: {experiment.subject}. {ours.metric.title}: ours (published)"
     if experiment.against_best:
         header = ["dataset", ours.models[0], "best earlier", "ours by", "published by"]
         return Table(title, header, [_against_best(ours, published, row) for row in range(len(ours.datasets))])
-    grid = [list(map(_beside, *rows)) for rows in zip(ours.values, published.values, strict=True)]
-    names = list(ours.datasets)
-    if not np.isnan(means := ours.values.mean(axis=0)).all():
-        grid.append(list(map(_beside, means, published.values.mean(axis=0))))
-        names.append("mean")
-    if len(ours.datasets) <= MOST_DATASETS_ACROSS:
-        rows = [[model, *column] for model, *column in zip(ours.models, *grid, strict=True)]
-        return Table(title, ["model", *names], rows)
-    return Table(title, ["dataset", *ours.models], [[name, *row] for name, row in zip(names, grid, strict=True)])
+    table = Table(title, ["dataset", *ours.models], [])
+    for row, dataset in enumerate(ours.datasets):
+        table.rows.append([dataset, *map(_beside, ours.values[row], published.values[row])])
+    means = ours.values.mean(axis=0)
+    if not np.isnan(means).all():
+        table.rows.append(["mean", *map(_beside, means, published.values.mean(axis=0))])
+    return table.turned("model") if len(ours.datasets) <= MOST_DATASETS_ACROSS else table
 
 
 def _against_best(ours: Scores, published: Scores, row: int) -> list[str]:
-    values, names = [], []
-    for scores in (ours, published):
-        best = 1 + int(np.nan_to_num(scores.merits()[row, 1:], nan=-np.inf).argmax())
-        values.append(scores.values[row, best])
-        names.append("-" if np.isnan(values[-1]) else scores.models[best].replace("distance=", ""))
-    return [ours.datasets[row], _beside(ours.values[row, 0], published.values[row, 0]), _beside(*values), *names]
+    """The first model is the paper's own, and the others are the earlier methods."""
+    our_best, our_name = _best_earlier(ours, row)
+    their_best, their_name = _best_earlier(published, row)
+    own = _beside(ours.values[row, 0], published.values[row, 0])
+    return [ours.datasets[row], own, _beside(our_best, their_best), our_name, their_name]
+
+
+def _best_earlier(scores: Scores, row: int) -> tuple[float, str]:
+    merits = np.nan_to_num(scores.merits()[row, 1:], nan=-np.inf)
+    column = 1 + int(merits.argmax())
+    value = scores.values[row, column]
+    return value, MISSING if np.isnan(value) else scores.models[column].replace("distance=", "")
 
 
 def table_notes(replication: Replication) -> list[str]:
+    # Models that lack a dataset for one reason share a note, and so do datasets that lack the same models.
     missing: dict[tuple[str, str], list[str]] = {}
     for (model, dataset), reason in replication.gaps.items():
         missing.setdefault((dataset, reason), []).append(model)
@@ -108,14 +135,23 @@ def table_notes(replication: Replication) -> list[str]:
     return notes
 
 
-def replication_json(replication: Replication) -> dict[str, Any]:
-    experiment, ours = replication.experiment, replication.ours
-    results = []
-    for row, column in np.ndindex(ours.values.shape):
-        model, dataset = ours.models[column], ours.datasets[row]
-        values = {"ours": ours.values[row, column], "published": replication.published.values[row, column]}
-        figures = {name: None if np.isnan(value) else float(value) for name, value in values.items()}
-        results.append({"model": model, "dataset": dataset, **figures, "gap": replication.gaps.get((model, dataset))})
+def _known(value: float) -> float | None:
+    return None if np.isnan(value) else float(value)
+
+
+def replication_json(replication: Replication) -> dict[str, object]:
+    experiment = replication.experiment
+    results = [
+        {
+            "model": model,
+            "dataset": dataset,
+            "ours": _known(replication.ours.values[row, column]),
+            "published": _known(replication.published.values[row, column]),
+            "gap": replication.gaps.get((model, dataset)),
+        }
+        for row, dataset in enumerate(replication.ours.datasets)
+        for column, model in enumerate(replication.ours.models)
+    ]
     return {
         "table": experiment.table,
         "metric": experiment.metric,

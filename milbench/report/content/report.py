@@ -1,86 +1,27 @@
-"""What a report says, in no particular format."""
+"""From cells, or from a table of scores, to a report."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 
 from milbench.errors import InputError, some, unknown_name
 from milbench.folds import CrossValidation
-from milbench.report.content.cautions import mixture_notes, stale_warnings, twin_notes
-from milbench.report.content.published import published_figures
-from milbench.report.selection.ablations import Ablation, find_ablations
+from milbench.report.content.cautions import group_notes, mixture_notes, result_notes, stale_warnings, twin_notes
+from milbench.report.content.published import ComparedFigure, published_figures
+from milbench.report.content.sections import Report, Request, ResultRow, Section
+from milbench.report.selection.ablations import find_ablations
 from milbench.report.selection.board import Board, Entrants, choose_board
 from milbench.report.selection.naming import TUNED, Names, is_baseline
 from milbench.report.statistics.comparisons import compare_on_one_dataset
-from milbench.report.statistics.ranking import LARGEST_SMALL_FAMILY, Method, Ranking, Scores, rank
+from milbench.report.statistics.ranking import LARGEST_SMALL_FAMILY, Method, rank
+from milbench.report.statistics.scores import Scores
 from milbench.results.cell import Cell
 from milbench.results.figures import summarise
 from milbench.results.reference import NOT_RUN
-from milbench.tasks import METRICS, TASKS, Metric
+from milbench.tasks import METRICS, TASKS, Metric, Task
 
 MOST_METRICS = 4  # a task with more shows its headline ones
-YOURS = " (yours)"
-
-
-@dataclass(frozen=True)
-class Request:
-    metric: Metric | None = None
-    method: Method = field(default_factory=Method)
-    names: Names = field(default_factory=Names)
-    pooled: bool = False
-    published: bool = False
-    entrants: Entrants | None = None  # given for a leaderboard
-
-    def under(self, shown: Names, known: Names) -> "Request":
-        """With these names shown. The control may have been given by any of its `known` names."""
-        control = self.method.control and shown.shown(known.stored(self.method.control))
-        return replace(self, names=shown, method=replace(self.method, control=control))
-
-
-@dataclass
-class Section:
-    """The results of one task under one protocol, which are all that can be ranked together. Names are as shown."""
-
-    scores: list[Scores]  # the first is the one ranked
-    results: list[dict[str, Any]]
-    baselines: list[str]
-    design: str  # how the figures were obtained
-    title: str = ""  # given where a report has several sections
-    cells: list[Cell] = field(default_factory=list)
-    own: list[str] = field(default_factory=list)  # the user's models
-    board: Board | None = None
-    ranking: Ranking | None = None
-    comparisons: list[dict[str, Any]] = field(default_factory=list)
-    ablations: list[Ablation] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
-
-    def label(self, model: str) -> str:
-        if model in self.baselines:
-            return f"{model} (baseline)"
-        return model + YOURS if self.board and model in self.own else model
-
-    def contenders(self) -> Scores:
-        scores = self.scores[0]
-        return scores.only(scores.datasets, [model for model in scores.models if model not in self.baselines])
-
-
-@dataclass
-class Report:
-    sections: list[Section]
-    request: Request
-    notes: list[str]
-    warnings: list[str] = field(default_factory=list)
-    rules: list[str] = field(default_factory=list)  # how a leaderboard weighs its datasets and chooses its rows
-    published: list[dict[str, Any]] = field(default_factory=list)
-
-    def ranked(self) -> list[Section]:
-        return [section for section in self.sections if section.ranking]
-
-    def every_note(self) -> list[str]:
-        notes = [f"{s.title}: {note}" if s.title else note for s in self.sections for note in s.notes]
-        return [*self.warnings, *self.notes, *notes, *self.rules]
 
 
 def report_on_scores(scores: Scores, request: Request, notes: list[str]) -> Report:
@@ -99,7 +40,7 @@ def report_on_scores(scores: Scores, request: Request, notes: list[str]) -> Repo
 
 def report_on_cells(cells: list[Cell], request: Request, notes: list[str]) -> Report:
     parts: dict[tuple[str, CrossValidation], list[Cell]] = {}
-    for cell in sorted(cells, key=lambda cell: (list(TASKS).index(cell.task.name), cell.planned == 1)):
+    for cell in sorted(cells, key=_section_order):
         parts.setdefault((cell.task.name, cell.protocol), []).append(cell)
     sections = [_section(members, request) for members in parts.values()]
     _check_control(request.method, sections)
@@ -107,7 +48,7 @@ def report_on_cells(cells: list[Cell], request: Request, notes: list[str]) -> Re
         if len(sections) > 1:
             section.title = f"{task.capitalize()}, fixed test set" if protocol.folds == 1 else task.capitalize()
         _compare(section, request, alone=len(sections) == 1)
-    report = Report(sections, request, [*notes, *_cautions(sections)], stale_warnings(cells, request.names))
+    report = Report(sections, request, notes + _cautions(sections), warnings=stale_warnings(cells, request.names))
     if request.entrants:
         report.rules = _leaderboard_rules(sections, request.method)
     if request.published:
@@ -120,12 +61,25 @@ def report_on_cells(cells: list[Cell], request: Request, notes: list[str]) -> Re
     return report
 
 
+def _section_order(cell: Cell) -> tuple[int, bool]:
+    """By task, with cross-validation before fixed test sets."""
+    return list(TASKS).index(cell.task.name), cell.planned == 1
+
+
+def _metrics_to_show(task: Task, request: Request) -> Sequence[Metric]:
+    if request.metric:
+        return [request.metric]
+    if len(task.metrics) <= MOST_METRICS:
+        return task.metrics
+    return [METRICS[name] for name in task.headline]
+
+
 def _section(stored: list[Cell], request: Request) -> Section:
-    names, entrants, task = request.names, request.entrants, stored[0].task
+    names = request.names
+    entrants = request.entrants
     cells = [replace(cell, model=names.shown(cell.model)) for cell in stored]
     results = summarise(cells, request.pooled)
-    usual = task.metrics if len(task.metrics) <= MOST_METRICS else [METRICS[name] for name in task.headline]
-    tables = [_scores(cells, results, metric) for metric in ([request.metric] if request.metric else usual)]
+    tables = [_scores(cells, results, metric) for metric in _metrics_to_show(cells[0].task, request)]
     models = list(dict.fromkeys(cell.model for cell in stored))
     baselines = [names.shown(model) for model in models if is_baseline(model)]
     own = entrants.own if entrants else {cell.model for cell in stored if cell.identity["source"]}
@@ -133,18 +87,26 @@ def _section(stored: list[Cell], request: Request) -> Section:
     section.own = [names.shown(model) for model in models if model in own]
     section.ablations = find_ablations(stored, tables[0], names)
     if entrants:
-        section.board = board = choose_board(section.contenders(), stored, entrants, names, request.method)
-        tried = {cell.model for cell in cells if cell.dataset in board.listed_datasets and cell.status != NOT_RUN}
-        rows = [model for model in board.listed_models if model in tried or not tried] + baselines
-        section.scores = [table.only(board.listed_datasets, rows) for table in tables]
-        if not (entrants.variants or entrants.named):
-            section.ablations = [each for each in section.ablations if set(each.scores.models) & set(section.own)]
+        board = choose_board(section.contenders(), stored, entrants, names, request.method)
+        _narrow_to_board(section, board, entrants)
     return section
 
 
-def _scores(cells: list[Cell], results: list[dict[str, Any]], metric: Metric) -> Scores:
+def _narrow_to_board(section: Section, board: Board, entrants: Entrants) -> None:
+    section.board = board
+    tried = {cell.model for cell in section.cells if cell.dataset in board.listed_datasets and cell.status != NOT_RUN}
+    models = [model for model in board.listed_models if model in tried or not tried]
+    section.scores = [scores.only(board.listed_datasets, models + section.baselines) for scores in section.scores]
+    if not (entrants.variants or entrants.named):
+        # The ablations among the reference results are shown only on request.
+        own = set(section.own)
+        section.ablations = [ablation for ablation in section.ablations if own & set(ablation.scores.models)]
+
+
+def _scores(cells: list[Cell], results: list[ResultRow], metric: Metric) -> Scores:
     families = {cell.dataset: cell.family for cell in cells}
-    datasets, models = list(families), list(dict.fromkeys(cell.model for cell in cells))
+    datasets = list(families)
+    models = list(dict.fromkeys(cell.model for cell in cells))
     values = np.full((len(datasets), len(models)), np.nan)
     for row in results:
         values[datasets.index(row["dataset"]), models.index(row["model"])] = row[metric.name]
@@ -171,31 +133,37 @@ def _compare(section: Section, request: Request, alone: bool) -> None:
 
     A section that is not `alone` in its report says less.
     """
-    scores, method, board = section.contenders(), request.method, section.board
+    scores = section.contenders()
+    method = request.method
+    board = section.board
     if board:
         scores = scores.only(board.datasets, board.models)
+    cells = _finished_cells(section, scores.models, scores.datasets)
     if len(scores.datasets) == 1 and not request.pooled:
-        cells = [c for c in section.cells if c.finished and c.model in scores.models and c.dataset in scores.datasets]
         own = section.own if board else []
         section.comparisons = compare_on_one_dataset(cells, scores.metric, method.alpha, own)
+    is_board_of_one_dataset = board and board.models and len(board.datasets) == 1
     if method.control is not None and method.control not in scores.models:
         section.notes.append(f"No ranking: the control, {method.control}, has too few results here.")
-    elif not (board and board.models and len(board.datasets) == 1):
+    elif not is_board_of_one_dataset:
         section.ranking, section.notes = rank(scores, method)
     if section.comparisons and alone:
         section.notes += _against_baseline(section, cells, scores.metric, method.alpha)
 
 
+def _finished_cells(section: Section, models: list[str], datasets: list[str]) -> list[Cell]:
+    return [cell for cell in section.cells if cell.finished and cell.model in models and cell.dataset in datasets]
+
+
 def _against_baseline(section: Section, cells: list[Cell], metric: Metric, alpha: float) -> list[str]:
     """Which of the models are significantly ahead of the better shortcut, on their one dataset."""
-    baselines = [
-        c for c in section.cells if c.finished and c.model in section.baselines and c.dataset == cells[0].dataset
-    ]
+    dataset = cells[0].dataset
+    baselines = _finished_cells(section, section.baselines, [dataset])
     if not baselines:
         return []
-    merits = section.scores[0].only([cells[0].dataset], [cell.model for cell in baselines]).merits()[0]
+    merits = section.scores[0].only([dataset], [cell.model for cell in baselines]).merits()[0]
     best = baselines[int(np.nan_to_num(merits, nan=-np.inf).argmax())]
-    pairs = compare_on_one_dataset([best, *cells], metric, alpha, [best.model])
+    pairs = compare_on_one_dataset([best, *cells], metric, alpha, own=[best.model])
     winners = [pair["winner"] for pair in pairs if pair["winner"] not in (None, best.model)]
     named = f": {some(winners, 8)}" if 0 < len(winners) < len(cells) else ""
     return [f"By the same test, {len(winners)} of the {len(cells)} models beat the baseline {best.model}{named}."]
@@ -203,26 +171,22 @@ def _against_baseline(section: Section, cells: list[Cell], metric: Metric, alpha
 
 def _cautions(sections: list[Section]) -> list[str]:
     """They concern only the cells that the tables show."""
-    cells, results = [], []
+    cells = []
+    results = []
     for section in sections:
         for cell, row in zip(section.cells, section.results, strict=True):
-            shown = cell.model in section.scores[0].models and cell.dataset in section.scores[0].datasets
-            if shown and cell.status != NOT_RUN:  # the board names those
+            if section.shows(cell) and cell.status != NOT_RUN:  # the board names those
                 cells.append(cell)
                 results.append(row)
-    contenders = [cell for cell in cells if not any(cell.model in section.baselines for section in sections)]
-    grouped = dict.fromkeys(cell.dataset for cell in cells if cell.planned > 1 and _shares_groups(cell))
-    patients = [f"On {some(grouped)}, the folds keep the bags of a patient or group together."] if grouped else []
-    return [*result_notes(results), *patients, *twin_notes(contenders), *mixture_notes(cells)]
-
-
-def _shares_groups(cell: Cell) -> bool:
-    return cell.groups is not None and len(set(cell.groups.tolist())) < len(cell.groups)
+    baselines = {model for section in sections for model in section.baselines}
+    contenders = [cell for cell in cells if cell.model not in baselines]
+    return [*result_notes(results), *group_notes(cells), *twin_notes(contenders), *mixture_notes(cells)]
 
 
 def _leaderboard_rules(sections: list[Section], method: Method) -> list[str]:
     notes = []
-    if not method.by_family and len({family for section in sections for family in section.scores[0].families}) > 1:
+    families = {family for section in sections for family in section.scores[0].families}
+    if not method.by_family and len(families) > 1:
         notes.append(
             f"Each dataset counts once, but a family of more than {LARGEST_SMALL_FAMILY} is averaged and counts as one."
         )
@@ -232,36 +196,11 @@ def _leaderboard_rules(sections: list[Section], method: Method) -> list[str]:
     return notes
 
 
-def _published(section: Section, names: Names) -> list[dict[str, Any]]:
-    return [
-        {"model": row["model"], "dataset": row["dataset"], "ours": row[figure["metric"]], **figure}
-        for cell, row in zip(section.cells, section.results, strict=True)
-        for figure in published_figures(names.stored(cell.model), cell.source)
-        if not cell.identity["source"]  # the user's own code, whatever its label
-    ]
-
-
-def interval_note(results: list[dict[str, Any]], pooled: bool) -> str:
-    methods = {row["interval_method"] for row in results if row["status"] == "finished"}
-    sentences = ["Metrics are pooled over each repeat."] if pooled else []
-    if "nadeau-bengio" in methods:
-        sentences.append("± is a 95% interval (Nadeau-Bengio).")
-    if "bootstrap" in methods:
-        sentences.append(
-            "Brackets hold a 95% interval, from resampling the test set's patients (or bags, without any)."
-        )
-    if None in methods and not pooled:
-        sentences.append("There is no interval where the test sets overlap or leave bags out.")
-    return " ".join(sentences)
-
-
-def result_notes(results: list[dict[str, Any]]) -> list[str]:
-    notes = []
-    if open_cells := [f"{r['model']} on {r['dataset']} ({r['status']})" for r in results if r["status"] != "finished"]:
-        notes.append(f"Without figures, and never ranked: {some(open_cells, 10)}.")
-    if lopsided := list(dict.fromkeys(row["dataset"] for row in results if row["one_class_folds"])):
-        notes.append(
-            f"Some folds of {some(lopsided)} have one class, and so no AUC or EER; those figures are over the other "
-            "folds. Try --pooled."
-        )
-    return notes
+def _published(section: Section, names: Names) -> list[ComparedFigure]:
+    compared: list[ComparedFigure] = []
+    for cell, row in zip(section.cells, section.results, strict=True):
+        if cell.identity["source"]:
+            continue  # the user's own code, whatever its label
+        for figure in published_figures(names.stored(cell.model), cell.source):
+            compared.append({"model": cell.model, "dataset": cell.dataset, "ours": row[figure["metric"]], **figure})
+    return compared

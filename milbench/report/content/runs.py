@@ -3,61 +3,81 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import groupby
-from typing import Any
+from typing import Any, NamedTuple
 
-from milbench.evaluation.planning import Plan
-from milbench.report.content.report import interval_note, result_notes
-from milbench.report.content.tables import with_interval
-from milbench.report.rendering.layout import Table, decimals_for, number, paragraph, text_table
+from milbench.report.content.cautions import interval_note, result_notes
+from milbench.report.content.grid import Passage, Table
+from milbench.report.content.numbers import USUAL_DECIMALS, decimals_for, number
+from milbench.report.content.score_tables import with_interval
+from milbench.report.content.sections import ResultRow
+from milbench.results.cell import Cell
 from milbench.tasks import METRICS
 
-Row = dict[str, Any]
+
+class Outcome(NamedTuple):
+    """One cell of a run."""
+
+    cell: Cell
+    row: ResultRow
+    preset: str | None = None  # the model's preset that applied to the dataset
+    preset_parameters: Sequence[str] = ()  # the names of those that it sets
 
 
-def run_text(plans: Sequence[Plan], rows: list[Row], pooled: bool, width: int) -> str:
-    blocks = []
-    for _, group in groupby(zip(plans, rows, strict=True), lambda pair: pair[0].cell.dataset):
+def run_passages(outcomes: Sequence[Outcome], pooled: bool) -> list[Passage]:
+    passages = []
+    for _, group in groupby(outcomes, lambda outcome: outcome.cell.dataset):
         members = list(group)
-        tables = [text_table(table, width) for table in _tables(members)]
-        remarks = [paragraph(remark, width) for plan, row in members for remark in _remarks(plan, row)]
-        blocks.append("\n".join([*tables, *remarks]))
-    notes = [f"{interval_note(rows, pooled)} Seconds are summed over the fits.".strip(), *result_notes(rows)]
-    return "\n\n".join([*blocks, "\n".join(paragraph(note, width) for note in notes)])
+        tables = _tables(members[0].cell, [outcome.row for outcome in members])
+        remarks = [remark for outcome in members for remark in _remarks(outcome)]
+        passages.append(Passage(tables, remarks))
+    rows = [outcome.row for outcome in outcomes]
+    legend = f"{interval_note(rows, pooled)} Seconds are summed over the fits.".strip()
+    return [*passages, Passage([], [legend, *result_notes(rows)])]
 
 
-def _tables(members: list[tuple[Plan, Row]]) -> Iterator[Table]:
-    cell, rows = members[0][0].cell, [row for _, row in members]
-    first = next((row for row in rows if row["status"] == "finished"), rows[0])
-    title, metrics = f"{cell.dataset}, {cell.protocol}", cell.task.headline
+def _tables(cell: Cell, rows: list[ResultRow]) -> list[Table]:
+    """`cell` stands for the dataset, which all the rows share."""
+    finished = [row for row in rows if row["status"] == "finished"]
+    first = (finished or rows)[0]
     baseline = first["majority"] if cell.task.has_classes else first["baseline"][cell.task.metrics[0].name]
     # Only the first metric can be in the targets' unit.
-    digits = dict.fromkeys(metrics, 3) | {metrics[0]: decimals_for([baseline, *(row[metrics[0]] for row in rows)])}
+    main_metric = cell.task.headline[0]
+    decimals = dict.fromkeys(cell.task.headline, USUAL_DECIMALS)
+    decimals[main_metric] = decimals_for([baseline, *(row[main_metric] for row in rows)])
+
+    title = f"{cell.dataset}, {cell.protocol}"
     if baseline is not None:
-        title += f". {cell.task.trivial_answer}: {number(baseline, digits[metrics[0]])}"
-    header = ["model", *(METRICS[name].heading for name in metrics)]
-    body = [
-        [row["model"], *(with_interval(row, name, digits[name]) for name in metrics), f"{row['seconds']:.1f}"]
-        for row in rows
-    ]
-    yield Table(title, [*header, "seconds"], body)
-    if patients := first["per_patient"]:
-        title = f"Per patient, by the mean score of each one's bags: {patients['patients']:,} patients"
-        if patients["mixed"]:
-            title += f", without {patients['mixed']:,} whose bags differ in their labels"
-        body = [
-            [r["model"], *(number(r["per_patient"][name], digits[name]) for name in metrics)]
-            for r in rows
-            if r["per_patient"]
-        ]
-        yield Table(title, header, body)
+        title += f". {cell.task.trivial_answer}: {number(baseline, decimals[main_metric])}"
+    header = ["model", *(METRICS[metric].heading for metric in decimals)]
+    table = Table(title, [*header, "seconds"], [])
+    for row in rows:
+        figures = [with_interval(row, metric, digits) for metric, digits in decimals.items()]
+        table.rows.append([row["model"], *figures, f"{row['seconds']:.1f}"])
+    if not first["per_patient"]:
+        return [table]
+    return [table, _patient_table(rows, header, decimals)]
 
 
-def _remarks(plan: Plan, row: Row) -> Iterator[str]:
-    if plan.dataset and (preset := plan.spec.preset_among(*plan.dataset.presets)):
-        values = ", ".join(f"{name}={row['parameters'][name]}" for name in plan.model.presets[preset])
-        yield f"{plan.cell.model}, preset {preset}: {values}"
-    if row["chosen"]:
-        yield f"{plan.cell.model} chose: {_usual_choices(row['chosen'])}"
+def _patient_table(rows: list[ResultRow], header: list[str], decimals: dict[str, int]) -> Table:
+    rows = [row for row in rows if row["per_patient"]]
+    counts = rows[0]["per_patient"]
+    title = f"Per patient, by the mean score of each one's bags: {counts['patients']:,} patients"
+    if counts["mixed"]:
+        title += f", without {counts['mixed']:,} whose bags differ in their labels"
+    table = Table(title, header, [])
+    for row in rows:
+        figures = [number(row["per_patient"][metric], digits) for metric, digits in decimals.items()]
+        table.rows.append([row["model"], *figures])
+    return table
+
+
+def _remarks(outcome: Outcome) -> Iterator[str]:
+    model = outcome.cell.model
+    if outcome.preset:
+        values = ", ".join(f"{name}={outcome.row['parameters'][name]}" for name in outcome.preset_parameters)
+        yield f"{model}, preset {outcome.preset}: {values}"
+    if outcome.row["chosen"]:
+        yield f"{model} chose: {_usual_choices(outcome.row['chosen'])}"
 
 
 def _usual_choices(chosen: list[dict[str, Any]]) -> str:
@@ -70,6 +90,8 @@ def _usual_choices(chosen: list[dict[str, Any]]) -> str:
             parts.append(f"{name} {sum(values) / len(values):.2f}")
         elif name == "epoch" and count < len(values):
             parts.append(f"epochs {min(values)} to {max(values)}")
+        elif len(chosen) > 1:
+            parts.append(f"{name} {value} in {count} of {len(chosen)} folds")
         else:
-            parts.append(f"{name} {value} in {count} of {len(chosen)} folds" if len(chosen) > 1 else f"{name} {value}")
+            parts.append(f"{name} {value}")
     return "; ".join(parts)

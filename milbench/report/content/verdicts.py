@@ -1,18 +1,19 @@
 """The sentences of a report: who beats whom, and where the user's models stand."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from milbench.errors import some
-from milbench.report.content.report import Report, Section, interval_note
-from milbench.report.rendering.layout import number, p_value
-from milbench.report.statistics import significance as statistics
-from milbench.report.statistics.comparisons import TESTS
-from milbench.report.statistics.ranking import TEST_TITLES, Ranking, count
+from milbench.report.content.cautions import interval_note
+from milbench.report.content.numbers import number, p_value
+from milbench.report.content.sections import Report, Section
+from milbench.report.selection.board import Board
+from milbench.report.statistics.comparisons import TESTS, Comparison
+from milbench.report.statistics.ranking import TEST_TITLES, Pair, Ranking, count
+from milbench.report.statistics.significance import ranks as rank_rows
 
-Pairs = Sequence[dict[str, Any]]
+Pairs = Sequence[Pair | Comparison]
 
 
 def in_words(names: Sequence[str], most: int) -> str:
@@ -33,15 +34,20 @@ def _victories(pairs: Pairs) -> dict[str, list[str]]:
 
 def who_beats_whom(pairs: Pairs, most_clauses: int = 6, most_names: int = 8) -> str:
     """Winners over the same models share a clause."""
-    winners: dict[tuple[str, ...], list[str]] = {}
-    for winner, losers in _victories(pairs).items():
-        winners.setdefault(tuple(losers), []).append(winner)
-    clauses = [
-        f"{in_words(names, most_names)} {'beats' if len(names) == 1 else 'beat'} {in_words(losers, most_names)}"
-        for losers, names in winners.items()
-    ]
-    if further := sum(len(losers) * len(names) for losers, names in list(winners.items())[most_clauses:]):
-        clauses[most_clauses:] = [f"{count(further, 'more pair')} {'differs' if further == 1 else 'differ'}"]
+    winners_over: dict[tuple[str, ...], list[str]] = {}
+    for winner, beaten in _victories(pairs).items():
+        winners_over.setdefault(tuple(beaten), []).append(winner)
+    clauses: list[str] = []
+    unnamed_pairs = 0
+    for losers, winners in winners_over.items():
+        if len(clauses) < most_clauses:
+            verb = "beats" if len(winners) == 1 else "beat"
+            clauses.append(f"{in_words(winners, most_names)} {verb} {in_words(losers, most_names)}")
+        else:
+            unnamed_pairs += len(winners) * len(losers)
+    if unnamed_pairs:
+        verb = "differs" if unnamed_pairs == 1 else "differ"
+        clauses.append(f"{count(unnamed_pairs, 'more pair')} {verb}")
     return "; ".join(clauses) or "no difference is significant"
 
 
@@ -54,38 +60,56 @@ def verdict(ranking: Ranking, most_clauses: int = 6, most_names: int = 8) -> lis
     found = sum(bool(pair["significant"]) for pair in ranking.pairs)
     tested = sum(pair["significant"] is not None for pair in ranking.pairs)
     critical = "" if ranking.critical_difference is None else f"critical difference {ranking.critical_difference:.2f}; "
-    name, p = "Friedman test", p_value(ranking.friedman_p)
-    if len(ranking.mean_ranks) == 2:
-        name, p = "Sign test" if critical else "Wilcoxon's test", p_value(ranking.pairs[0]["p"])
-    elif ranking.iman_davenport_p:  # it has no value where every dataset gives the same order
-        p += f" (Iman-Davenport p = {p_value(ranking.iman_davenport_p)})"
     winners = f": {who_beats_whom(ranking.pairs, most_clauses, most_names)}" if found else ""
     return [
-        f"{name} on {ranking.metric}, {len(ranking.mean_ranks)} models and {ranking.extent()}: p = {p}.",
+        _overall_test(ranking),
         f"{_test_of(ranking)}: {critical}{found} of {tested} pairs differ significantly{winners}.",
     ]
+
+
+def _overall_test(ranking: Ranking) -> str:
+    n_models = len(ranking.mean_ranks)
+    if n_models == 2:
+        name = "Wilcoxon's test" if ranking.critical_difference is None else "Sign test"
+        (pair,) = ranking.pairs
+        assert pair["p"] is not None
+        p = p_value(pair["p"])
+    else:
+        name = "Friedman test"
+        p = p_value(ranking.friedman_p)
+        if ranking.iman_davenport_p:  # it has no value where every dataset gives the same order
+            p += f" (Iman-Davenport p = {p_value(ranking.iman_davenport_p)})"
+    return f"{name} on {ranking.metric}, {n_models} models and {ranking.extent()}: p = {p}."
+
+
+def _pairs_of(section: Section) -> Pairs:
+    return section.ranking.pairs if section.ranking else section.comparisons
 
 
 def significance(section: Section, alpha: float, most_clauses: int = 6, most_names: int = 8) -> list[str]:
     """One sentence, or none if nothing was tested."""
     if section.ranking:
-        test, pairs = _test_of(section.ranking), section.ranking.pairs
-    elif pairs := section.comparisons:
-        test = f"{TESTS[pairs[0]['test']].capitalize()} with Holm's correction at alpha {alpha:g}"
+        test = _test_of(section.ranking)
+    elif section.comparisons:
+        name = TESTS[section.comparisons[0]["test"]]
+        test = f"{name.capitalize()} with Holm's correction at alpha {alpha:g}"
     else:
         return []
-    return [f"{test}: {who_beats_whom(pairs, most_clauses, most_names)}."]
+    return [f"{test}: {who_beats_whom(_pairs_of(section), most_clauses, most_names)}."]
 
 
 def finding(section: Section, alpha: float) -> list[str]:
     """For a caption. Where the user's models are among the others, it speaks of them."""
-    if not (section.ranking and (own := [model for model in section.own if model in section.ranking.mean_ranks])):
+    ranking = section.ranking
+    own = [model for model in section.own if ranking and model in ranking.mean_ranks]
+    if not ranking or not own:
         return significance(section, alpha, most_clauses=3, most_names=4)
-    pairs = [
-        pair for pair in section.ranking.pairs if pair["significant"] and {pair["model"], pair["against"]} & {*own}
-    ]
-    outcome = who_beats_whom(pairs, 3, 4) if pairs else f"no model differs significantly from {in_words(own, 3)}"
-    return [f"{_test_of(section.ranking)}: {outcome}."]
+    pairs = [pair for pair in ranking.pairs if pair["model"] in own or pair["against"] in own]
+    if any(pair["significant"] for pair in pairs):
+        outcome = who_beats_whom(pairs, most_clauses=3, most_names=4)
+    else:
+        outcome = f"no model differs significantly from {in_words(own, 3)}"
+    return [f"{_test_of(ranking)}: {outcome}."]
 
 
 def section_sentences(section: Section, report: Report) -> list[str]:
@@ -108,28 +132,37 @@ def closing_sentences(report: Report) -> list[str]:
 
 def shortcuts(section: Section) -> list[str]:
     """The baselines that are ahead of half a board or more."""
-    if not ((board := section.board) and board.models):
+    board = section.board
+    if not board or not board.models:
         return []
-    merits = board.weights @ section.scores[0].only(board.datasets, board.models + section.baselines).merits()
-    methods, baselines = np.split(merits, [len(board.models)])
-    return [
-        f"{name} sees only one number per bag, yet it is ahead of {ahead} of the {len(methods)} ranked models."
-        for name, merit in zip(section.baselines, baselines, strict=True)
-        if 2 * (ahead := int((merit > methods).sum())) >= len(methods)
-    ]
+    scores = section.scores[0].only(board.datasets, board.models + section.baselines)
+    merits = board.weights @ scores.merits()
+    of_ranked, of_baselines = np.split(merits, [len(board.models)])
+    sentences = []
+    for name, merit in zip(section.baselines, of_baselines, strict=True):
+        ahead = int((merit > of_ranked).sum())
+        if 2 * ahead >= len(of_ranked):
+            sentences.append(
+                f"{name} sees only one number per bag, yet it is ahead of {ahead} of the {len(of_ranked)} "
+                "ranked models."
+            )
+    return sentences
 
 
 def coverage(section: Section, most: int = 40) -> list[str]:
     """A board's datasets, and what it leaves out."""
-    if not ((board := section.board) and board.models):
+    board = section.board
+    if not board or not board.models:
         return []
     sentences = []
-    if ranking := section.ranking:
+    ranking = section.ranking
+    if ranking:
         sizes = {name: f"{name} ({len(members)} averaged)" for name, members in ranking.averaged.items()}
         sentences.append(f"Datasets: {', '.join(sizes.get(name, name) for name in ranking.datasets)}.")
     if board.other_datasets:
         sentences.append(f"Not finished by every method, and left out: {some(board.other_datasets, most)}.")
-    if missing := [model for model in board.listed_models if model not in board.models]:
+    missing = [model for model in board.listed_models if model not in board.models]
+    if missing:
         sentences.append(f"Not ranked, for missing results: {some(missing, 3 * most)}.")
     return [" ".join(sentences)] if sentences else []
 
@@ -137,41 +170,58 @@ def coverage(section: Section, most: int = 40) -> list[str]:
 def standings(report: Report) -> list[str]:
     """Where each of the user's models stands on its leaderboard."""
     return [
-        _standing(section, model)
+        _standing(section, section.board, model)
         for section in report.sections
         for model in section.own
         if section.board and model in section.board.listed_models
     ]
 
 
-def _standing(section: Section, model: str) -> str:
-    assert section.board is not None
-    scores, field = section.scores[0], section.board.models
-    where = f" ({section.title.lower()})" if section.title else ""
-    block = scores.only(section.board.datasets if model in field else scores.datasets, [*{*field, model}])
+def _standing(section: Section, board: Board, model: str) -> str:
+    scores = section.scores[0]
+    subject = f"{model} ({section.title.lower()})" if section.title else model
+    is_ranked = model in board.models
+    if is_ranked:
+        block = scores.only(board.datasets, board.models)
+    else:
+        block = scores.only(scores.datasets, [*board.models, model])
     shared = ~np.isnan(block.values).any(axis=1)
     if not shared.any() or len(block.models) < 2:
-        return f"{model}{where} has no finished dataset in common with the ranked methods."
-    ranks = dict(zip(block.models, statistics.ranks(block.merits()[shared]).mean(axis=0), strict=True))
-    if section.ranking and model in field:
+        return f"{subject} has no finished dataset in common with the ranked methods."
+
+    if section.ranking and is_ranked:
         ranks = section.ranking.mean_ranks
+    else:
+        mean_ranks = rank_rows(block.merits()[shared]).mean(axis=0)
+        ranks = dict(zip(block.models, mean_ranks, strict=True))
     place = 1 + sum(rank < ranks[model] for rank in ranks.values())
-    text = f"{model}{where} is in place {place} of {len(ranks)} by {scores.metric.heading}"
+    text = f"{subject} is in place {place} of {len(ranks)} by {scores.metric.heading}"
     if shared.sum() == 1:
         row = int(shared.argmax())
-        text += f" on {block.datasets[row]}, with {number(block.values[row, block.models.index(model)])}"
+        figure = block.values[row, block.models.index(model)]
+        text += f" on {block.datasets[row]}, with {number(figure)}."
     else:
-        text += f", with a mean rank of {ranks[model]:.2f} on {shared.sum()} datasets"
-    if model not in field:
-        return f"{text}. It lacks some of the board's datasets, and so is not on it."
-    pairs = section.ranking.pairs if section.ranking else section.comparisons
-    if not any(model in (pair["model"], pair["against"]) and pair["significant"] is not None for pair in pairs):
-        return f"{text}."
+        text += f", with a mean rank of {ranks[model]:.2f} on {shared.sum()} datasets."
+    if not is_ranked:
+        return f"{text} It lacks some of the board's datasets, and so is not on it."
+    return " ".join([text, *_differences_of(section, model)])
+
+
+def _differences_of(section: Section, model: str) -> list[str]:
+    """One sentence, or none if the model was not tested."""
+    pairs = _pairs_of(section)
+    own_pairs = [pair for pair in pairs if model in (pair["model"], pair["against"])]
+    if all(pair["significant"] is None for pair in own_pairs):
+        return []
     beaten = _victories(pairs)
-    outcomes = {"better": beaten.get(model), "worse": [other for other in beaten if model in beaten[other]]}
-    found = [f"{word} than {in_words(others, 5)}" for word, others in outcomes.items() if others]
-    if not found:
-        critical = section.ranking and section.ranking.critical_difference
-        gap = f": on so few datasets, that takes a gap of {critical:.1f} ranks" if critical else ""
-        return f"{text}. It does not differ significantly from any other{gap}."
-    return f"{text}. It is significantly {', and '.join(found)}."
+    beaten_by = [winner for winner, losers in beaten.items() if model in losers]
+    clauses = []
+    if model in beaten:
+        clauses.append(f"better than {in_words(beaten[model], 5)}")
+    if beaten_by:
+        clauses.append(f"worse than {in_words(beaten_by, 5)}")
+    if clauses:
+        return [f"It is significantly {', and '.join(clauses)}."]
+    critical = section.ranking.critical_difference if section.ranking else None
+    reason = f": on so few datasets, that takes a gap of {critical:.1f} ranks" if critical else ""
+    return [f"It does not differ significantly from any other{reason}."]

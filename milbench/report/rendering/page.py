@@ -9,10 +9,11 @@ import numpy as np
 
 from milbench.data.catalogue.entries import catalogue
 from milbench.report.content import tables, verdicts
-from milbench.report.content.report import YOURS, Report, Section
+from milbench.report.content.grid import Table
+from milbench.report.content.numbers import number
+from milbench.report.content.sections import YOURS, Report, Section
 from milbench.report.rendering import plots
-from milbench.report.rendering.layout import Table, number
-from milbench.report.rendering.markup import marked_rows
+from milbench.report.rendering.markdown import marked_rows
 from milbench.report.rendering.pictures import picture_bytes, rank_diagram
 from milbench.report.rendering.plots import escaped
 from milbench.results.cell import Cell

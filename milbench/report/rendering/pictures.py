@@ -8,13 +8,16 @@ from pathlib import Path
 from typing import Any
 
 from matplotlib import rc_context
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from milbench.files import replacing
 from milbench.report.statistics.ranking import TEST_TITLES, Ranking
 from milbench.text import printable
 
-INK, ACCENT = "#222222", "#0b6aa8"
+INK = "#222222"
+GREY = "#777777"
+ACCENT = "#0b6aa8"
 DOTS_PER_INCH = 160
 # Real text in SVG, and fonts that publishers accept in PDF.
 FONTS: Any = {"svg.fonttype": "none", "pdf.fonttype": 42}
@@ -32,56 +35,84 @@ def save_picture(figure: Figure, path: Path) -> None:
         scratch.write_bytes(picture_bytes(figure, path.suffix[1:].lower()))
 
 
-def rank_diagram(ranking: Ranking, title: str = "", own: Collection[str] | None = None) -> Figure:
-    """Demsar's diagram. A dot marks each member of a group, since a Wilcoxon group may pass over a model."""
-    ranks, count = ranking.mean_ranks, len(ranking.mean_ranks)
-    groups = [[ranks[name] for name in group] for group in ranking.groups if len(group) > 1 or ranking.control]
-    labels = [textwrap.fill(f"{printable(name)} ({rank:.2f})", 44) for name, rank in ranks.items()]
-    # Vertical positions are in inches, downward from the axis.
-    pitch = 0.07 + 0.15 * max(label.count("\n") + 1 for label in labels)
-    top, half = 0.3 + 0.11 * len(groups), (count + 1) // 2
-    bottom = top + pitch * (half - 1) + 0.15
-    figure = Figure(figsize=(min(3.2 + 0.14 * count, 7), bottom + 0.75))
-    axes = figure.add_axes((0, 0, 1, 1), xlim=(1, count), ylim=(bottom, -0.75))
+def rank_diagram(ranking: Ranking, title: str = "", own: Collection[str] = ()) -> Figure:
+    """Demsar's diagram. Horizontal positions are ranks, and vertical ones are inches downward from the axis."""
+    ranks = ranking.mean_ranks
+    n_models = len(ranks)
+    groups = [group for group in ranking.groups if len(group) > 1 or ranking.control]
+    labels = {name: textwrap.fill(f"{printable(name)} ({rank:.2f})", 44) for name, rank in ranks.items()}
+    most_lines = max(label.count("\n") + 1 for label in labels.values())
+    pitch = 0.07 + 0.15 * most_lines
+    n_left = (n_models + 1) // 2
+    top = 0.3 + 0.11 * len(groups)
+    bottom = top + pitch * (n_left - 1) + 0.15
+    figure = Figure(figsize=(min(3.2 + 0.14 * n_models, 7), bottom + 0.75))
+    axes = figure.add_axes((0, 0, 1, 1), xlim=(1, n_models), ylim=(bottom, -0.75))
     axes.axis("off")
+    _draw_axis(axes, n_models)
 
-    def line(x: list[float], y: list[float], colour: str = INK, width: float = 0.8, marker: str = "") -> None:
-        axes.plot(x, y, color=colour, linewidth=width, marker=marker, markersize=4.5, clip_on=False)
+    # The better half is named on the left, and the rest on the right, so that no two lines cross.
+    margin = 0.04 * (n_models - 1)
+    for place, (name, rank) in enumerate(ranks.items()):
+        if place < n_left:
+            y = top + pitch * place
+            edge = 1 - margin
+            label_x = edge - 0.3 * margin
+            align = "right"
+        else:
+            y = top + pitch * (n_models - 1 - place)
+            edge = n_models + margin
+            label_x = edge + 0.3 * margin
+            align = "left"
+        _line(axes, [rank, rank, edge], [0, y, y], GREY)
+        _text(axes, label_x, y, labels[name], align, weight="bold" if name in own else "normal")
+    _draw_groups(axes, ranking, groups)
+    _draw_caption(axes, ranking)
+    if title:
+        _text(axes, 1, -0.76, title, "left")
+    return figure
 
-    def text(x: float, y: float, words: str, align: str = "center", weight: str = "normal") -> None:
-        axes.text(x, y, words, ha=align, va="center", fontsize=9, weight=weight, color=INK, parse_math=False)
 
-    line([1, count], [0, 0])
-    for tick in range(1, count + 1):
-        line([tick, tick], [0, -0.06])
-        if count <= 16 or tick == 1 or tick % (5 * (1 + count // 60)) == 0:
-            text(tick, -0.17, str(tick))
-    margin = 0.04 * (count - 1)
-    for place, (label, (name, rank)) in enumerate(zip(labels, ranks.items(), strict=True)):
-        left = place < half
-        y, edge = top + pitch * (place if left else count - 1 - place), 1 - margin if left else count + margin
-        line([rank, rank, edge], [0, y, y], "#777777")
-        weight = "bold" if name in (own or ()) else "normal"
-        text(edge + (-0.3 if left else 0.3) * margin, y, label, "right" if left else "left", weight)
+def _draw_axis(axes: Axes, n_models: int) -> None:
+    _line(axes, [1, n_models], [0, 0])
+    numbered_every = 1 if n_models <= 16 else 5 * (1 + n_models // 60)
+    for tick in range(1, n_models + 1):
+        _line(axes, [tick, tick], [0, -0.06])
+        if tick == 1 or tick % numbered_every == 0:
+            _text(axes, tick, -0.17, str(tick))
+
+
+def _draw_groups(axes: Axes, ranking: Ranking, groups: list[list[str]]) -> None:
+    """A dot marks each member of a group, since a Wilcoxon group may pass over a model."""
+    ranks = ranking.mean_ranks
     critical = ranking.critical_difference
-    for row, members in enumerate(groups):
+    for row, group in enumerate(groups):
         y = 0.15 + 0.11 * row
         if ranking.control and critical:
-            line(
-                [max(ranks[ranking.control] - critical, 1), min(ranks[ranking.control] + critical, count)],
-                [y, y],
-                ACCENT,
-                2.2,
-            )
-        line(members, [y] * len(members), ACCENT, 2.2, "o")
-    caption = TEST_TITLES[ranking.test] + (f" against {printable(ranking.control)}" if ranking.control else "")
+            left = max(ranks[ranking.control] - critical, 1)
+            right = min(ranks[ranking.control] + critical, len(ranks))
+            _line(axes, [left, right], [y, y], ACCENT, width=2.2)
+        _line(axes, [ranks[name] for name in group], [y] * len(group), ACCENT, width=2.2, marker="o")
+
+
+def _draw_caption(axes: Axes, ranking: Ranking) -> None:
+    against = f" against {printable(ranking.control)}" if ranking.control else ""
     metric = "optimistic eer-min" if ranking.metric == "eer-min" else ranking.metric
-    caption += f", alpha {ranking.alpha:g}, {metric} on {ranking.extent()}"
-    if critical is not None:
-        line([1, min(1 + critical, count)], [-0.4, -0.4], width=1.2, marker="|")
-        remark = ", longer than the axis" if critical > count - 1 else ""
-        caption = f"CD = {critical:.2f}{remark} ({caption})"
-    text(1, -0.56 if critical else -0.42, caption, "left")
-    if title:
-        text(1, -0.76, title, "left")
-    return figure
+    caption = f"{TEST_TITLES[ranking.test]}{against}, alpha {ranking.alpha:g}, {metric} on {ranking.extent()}"
+    critical = ranking.critical_difference
+    if critical is None:
+        _text(axes, 1, -0.42, caption, "left")
+        return
+    n_models = len(ranking.mean_ranks)
+    _line(axes, [1, min(1 + critical, n_models)], [-0.4, -0.4], width=1.2, marker="|")
+    remark = ", longer than the axis" if critical > n_models - 1 else ""
+    _text(axes, 1, -0.56, f"CD = {critical:.2f}{remark} ({caption})", "left")
+
+
+def _line(axes: Axes, x: list[float], y: list[float], colour: str = INK, width: float = 0.8, marker: str = "") -> None:
+    axes.plot(x, y, color=colour, linewidth=width, marker=marker, markersize=4.5, clip_on=False)
+
+
+def _text(axes: Axes, x: float, y: float, words: str, align: str = "center", weight: str = "normal") -> None:
+    # A dollar sign in a model's name is not mathematics.
+    axes.text(x, y, words, ha=align, va="center", fontsize=9, weight=weight, color=INK, parse_math=False)

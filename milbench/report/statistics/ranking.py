@@ -4,35 +4,19 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import combinations
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
 from scipy import stats
 
 from milbench.errors import InputError, some, unknown_name
-from milbench.report.statistics import significance as statistics
+from milbench.report.statistics import significance
+from milbench.report.statistics.scores import Scores, complete_block
 from milbench.tasks import Metric
 
 TEST_TITLES = {"nemenyi": "Nemenyi", "bonferroni-dunn": "Bonferroni-Dunn", "wilcoxon-holm": "Wilcoxon-Holm"}
 MAX_MODELS = 300
 LARGEST_SMALL_FAMILY = 3
-
-
-@dataclass
-class Scores:
-    metric: Metric
-    datasets: list[str]
-    families: list[str]
-    models: list[str]
-    values: np.ndarray  # (datasets, models), NaN where there is none
-
-    def merits(self) -> np.ndarray:
-        return self.values if self.metric.higher_is_better else -self.values
-
-    def only(self, datasets: Sequence[str], models: Sequence[str]) -> "Scores":
-        rows, columns = [*map(self.datasets.index, datasets)], [*map(self.models.index, models)]
-        families = [self.families[row] for row in rows]
-        return Scores(self.metric, list(datasets), families, list(models), self.values[rows][:, columns])
 
 
 @dataclass(frozen=True)
@@ -52,6 +36,19 @@ class Method:
             raise InputError("--test bonferroni-dunn and --control MODEL go together. Give both, or neither.")
 
 
+class Pair(TypedDict):
+    """A row of a ranking's `pairs`. `model` has the better mean rank."""
+
+    model: str
+    against: str
+    wins: int
+    ties: int
+    losses: int
+    p: float | None
+    significant: bool | None  # None if the pair was not tested
+    winner: str | None
+
+
 @dataclass
 class Ranking:
     """Its fields are the keys of `ranking` in a JSON report. Models are listed best first."""
@@ -67,7 +64,7 @@ class Ranking:
     control: str | None
     critical_difference: float | None
     groups: list[list[str]]
-    pairs: list[dict[str, Any]]
+    pairs: list[Pair]
     by_family: bool  # `datasets` then names families
     averaged: dict[str, list[str]] = field(default_factory=dict)  # the datasets of each family among `datasets`
 
@@ -90,130 +87,162 @@ def counted_as(datasets: Sequence[str], families: Sequence[str], method: Method)
     ]
 
 
-def complete_block(present: np.ndarray, required: Sequence[int] = ()) -> tuple[np.ndarray, np.ndarray] | None:
-    """The rows and columns of a large block with no gap, at least 2 by 2. It looks at the gaps, never at the scores."""
-    fullest_first = np.argsort(-present.sum(axis=0), kind="stable")
-    column_sets = [fullest_first[:count] for count in range(2, present.shape[1] + 1)]
-    column_sets += [np.flatnonzero(row) for row in np.unique(present, axis=0)]
-    column_sets += [np.array(pair) for pair in combinations(range(present.shape[1]), 2)]
-    best, most = None, (0, 0)
-    for chosen in column_sets:
-        rows = present[:, [*chosen, *required]].all(axis=1)
-        columns = present[rows].all(axis=0)
-        if rows.sum() > 1 and columns.sum() > 1 and (size := (rows.sum() * columns.sum(), columns.sum())) > most:
-            best, most = (np.flatnonzero(rows), np.flatnonzero(columns)), size
-        if most[0] == present.size:
-            break
-    return best
-
-
-def rank(scores: Scores, method: Method, preferred: Sequence[str] = ()) -> tuple[Ranking | None, list[str]]:
-    """The `preferred` models are ranked even where a larger block lacks them; if not all can be, the fullest are."""
+def rank(scores: Scores, method: Method) -> tuple[Ranking | None, list[str]]:
+    """The ranking of the largest block without gaps, if there is one, and the notes that go with it."""
     if len(scores.models) > MAX_MODELS:
         raise InputError(f"{len(scores.models)} models is past the limit of {MAX_MODELS}. Choose some with --model.")
     if method.control is not None and method.control not in scores.models:
         raise unknown_name("control model", method.control, scores.models)
-    present, required = ~np.isnan(scores.values), [scores.models.index(method.control)] if method.control else []
-    for column in sorted(map(scores.models.index, preferred), key=lambda column: -present[:, column].sum()):
-        if present[:, [*required, column]].all(axis=1).sum() > 1:
-            required.append(column)
-    if (block := complete_block(present, required)) is None:
+    required = [scores.models.index(method.control)] if method.control else []
+    block = complete_block(~np.isnan(scores.values), required)
+    if block is None:
         have = f"{count(len(scores.models), 'model')} and {count(len(scores.datasets), 'dataset')}"
         return None, [f"No ranking: it needs two models that are both finished on two datasets. Here: {have}."]
-    (rows, columns), notes = block, []
-    for kind, names, kept in (("models", scores.models, columns), ("datasets", scores.datasets, rows)):
-        if left_out := [name for index, name in enumerate(names) if index not in kept]:
-            notes.append(f"Left out of the ranking for missing cells, {kind}: {some(left_out, 40)}.")
-    merits, datasets = scores.merits()[np.ix_(rows, columns)], [scores.datasets[row] for row in rows]
-    families = [scores.families[row] for row in rows]
-    units, members = counted_as(datasets, families, method), dict[str, list[str]]()
-    for unit, dataset in zip(units, datasets, strict=True):
+    rows, columns = block
+    complete = scores.only([scores.datasets[row] for row in rows], [scores.models[column] for column in columns])
+    notes = _left_out("models", scores.models, complete.models)
+    notes += _left_out("datasets", scores.datasets, complete.datasets)
+
+    # A unit is a row of the ranking: a dataset, or the mean of a family.
+    units = counted_as(complete.datasets, complete.families, method)
+    members: dict[str, list[str]] = {}
+    for unit, dataset in zip(units, complete.datasets, strict=True):
         members.setdefault(unit, []).append(dataset)
-    if units != datasets:
+    merits = complete.merits()
+    is_averaged = units != complete.datasets
+    if is_averaged:
         merits = np.array([merits[np.array(units) == unit].mean(axis=0) for unit in members])
-    family, size = Counter(families).most_common(1)[0]
     if method.by_family:
         notes.append(f"Each family was averaged before ranking: {some(members, 40)}.")
         if len(members) < 2:
             return None, [*notes, "No ranking: it needs two families. Leave out --by-family."]
-    elif units == datasets and size > LARGEST_SMALL_FAMILY and 2 * size >= len(rows):
-        notes.append(
-            f"The {family} family dominates the ranking, with {size} of its {len(rows)} datasets, which are not "
-            "independent. --by-family averages each family first."
-        )
-    ranking = _test(merits, [scores.models[column] for column in columns], list(members), scores.metric, method)
+    elif not is_averaged:
+        notes += _dominant_family(complete.families)
+
+    ranking = _ranking(merits, complete.models, list(members), scores.metric, method)
     ranking.averaged = {unit: names for unit, names in members.items() if names != [unit]}
     if not _could_differ(ranking):
         notes.append(f"{ranking.extent()} are too few for any difference to be significant in this test.")
     return ranking, notes
 
 
-def _test(merits: np.ndarray, models: list[str], datasets: list[str], metric: Metric, method: Method) -> Ranking:
-    order = np.argsort(statistics.ranks(merits).mean(axis=0), kind="stable")
-    merits, models = merits[:, order], [models[index] for index in order]
-    mean_ranks, overall = statistics.ranks(merits).mean(axis=0), statistics.friedman(merits)
-    critical, p_values = None, None
-    if method.test == "wilcoxon-holm":
-        p_values = statistics.wilcoxon_holm(merits)
-        differ = p_values <= method.alpha
-    else:
-        formula = statistics.nemenyi_difference if method.test == "nemenyi" else statistics.bonferroni_dunn_difference
-        critical = formula(len(models), len(datasets), method.alpha)
-        differ = np.abs(mean_ranks[:, None] - mean_ranks) >= critical
-        if method.control is not None:
-            p_values = statistics.bonferroni_dunn_p(mean_ranks[:, None] - mean_ranks, len(models), len(datasets))
-        if len(models) == 2:
-            # The critical difference is then an approximate sign test, which calls even 4 wins in 4 significant.
-            p_values = np.full((2, 2), statistics.sign_test(merits))
-            differ &= p_values <= method.alpha
+def _left_out(kind: str, names: list[str], kept: list[str]) -> list[str]:
+    missing = sorted(set(names) - set(kept), key=names.index)
+    if not missing:
+        return []
+    return [f"Left out of the ranking for missing cells, {kind}: {some(missing, 40)}."]
+
+
+def _dominant_family(families: list[str]) -> list[str]:
+    family, size = Counter(families).most_common(1)[0]
+    if size <= LARGEST_SMALL_FAMILY or 2 * size < len(families):
+        return []
+    return [
+        f"The {family} family dominates the ranking, with {size} of its {len(families)} datasets, which are not "
+        "independent. --by-family averages each family first."
+    ]
+
+
+@dataclass
+class _PostHoc:
+    """The outcome of testing each pair. The matrices are (models, models)."""
+
+    differ: np.ndarray
+    p_values: np.ndarray | None
+    critical_difference: float | None
+
+
+def _ranking(merits: np.ndarray, models: list[str], datasets: list[str], metric: Metric, method: Method) -> Ranking:
+    best_first = np.argsort(significance.ranks(merits).mean(axis=0), kind="stable")
+    merits = merits[:, best_first]
+    models = [models[index] for index in best_first]
+    mean_ranks = significance.ranks(merits).mean(axis=0)
+    friedman = significance.friedman(merits)
+    post_hoc = _post_hoc(merits, mean_ranks, method)
     # Pairs are compared only once Friedman's test has found a difference; with two models the pair is the question.
-    differ &= overall.p <= method.alpha or len(models) == 2
-    groups = (
-        statistics.cliques(~differ)
-        if method.control is None
-        else [np.flatnonzero(~differ[models.index(method.control)]).tolist()]
+    post_hoc.differ &= friedman.p <= method.alpha or len(models) == 2
+    if method.control is None:
+        groups = significance.cliques(~post_hoc.differ)
+    else:
+        like_the_control = ~post_hoc.differ[models.index(method.control)]
+        groups = [np.flatnonzero(like_the_control).tolist()]
+    return Ranking(
+        metric=metric.name,
+        datasets=datasets,
+        mean_ranks=dict(zip(models, mean_ranks.tolist(), strict=True)),
+        friedman_statistic=friedman.statistic,
+        friedman_p=friedman.p,
+        iman_davenport_p=friedman.iman_davenport_p,
+        test=method.test,
+        alpha=method.alpha,
+        control=method.control,
+        critical_difference=post_hoc.critical_difference,
+        groups=[[models[index] for index in group] for group in groups],
+        pairs=_pairs(merits, models, post_hoc, method.control),
+        by_family=method.by_family,
     )
+
+
+def _post_hoc(merits: np.ndarray, mean_ranks: np.ndarray, method: Method) -> _PostHoc:
+    if method.test == "wilcoxon-holm":
+        corrected = significance.wilcoxon_holm(merits)
+        return _PostHoc(corrected <= method.alpha, corrected, critical_difference=None)
+    n_datasets, n_models = merits.shape
+    rank_gaps = mean_ranks[:, None] - mean_ranks
+    if method.test == "nemenyi":
+        critical = significance.nemenyi_difference(n_models, n_datasets, method.alpha)
+        p_values = None
+    else:
+        critical = significance.bonferroni_dunn_difference(n_models, n_datasets, method.alpha)
+        p_values = significance.bonferroni_dunn_p(rank_gaps, n_models, n_datasets)
+    differ = np.abs(rank_gaps) >= critical
+    if n_models == 2:
+        # The critical difference is then an approximate sign test, which calls even 4 wins in 4 significant.
+        p_values = np.full((2, 2), significance.sign_test(merits))
+        differ &= p_values <= method.alpha
+    return _PostHoc(differ, p_values, critical)
+
+
+def _pairs(merits: np.ndarray, models: list[str], post_hoc: _PostHoc, control: str | None) -> list[Pair]:
     pairs = []
     for first, second in combinations(range(len(models)), 2):
-        tested = method.control in (None, models[first], models[second])
-        pair: dict[str, Any] = {"model": models[first], "against": models[second]}
-        pair |= zip(("wins", "ties", "losses"), statistics.wins_ties_losses(merits, first, second), strict=True)
-        pair["p"] = float(p_values[first, second]) if tested and p_values is not None else None
-        pair |= {"significant": bool(differ[first, second]) if tested else None, "winner": None}
+        wins, ties, losses = significance.wins_ties_losses(merits, first, second)
+        pair = Pair(
+            model=models[first],
+            against=models[second],
+            wins=wins,
+            ties=ties,
+            losses=losses,
+            p=None,
+            significant=None,
+            winner=None,
+        )
+        if control in (None, models[first], models[second]):
+            pair["significant"] = bool(post_hoc.differ[first, second])
+            if post_hoc.p_values is not None:
+                pair["p"] = float(post_hoc.p_values[first, second])
         if pair["significant"]:
-            # Wilcoxon's test weighs the gaps, so it may favour the model with the worse mean rank.
-            upset = (
-                critical is None and statistics.signed_ranks(statistics.differences(merits, first, second)).sum() < 0
-            )
-            pair["winner"] = models[second if upset else first]
+            pair["winner"] = models[first]
+            if post_hoc.critical_difference is None:
+                # Wilcoxon's test weighs the gaps, so it may favour the model with the worse mean rank.
+                gaps = significance.differences(merits, first, second)
+                if significance.signed_ranks(gaps).sum() < 0:
+                    pair["winner"] = models[second]
         pairs.append(pair)
-    by_name, named_groups = (
-        dict(zip(models, mean_ranks.tolist(), strict=True)),
-        [[models[i] for i in group] for group in groups],
-    )
-    return Ranking(
-        metric.name,
-        datasets,
-        by_name,
-        *overall,
-        method.test,
-        method.alpha,
-        method.control,
-        critical,
-        named_groups,
-        pairs,
-        method.by_family,
-    )
+    return pairs
 
 
 def _could_differ(ranking: Ranking) -> bool:
     """Whether even the same order on every dataset would be significant."""
-    models, datasets = len(ranking.mean_ranks), len(ranking.datasets)
-    if models > 2 and stats.chi2.sf(datasets * (models - 1), models - 1) > ranking.alpha:
+    n_models = len(ranking.mean_ranks)
+    n_datasets = len(ranking.datasets)
+    smallest_friedman_p = stats.chi2.sf(n_datasets * (n_models - 1), n_models - 1)
+    if n_models > 2 and smallest_friedman_p > ranking.alpha:
         return False
-    if ranking.critical_difference is None or models == 2:
-        return 2.0 ** (1 - datasets) * len(ranking.pairs) <= ranking.alpha
-    return ranking.critical_difference <= models - 1
+    if ranking.critical_difference is None or n_models == 2:
+        smallest_pair_p = 2.0 ** (1 - n_datasets)
+        return smallest_pair_p * len(ranking.pairs) <= ranking.alpha
+    return ranking.critical_difference <= n_models - 1
 
 
 def count(number: int, noun: str) -> str:

@@ -14,6 +14,9 @@ from milbench.results.intervals import corrected_error
 
 # Means of the same fold values, summed in another order, differ beyond this; they are ties.
 DECIMALS = 12
+# The numbers of datasets up to which Wilcoxon's test tries every choice of signs, and uses its exact distribution.
+MOST_FOR_PERMUTATION = 13
+MOST_FOR_EXACT = 50
 
 
 class Friedman(NamedTuple):
@@ -29,7 +32,8 @@ def ranks(scores: np.ndarray) -> np.ndarray:
 
 def friedman(scores: np.ndarray) -> Friedman:
     """Corrected for ties. Unlike scipy's, it takes two models, and scores that are all equal."""
-    (datasets, models), centred = scores.shape, ranks(scores) - (scores.shape[1] + 1) / 2
+    datasets, models = scores.shape
+    centred = ranks(scores) - (models + 1) / 2
     if not centred.any():
         return Friedman(0.0, 1.0, 1.0)
     statistic = float((models - 1) * np.square(centred.sum(axis=0)).sum() / np.square(centred).sum())
@@ -44,22 +48,28 @@ def _rank_error(models: int, datasets: int) -> float:
 
 
 def nemenyi_difference(models: int, datasets: int, alpha: float) -> float:
-    return float(stats.studentized_range.ppf(1 - alpha, models, np.inf) / np.sqrt(2)) * _rank_error(models, datasets)
+    quantile = stats.studentized_range.ppf(1 - alpha, models, np.inf) / np.sqrt(2)
+    return float(quantile) * _rank_error(models, datasets)
 
 
 def bonferroni_dunn_difference(models: int, datasets: int, alpha: float) -> float:
-    return float(stats.norm.isf(alpha / (2 * (models - 1)))) * _rank_error(models, datasets)
+    quantile = stats.norm.isf(alpha / (2 * (models - 1)))
+    return float(quantile) * _rank_error(models, datasets)
 
 
 def bonferroni_dunn_p(rank_gaps: np.ndarray, models: int, datasets: int) -> np.ndarray:
     """Two-sided p-values for differences of mean rank from a control, multiplied by the number of comparisons."""
-    return (2 * stats.norm.sf(np.abs(rank_gaps) / _rank_error(models, datasets)) * (models - 1)).clip(max=1)
+    z = np.abs(rank_gaps) / _rank_error(models, datasets)
+    uncorrected = 2 * stats.norm.sf(z)
+    return (uncorrected * (models - 1)).clip(max=1)
 
 
 def holm(p_values: np.ndarray) -> np.ndarray:
     """Step-down: no p-value ends below that of a smaller one, so testing stops at the first failure."""
-    order, adjusted = np.argsort(p_values), np.empty(len(p_values))
-    adjusted[order] = np.maximum.accumulate(p_values[order] * np.arange(len(p_values), 0, -1)).clip(max=1)
+    order = np.argsort(p_values)
+    tests_left = np.arange(len(p_values), 0, -1)
+    adjusted = np.empty(len(p_values))
+    adjusted[order] = np.maximum.accumulate(p_values[order] * tests_left).clip(max=1)
     return adjusted
 
 
@@ -70,7 +80,10 @@ def differences(scores: np.ndarray, first: int, second: int) -> np.ndarray:
 def wilcoxon_holm(scores: np.ndarray) -> np.ndarray:
     """Each pair's two-sided signed-rank p-value after Holm's correction, as a symmetric matrix."""
     models = scores.shape[1]
-    raw = [_signed_rank_p((scores.T[first] - scores.T[first + 1 :]).round(DECIMALS)) for first in range(models - 1)]
+    raw = []
+    for first in range(models - 1):
+        gaps = scores.T[first] - scores.T[first + 1 :]  # (later models, datasets)
+        raw.append(_signed_rank_p(gaps.round(DECIMALS)))
     matrix = np.ones((models, models))
     matrix[np.triu_indices(models, 1)] = holm(np.concatenate(raw))
     return np.minimum(matrix, matrix.T)
@@ -85,14 +98,18 @@ def signed_ranks(gaps: np.ndarray) -> np.ndarray:
 def _signed_rank_p(gaps: np.ndarray) -> np.ndarray:
     """One p-value for each row of differences."""
     datasets = gaps.shape[1]
-    if datasets <= 13:
+    if datasets <= MOST_FOR_PERMUTATION:
         # The permutation test that `wilcoxon` runs on small samples, with every choice of signs in one product.
         signed = signed_ranks(gaps)
-        return (np.abs(signed @ _signs(datasets)) >= np.abs(signed.sum(axis=1, keepdims=True))).mean(axis=1)
+        observed = np.abs(signed.sum(axis=1, keepdims=True))
+        permuted = np.abs(signed @ _signs(datasets))
+        return (permuted >= observed).mean(axis=1)
     # The methods are named, because scipy's own choice differs between its versions. Its exact test allows no ties
     # or zeros.
-    exact = np.diff(np.sort(np.abs(gaps)), prepend=0).all(axis=1) & (datasets <= 50)
-    approximate, p = ~exact & (np.count_nonzero(gaps, axis=1) > 1), np.ones(len(gaps))
+    without_ties_or_zeros = np.diff(np.sort(np.abs(gaps)), prepend=0).all(axis=1)
+    exact = without_ties_or_zeros & (datasets <= MOST_FOR_EXACT)
+    approximate = ~exact & (np.count_nonzero(gaps, axis=1) > 1)
+    p = np.ones(len(gaps))
     for rows, method in ((exact, "exact"), (approximate, "approx")):
         if rows.any():
             p[rows] = stats.wilcoxon(gaps[rows], method=method, axis=1).pvalue
@@ -121,7 +138,8 @@ def corrected_t_test(gaps: np.ndarray, test_to_train: float) -> float:
     gaps = gaps.round(DECIMALS)
     if np.ptp(gaps) == 0:
         return float(gaps[0] == 0)
-    return float(2 * stats.t.sf(abs(gaps.mean()) / corrected_error(gaps, test_to_train), len(gaps) - 1))
+    t = abs(gaps.mean()) / corrected_error(gaps, test_to_train)
+    return float(2 * stats.t.sf(t, len(gaps) - 1))
 
 
 def bootstrap_test(gap: float, resampled_gaps: np.ndarray) -> float:
@@ -131,12 +149,14 @@ def bootstrap_test(gap: float, resampled_gaps: np.ndarray) -> float:
     """
     if np.ptp(resampled_gaps.round(DECIMALS)) == 0:
         return float(round(gap, DECIMALS) == 0)
-    return float(2 * stats.norm.sf(abs(gap) / resampled_gaps.std(ddof=1)))
+    z = abs(gap) / resampled_gaps.std(ddof=1)
+    return float(2 * stats.norm.sf(z))
 
 
 def cliques(alike: np.ndarray) -> list[list[int]]:
     """The largest sets in which no pair differs (Bron and Kerbosch). They need not be runs of the ranking."""
-    neighbours, found = [set(np.flatnonzero(row).tolist()) - {index} for index, row in enumerate(alike)], []
+    neighbours = [set(np.flatnonzero(row).tolist()) - {index} for index, row in enumerate(alike)]
+    found = []
 
     def grow(members: set[int], candidates: set[int], excluded: set[int]) -> None:
         if not candidates | excluded:
@@ -145,7 +165,8 @@ def cliques(alike: np.ndarray) -> list[list[int]]:
         pivot = max(candidates | excluded, key=lambda node: len(neighbours[node] & candidates))
         for node in candidates - neighbours[pivot]:
             grow(members | {node}, candidates & neighbours[node], excluded & neighbours[node])
-            candidates, excluded = candidates - {node}, excluded | {node}
+            candidates = candidates - {node}
+            excluded = excluded | {node}
 
     grow(set(), set(range(len(alike))), set())
     return sorted(found)

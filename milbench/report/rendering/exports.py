@@ -1,0 +1,93 @@
+"""A report for programs: CSV or JSON."""
+
+import json
+from dataclasses import asdict
+
+import numpy as np
+
+from milbench.report.content import verdicts
+from milbench.report.content.score_tables import SWEEP_ADVICE, SWEEP_CAUTION
+from milbench.report.content.sections import Report, Section
+from milbench.report.selection.ablations import Ablation
+from milbench.text import to_csv
+
+
+def render_csv(report: Report) -> str:
+    """The ranked metric, in the shape that `--scores` reads. Published figures follow as further columns.
+
+    Where there are several sections, three more columns say what each row's figures are.
+    """
+    published = _published_columns(report)
+    models = list(dict.fromkeys(model for section in report.sections for model in section.scores[0].models))
+    about: dict[str, str] = {}
+    rows = []
+    for section in report.sections:
+        scores = section.scores[0]
+        if len(report.sections) > 1:
+            cell = section.cells[0]
+            about = {"task": cell.task.name, "metric": scores.metric.name, "protocol": str(cell.protocol)}
+        for dataset, values in zip(scores.datasets, scores.values, strict=True):
+            by_model = _by_name(scores.models, values)
+            ours = [by_model.get(model) for model in models]
+            theirs = [column.get(dataset) for column in published.values()]
+            rows.append([dataset, *about.values(), *ours, *theirs])
+    header = ["dataset", *about, *models, *published]
+    return to_csv([header, *rows])
+
+
+def _published_columns(report: Report) -> dict[str, dict[str, float | None]]:
+    """By heading, then by dataset."""
+    columns: dict[str, dict[str, float | None]] = {}
+    for figure in report.published:
+        name = f"{figure['model']} {figure['metric']}"
+        source = f"{figure['paper']} table {figure['table']}"
+        columns.setdefault(f"{name} (ours)", {})[figure["dataset"]] = figure["ours"]
+        columns.setdefault(f"{name} ({source})", {})[figure["dataset"]] = figure["published"]
+    return columns
+
+
+def _by_name(names: list[str], values: np.ndarray) -> dict[str, float | None]:
+    """A gap is None, since neither format has NaN."""
+    return {name: None if np.isnan(value) else float(value) for name, value in zip(names, values, strict=True)}
+
+
+def render_json(report: Report) -> str:
+    sections = report.sections
+    rankings = [asdict(section.ranking) | _scope(section) for section in sections if section.ranking]
+    first_section = (report.ranked() or sections)[0]
+    coverage = [line for section in sections for line in verdicts.coverage(section)]
+    content = {
+        "results": [row for section in sections for row in section.results],
+        "ranking": rankings[0] if rankings else None,
+        "rankings": rankings,
+        "protocol": _scope(first_section)["protocol"],
+        "comparisons": [row for section in sections for row in section.comparisons],
+        "ablations": [_ablation(ablation, section) for section in sections for ablation in section.ablations],
+        "baselines": list(dict.fromkeys(model for section in sections for model in section.baselines)),
+        "names": {new: model for model, new in report.request.names.chosen().items()},
+        "published": report.published,
+        "notes": report.every_note() + coverage,
+    }
+    return json.dumps(content, indent=1, allow_nan=False) + "\n"
+
+
+def _scope(section: Section) -> dict[str, object]:
+    if not section.cells:
+        return {"task": None, "protocol": None}
+    return {"task": section.cells[0].task.name, "protocol": asdict(section.cells[0].protocol)}
+
+
+def _ablation(ablation: Ablation, section: Section) -> dict[str, object]:
+    scores = ablation.scores
+    rows = [
+        {"model": model, "settings": settings, "scores": _by_name(scores.datasets, values)}
+        for model, settings, values in zip(scores.models, ablation.settings, scores.values.T, strict=True)
+    ]
+    return {
+        **_scope(section),
+        "method": ablation.method,
+        "metric": scores.metric.name,
+        "parameters": list(ablation.settings[0]),
+        "rows": rows,
+        "note": f"{SWEEP_CAUTION} {SWEEP_ADVICE}",
+    }
