@@ -18,8 +18,7 @@ def marked_rows(table: Table, escape: Callable[[str], str], best: str, second: s
     templates = {BEST: best, SECOND_BEST: second}
     rows = [[escape(cell) for cell in cells] for cells in table.rows]
     for (row, column), mark in table.marks.items():
-        if row < len(rows):
-            rows[row][column] = templates[mark] % rows[row][column]
+        rows[row][column] = templates[mark] % rows[row][column]
     return rows
 
 
