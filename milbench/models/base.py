@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import log_softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils import RegressorTags
+from sklearn.utils import RegressorTags, Tags
 from sklearn.utils.validation import check_is_fitted
 
 from milbench.bags import Bags, anonymous, as_bags
@@ -30,7 +30,7 @@ from milbench.models.numerics.footprint import check_memory, data_bytes
 from milbench.models.numerics.probabilities import by_link, calibrated, fit_sigmoids
 from milbench.models.numerics.randomness import OwnRandomness
 from milbench.models.numerics.scaling import Scaler
-from milbench.models.parameters import Declared, Rule, Seed
+from milbench.models.parameters import Declared, Seed
 from milbench.tasks import TASKS, Task, task_of
 
 EVERY_TASK = tuple(TASKS)
@@ -93,11 +93,23 @@ class Model(Declared, ClassifierMixin, BaseEstimator):
     def fit(
         self, bags: BagsLike, y: ArrayLike, groups: ArrayLike | None = None, validation: Validation | None = None
     ) -> Self:
-        """Learn from `bags` (Bags, or a list of 2-D arrays) and their targets. Of two classes, the greater is positive.
+        """Learn from bags and their targets.
 
-        Text or integers are classes, floats are for regression, and a structured (event, time) array is survival.
-        Bags that share a value in `groups` stay together in any inner folds. `validation` is a pair (bags, y) on which
-        an epoch or a parameter may be chosen; it is never trained on.
+        Args:
+            bags: `Bags`, or a list of (instances, features) arrays.
+            y: One target per bag. Text or integers are classes, and of two the greater is positive. Floats are for
+                regression, and a structured (event, time) array is for survival.
+            groups: One value per bag, such as its patient. Bags that share one stay together in any inner folds.
+            validation: A pair (bags, y) on which an epoch or a parameter may be chosen. It is never trained on.
+
+        Returns:
+            The model itself.
+
+        Example:
+            >>> import milbench
+            >>> bags = [[[0.0], [1.0]], [[0.5]], [[0.0], [9.0]], [[8.0]]]
+            >>> milbench.make_model("simplemil").fit(bags, ["no", "no", "yes", "yes"]).classes_.tolist()
+            ['no', 'yes']
         """
         if groups is None:
             groups = self._dropped_groups(bags)
@@ -110,8 +122,21 @@ class Model(Declared, ClassifierMixin, BaseEstimator):
             self._fit(train)
         return self
 
-    def decision_function(self, bags: Any) -> np.ndarray:
-        """One score per bag (above 0 for the positive class, the target, or a risk), or a row for several classes."""
+    def decision_function(self, bags: BagsLike) -> np.ndarray:
+        """Score bags.
+
+        Args:
+            bags: `Bags`, or a list of (instances, features) arrays.
+
+        Returns:
+            One score per bag: above 0 for the positive class, the target, or a risk. For several classes, a row each.
+
+        Example:
+            >>> import milbench
+            >>> model = milbench.make_model("simplemil").fit([[[0.0]], [[1.0]], [[8.0]], [[9.0]]], [0, 0, 1, 1])
+            >>> (model.decision_function([[[0.5]], [[8.5]]]) > 0).tolist()
+            [False, True]
+        """
         scaled = self._scaled(bags)
         if self.parts_:
             scores = np.stack([Model.decision_function(part, scaled) for part in self.parts_], axis=1)
@@ -120,57 +145,125 @@ class Model(Declared, ClassifierMixin, BaseEstimator):
         scores = self._normalised(scores)
         return scores if self.calibration_ is None else calibrated(scores, self.calibration_)
 
-    def predict(self, bags: Any) -> np.ndarray:
+    def predict(self, bags: BagsLike) -> np.ndarray:
+        """Predict each bag's target.
+
+        Args:
+            bags: `Bags`, or a list of (instances, features) arrays.
+
+        Returns:
+            One class, number or risk per bag.
+
+        Example:
+            >>> import milbench
+            >>> model = milbench.make_model("simplemil").fit([[[0.0]], [[1.0]], [[8.0]], [[9.0]]], list("aabb"))
+            >>> model.predict([[[8.5]]]).tolist()
+            ['b']
+        """
         scores = self.decision_function(bags)
-        if len(bad := np.flatnonzero(~np.isfinite(scores.reshape(len(scores), -1)).all(axis=1))):
+        is_finite = np.isfinite(scores.reshape(len(scores), -1)).all(axis=1)
+        if not is_finite.all():
             ids = getattr(bags, "ids", None)
-            raise InputError(f"The score of bag {some(bad if ids is None else ids[bad])} is NaN or infinite.")
+            names = np.arange(len(scores)) if ids is None else ids
+            raise InputError(f"The score of bag {some(names[~is_finite])} is NaN or infinite.")
         answers = self._task.predict(scores)
         return answers if self.classes_ is None else self.classes_[answers]
 
+    # The next two are properties so that `hasattr` is false where a model lacks them, as scikit-learn expects.
+
     @property
-    def instance_scores(self) -> Callable[[Any], np.ndarray]:
-        """A function from bags to each instance's weight or score, bag after bag, for the models that have one."""
+    def instance_scores(self) -> Callable[[BagsLike], np.ndarray]:
+        """Score instances, in the models that can.
+
+        Args:
+            bags: `Bags`, or a list of (instances, features) arrays.
+
+        Returns:
+            Each instance's weight or score, bag after bag.
+
+        Example:
+            >>> import milbench
+            >>> model = milbench.make_model("misvm").fit([[[0.0]], [[1.0]], [[8.0]], [[9.0]]], [0, 0, 1, 1])
+            >>> int(model.instance_scores([[[0.5], [8.5], [0.0]]]).argmax())
+            1
+        """
         if not hasattr(self, "_score_instances"):
             raise NotOffered("This model scores whole bags only. dpminn, attention and misvm score instances too.")
         return self._instance_scores
 
     @property
-    def predict_proba(self) -> Callable[[Any], np.ndarray]:
-        """A function from bags to a row of probabilities each, for the classifiers that have them."""
-        if hasattr(self, "task_") and not self._task.has_classes:
+    def predict_proba(self) -> Callable[[BagsLike], np.ndarray]:
+        """Give each class's probability, in the classifiers that can. `calibrate="sigmoid"` lets any do so.
+
+        Args:
+            bags: `Bags`, or a list of (instances, features) arrays.
+
+        Returns:
+            One row per bag, and one column for each of `classes_`.
+
+        Example:
+            >>> import milbench
+            >>> model = milbench.make_model("probe:C=1").fit([[[0.0]], [[1.0]], [[8.0]], [[9.0]]], [0, 0, 1, 1])
+            >>> model.predict_proba([[[4.5]]]).round(2).tolist()
+            [[0.5, 0.5]]
+        """
+        if self._is_fitted_without_classes():
             raise NotOffered(f"A {self.task_} model has no probabilities.")
         if not (self.calibrate or self._link()):
             raise NotOffered("This model's scores are not probabilities. calibrate=sigmoid gives it some.")
         return self._probabilities
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Accuracy, R2 or the C-index, as scikit-learn's conventions have it."""
+    def score(self, X: BagsLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """Measure the model, as scikit-learn's conventions have it.
+
+        Args:
+            X: `Bags`, or a list of (instances, features) arrays.
+            y: Their true targets.
+            sample_weight: One weight per bag, for accuracy.
+
+        Returns:
+            Accuracy for classes, R2 for regression, or the C-index for survival.
+
+        Example:
+            >>> import milbench
+            >>> model = milbench.make_model("simplemil").fit([[[0.0]], [[1.0]], [[8.0]], [[9.0]]], [0, 0, 1, 1])
+            >>> model.score([[[0.5]], [[8.5]]], [0, 0])
+            0.5
+        """
         if self._task.has_classes:
             return float(super().score(X, y, sample_weight))
-        return self._task.skill_of(self._task.encode(np.asarray(y))[0], self.predict(X))
+        encoded, _ = self._task.encode(np.asarray(y))
+        return self._task.skill_of(encoded, self.predict(X))
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        if hasattr(self, "task_") and not self._task.has_classes:
-            tags.estimator_type, tags.classifier_tags, tags.regressor_tags = "regressor", None, RegressorTags()
+        if self._is_fitted_without_classes():
+            tags.estimator_type = "regressor"
+            tags.classifier_tags = None
+            tags.regressor_tags = RegressorTags()
         return tags
 
+    def _is_fitted_without_classes(self) -> bool:
+        return hasattr(self, "task_") and not self._task.has_classes
+
     def supported_tasks(self) -> list[str]:
+        """The names of the tasks that the model takes, itself or by one class against the rest."""
         own = self._own_tasks()
-        return [
-            name
-            for name, task in TASKS.items()
-            if (name in own or (task.has_classes and "binary" in own)) and (task.has_classes or not self.calibrate)
-        ]
+        supported = [task for task in TASKS.values() if task.name in own or (task.has_classes and "binary" in own)]
+        if self.calibrate:
+            supported = [task for task in supported if task.has_classes]
+        return [task.name for task in supported]
 
     def one_against_rest(self, task: str | None) -> bool:
+        """Whether the model takes the task of this name only by fitting one part per class."""
         return task in self.supported_tasks() and task not in self._own_tasks()
 
     def estimate_memory(self, bags: Bags) -> float:
+        """The bytes that one fit on these bags needs, roughly."""
         return 5 * data_bytes(bags)
 
     def estimate_cost(self, bags: Bags) -> float:
+        """The multiplications in one fit on these bags, roughly."""
         return 100.0 * bags.n_instances * bags.n_features
 
     def canonical(self) -> Self:
@@ -187,16 +280,19 @@ class Model(Declared, ClassifierMixin, BaseEstimator):
         """Several classes' logits can be compared between bags only as log-probabilities."""
         return log_softmax(scores, axis=1) if scores.ndim == 2 and self._link() == "logit" else scores
 
-    def _probabilities(self, bags: Any) -> np.ndarray:
-        return by_link(self.decision_function(bags), "logit" if self.calibrate else str(self._link()))
+    def _probabilities(self, bags: BagsLike) -> np.ndarray:
+        link = "logit" if self.calibrate else str(self._link())
+        return by_link(self.decision_function(bags), link)
 
-    def _instance_scores(self, bags: Any) -> np.ndarray:
+    def _instance_scores(self, bags: BagsLike) -> np.ndarray:
         """Where each class has its own, those of the class that the bag is given."""
-        scaled, model = self._scaled(bags), cast(Any, self)
+        scaled = self._scaled(bags)
         if not self.parts_:
-            return np.asarray(model._score_instances(scaled), dtype=np.float64)
-        given = np.repeat(self._task.predict(self.decision_function(bags)), scaled.sizes)
-        return np.array([part.instance_scores(scaled) for part in self.parts_])[given, np.arange(len(given))]
+            return np.asarray(self._score_instances(scaled), dtype=np.float64)
+        bag_classes = self._task.predict(self.decision_function(bags))
+        instance_classes = np.repeat(bag_classes, scaled.sizes)
+        by_class = np.array([part.instance_scores(scaled) for part in self.parts_])
+        return by_class[instance_classes, np.arange(scaled.n_instances)]
 
     def _on_scaled_bags(self) -> Self:
         """An unfitted copy, for bags that this model has scaled."""
@@ -312,29 +408,18 @@ class Model(Declared, ClassifierMixin, BaseEstimator):
     def _task(self) -> Task:
         return TASKS[self.task_]
 
-    def _own_class(self) -> type:
-        """The class that the user would name."""
-        return type(self)
-
-    def _defaults(self) -> dict[str, Any]:
-        return self.declared_defaults()
-
-    def _parameter_rules(self) -> dict[str, Rule]:
-        return self._rules
-
     def _takes_parameter(self, name: str) -> bool:
         return name in self.get_params(deep=False)
 
-    def _check_parameters(self) -> None:
-        for name, rule in self._parameter_rules().items():
-            rule.check(getattr(self, name))
-
-    def _fit_tiny(self, **shortest: Any) -> None:
+    def _fit_tiny(self, **shortest: object) -> None:
         """Fit and score two tiny bags, which calls every kernel that the model uses."""
         bags = [np.ones((1, 1)), np.zeros((1, 1))]
         configured(self, **shortest).fit(bags, [1, 0]).decision_function(bags)
 
-    def _prepare(self, bags: Any, y: Any, groups: Any = None, validation: Any = None) -> Examples:
+    def _prepare(
+        self, bags: BagsLike, y: ArrayLike, groups: ArrayLike | None = None, validation: Validation | None = None
+    ) -> Examples:
+        """Check the arguments of `fit`, and learn what comes before the method: the task, classes and scaling."""
         self._check_parameters()
         bags = as_bags(bags)
         y = _one_per_bag(y, bags, "label")
@@ -342,24 +427,34 @@ class Model(Declared, ClassifierMixin, BaseEstimator):
         y, self.classes_ = self._task.encode(y)
         if self.task_ not in self.supported_tasks():
             raise InputError(f"These targets are for {self.task_}; the model takes {some(self.supported_tasks())}.")
-        if lack := self._task.lack(y, np.arange(len(y))):
+        lack = self._task.lack(y, np.arange(len(y)))
+        if lack:
             raise InputError(f"A fit needs {lack}.")
         check_memory(self, bags)
-        self.parts_, self.calibration_ = [], None
-        self.n_features_in_, self.feature_names_ = bags.n_features, bags.feature_names
-        numbered = self.classes_ is not None and self.classes_.tolist() == list(range(len(bags.class_names or ())))
-        self.class_names_ = bags.class_names if numbered else None
-        self.scaler_ = Scaler.fit(bags, self.scale, self.impute)
-        if groups is not None:
-            groups = np.unique(_one_per_bag(groups, bags, "group"), return_inverse=True)[1]
-        if validation is not None:
-            held, held_y = (validation, validation.labels) if isinstance(validation, Bags) else validation
-            held = self._scaled(held)
-            held_y = self._task.encode(_one_per_bag(held_y, held, "validation label"), self.classes_)[0]
-            validation = Examples(held, held_y, self._task.weights(held_y, self.class_weight))
-        return Examples(self._scaled(bags), y, self._task.weights(y, self.class_weight), groups, validation)
 
-    def _scaled(self, bags: Any) -> Bags:
+        self.parts_ = []
+        self.calibration_ = None
+        self.n_features_in_ = bags.n_features
+        self.feature_names_ = bags.feature_names
+        # The bags' names of classes apply only where the targets are those classes' numbers.
+        class_numbers = list(range(len(bags.class_names or ())))
+        names_apply = self.classes_ is not None and self.classes_.tolist() == class_numbers
+        self.class_names_ = bags.class_names if names_apply else None
+        self.scaler_ = Scaler.fit(bags, self.scale, self.impute)
+
+        group_numbers = None
+        if groups is not None:
+            _, group_numbers = np.unique(_one_per_bag(groups, bags, "group"), return_inverse=True)
+        held_out = None if validation is None else self._validation_examples(validation)
+        return Examples(self._scaled(bags), y, self._task.weights(y, self.class_weight), group_numbers, held_out)
+
+    def _validation_examples(self, validation: Validation) -> Examples:
+        bags, labels = (validation, validation.labels) if isinstance(validation, Bags) else validation
+        scaled = self._scaled(bags)
+        y, _ = self._task.encode(_one_per_bag(labels, scaled, "validation label"), self.classes_)
+        return Examples(scaled, y, self._task.weights(y, self.class_weight))
+
+    def _scaled(self, bags: BagsLike) -> Bags:
         check_is_fitted(self)
         bags = as_bags(bags)
         if self.feature_names_ and bags.feature_names and bags.feature_names != self.feature_names_:
@@ -371,7 +466,7 @@ class Model(Declared, ClassifierMixin, BaseEstimator):
         return scaled
 
 
-def _one_per_bag(values: Any, bags: Bags, what: str) -> np.ndarray:
+def _one_per_bag(values: ArrayLike | None, bags: Bags, what: str) -> np.ndarray:
     values = np.asarray(values)
     if values.shape != (len(bags),):
         raise InputError(

@@ -13,6 +13,7 @@ from typing import (
     ClassVar,
     Literal,
     NamedTuple,
+    TypeVar,
     Union,
     dataclass_transform,
     get_args,
@@ -24,6 +25,8 @@ import joblib
 import numpy as np
 
 from milbench.errors import InputError
+
+Value = TypeVar("Value")
 
 
 class Between(NamedTuple):
@@ -40,36 +43,47 @@ Seed = Annotated[int, Between(0, 2**32 - 1)]
 
 @dataclasses.dataclass
 class Rule:
+    """What one parameter allows: some listed values, and perhaps a range of numbers."""
+
     name: str
-    choices: list[Any]
+    choices: list[object]
     number: type | None = None
     bounds: Between = Between(-math.inf, math.inf)  # noqa: RUF009 (immutable)
 
     def __str__(self) -> str:
-        kind = "a whole number" if self.number is int else "a number"
-        low, high = (f"{bound:,}" if self.number is int else f"{bound:g}" for bound in self.bounds)
-        numbers = [f"{kind} from {low} to {high}"] if self.number else []
-        return " or ".join([*numbers, *map(show, self.choices)])
+        allowed = [show(choice) for choice in self.choices]
+        low, high = self.bounds
+        if self.number is int:
+            allowed.insert(0, f"a whole number from {low:,} to {high:,}")
+        elif self.number:
+            allowed.insert(0, f"a number from {low:g} to {high:g}")
+        return " or ".join(allowed)
 
-    def check(self, value: Any) -> Any:
-        numeric = isinstance(value, Integral if self.number is int else Real) and not isinstance(value, bool)
-        if not (value in self.choices or (self.number and numeric and self.bounds.low <= value <= self.bounds.high)):
+    def check(self, value: Value) -> Value:
+        if not (value in self.choices or self._is_in_range(value)):
             raise InputError(f"{self.name} must be {self}, not {value!r}.")
         return value
 
-    def parse(self, text: str) -> Any:
+    def _is_in_range(self, value: Any) -> bool:
+        if self.number is None or isinstance(value, bool):
+            return False
+        is_number: bool = isinstance(value, Integral if self.number is int else Real)
+        return is_number and bool(self.bounds.low <= value <= self.bounds.high)
+
+    def parse(self, text: str) -> object:
         for choice in self.choices:
             if show(choice) == text.lower():
                 return choice
-        value: Any = text
-        with suppress(ValueError):
-            value = float(text)
-        return self.check(
-            int(value) if self.number is int and isinstance(value, float) and value.is_integer() else value
-        )
+        try:
+            number = float(text)
+        except ValueError:
+            return self.check(text)
+        if self.number is int and number.is_integer():
+            return self.check(int(number))
+        return self.check(number)
 
 
-def show(value: Any) -> str:
+def show(value: object) -> str:
     """A value as it is typed on the command line."""
     return str(value).lower() if isinstance(value, bool | None) else str(value)
 
@@ -83,13 +97,20 @@ class Declared:
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
         dataclasses.dataclass(cls, kw_only=True, eq=False, repr=False)
+        annotations = inspect.get_annotations(cls)
+        rules: dict[str, Rule] = {}
+        for base in reversed(cls.__mro__[1:]):
+            rules |= vars(base).get("_rules", {})
         # Read now: on a worker, the module in which a postponed annotation has its meaning may not exist.
-        own = inspect.get_annotations(cls)
-        rules = {name: rule for base in cls.__mro__[:0:-1] for name, rule in vars(base).get("_rules", {}).items()}
-        rules = {name: rule for name, rule in rules.items() if name not in own}
-        for name in own.keys() & {field.name for field in dataclasses.fields(cls)}:  # type: ignore[arg-type]
+        parameters = {field.name for field in dataclasses.fields(cls)}  # type: ignore[arg-type]
+        for name, annotation in annotations.items():
+            rules.pop(name, None)
+            if name not in parameters:
+                continue
             with suppress(NameError):  # a type that is imported only for type checkers
-                rules |= _rule(name, _evaluated(own[name], cls))
+                rule = _rule(name, _evaluated(annotation, cls))
+                if rule is not None:
+                    rules[name] = rule
         cls._rules = rules
 
     @classmethod
@@ -97,15 +118,34 @@ class Declared:
         fields = dataclasses.fields(cls)  # type: ignore[arg-type]
         return {field.name: field.default for field in fields if field.default is not dataclasses.MISSING}
 
+    # A model that wraps a user's class answers the following for that class.
 
-def _evaluated(hint: Any, owner: type) -> Any:
+    def _own_class(self) -> type:
+        """The class that the user would name."""
+        return type(self)
+
+    def _defaults(self) -> dict[str, Any]:
+        return self.declared_defaults()
+
+    def _parameter_rules(self) -> dict[str, Rule]:
+        return self._rules
+
+    def _check_parameters(self) -> None:
+        for name, rule in self._parameter_rules().items():
+            rule.check(getattr(self, name))
+
+
+def _evaluated(hint: object, owner: type) -> object:
+    """One annotation alone, so that another which cannot be evaluated does not hide it."""
     holder = type("Holder", (), {"__annotations__": {"hint": hint}, "__module__": owner.__module__})
     return get_type_hints(holder, include_extras=True)["hint"]
 
 
-def _rule(name: str, hint: Any) -> dict[str, Rule]:
+def _rule(name: str, hint: object) -> Rule | None:
+    """None where the annotation allows something that a rule cannot state."""
     rule = Rule(name, [])
-    for option in get_args(hint) if get_origin(hint) in (Union, UnionType) else [hint]:
+    is_union = get_origin(hint) in (Union, UnionType)
+    for option in get_args(hint) if is_union else [hint]:
         if get_origin(option) is Literal:
             rule.choices += get_args(option)
         elif option is NoneType:
@@ -113,14 +153,17 @@ def _rule(name: str, hint: Any) -> dict[str, Rule]:
         elif get_origin(option) is Annotated and isinstance(get_args(option)[1], Between):
             rule.number, rule.bounds = get_args(option)
         else:
-            return {}
-    return {name: rule}
+            return None
+    return rule
 
 
-def as_json(value: Any) -> Any:
+def as_json(value: object) -> Any:
     """A parameter as a JSON value; one that has no such form is stood for by its hash."""
-    value = value.item() if isinstance(value, np.generic) else value
-    if value is None or isinstance(value, str | int) or (isinstance(value, float) and math.isfinite(value)):
+    if isinstance(value, np.generic):
+        value = value.item()
+    if value is None or isinstance(value, str | int):
+        return value
+    if isinstance(value, float) and math.isfinite(value):
         return value
     if isinstance(value, list | tuple):
         return [as_json(item) for item in value]

@@ -18,24 +18,30 @@ SITE_FOLDS = 5
 
 
 def other_folds(plan: Plan, by_site: bool) -> dict[str, Plan]:
-    cell, found = plan.cell, {}
-    if cell.groups is not None:
-        splits = make_splits(cell.labels, cell.protocol, None, cell.task)
-        found["ignoring_groups"] = replace(plan, cell=replace(cell, groups=None, folds={}), splits=splits)
+    """The plan again on each kind of folds that applies, by its name in `OTHER_FOLDS`."""
+    plans = {}
+    if plan.cell.groups is not None:
+        plans["ignoring_groups"] = _ignoring_groups(plan)
     if by_site:
-        sites = _whole_sites(plan)
-        count, kind = cell.task.scarcest(cell.labels, sites, cell.class_names)
-        if count < 2:
-            bags = f"{kind} bags".strip()
-            raise InputError(
-                f"{cell.dataset}: all the {bags} come from one site, so no fit could be tested at another."
-            )
-        protocol = replace(cell.protocol, folds=min(cell.protocol.folds, count))
-        splits = make_splits(cell.labels, protocol, sites, cell.task, cell.class_names)
-        found["by_site"] = replace(
-            plan, cell=replace(cell, protocol=protocol, planned=len(splits), folds={}), splits=splits
-        )
-    return found
+        plans["by_site"] = _by_site(plan)
+    return plans
+
+
+def _ignoring_groups(plan: Plan) -> Plan:
+    cell = replace(plan.cell, groups=None, folds={})
+    return replace(plan, cell=cell, splits=make_splits(cell.labels, cell.protocol, None, cell.task))
+
+
+def _by_site(plan: Plan) -> Plan:
+    cell = plan.cell
+    sites = _whole_sites(plan)
+    site_count, kind = cell.task.scarcest(cell.labels, sites, cell.class_names)
+    if site_count < 2:
+        bags = f"{kind} bags".strip()
+        raise InputError(f"{cell.dataset}: all the {bags} come from one site, so no fit could be tested at another.")
+    protocol = replace(cell.protocol, folds=min(cell.protocol.folds, site_count))
+    splits = make_splits(cell.labels, protocol, sites, cell.task, cell.class_names)
+    return replace(plan, cell=replace(cell, protocol=protocol, planned=len(splits), folds={}), splits=splits)
 
 
 def _whole_sites(plan: Plan) -> np.ndarray:
@@ -46,7 +52,9 @@ def _whole_sites(plan: Plan) -> np.ndarray:
     if plan.cell.groups is None:
         return sites
     visits = sparse.csr_array((np.ones(len(sites)), (sites, plan.cell.groups)))
-    return sparse.csgraph.connected_components(visits @ visits.T)[1][sites]
+    share_a_patient = visits @ visits.T  # (sites, sites)
+    _, merged = sparse.csgraph.connected_components(share_a_patient)
+    return merged[sites]
 
 
 def site_predictor(plan: Plan, settings: Settings) -> Plan | None:
@@ -57,8 +65,11 @@ def site_predictor(plan: Plan, settings: Settings) -> Plan | None:
     if len(large) < 2:
         return None
     # The other sites' bags stay in the dataset, which may be on disk, and are in no split.
-    kept, relabelled = np.flatnonzero(np.isin(bags.sites, large)), copy.copy(bags)
-    relabelled.labels, relabelled.task, relabelled.class_names = np.zeros(len(bags), int), None, None
+    kept = np.flatnonzero(np.isin(bags.sites, large))
+    relabelled = copy.copy(bags)
+    relabelled.task = None
+    relabelled.class_names = None
+    relabelled.labels = np.zeros(len(bags), int)
     relabelled.labels[kept] = np.searchsorted(large, bags.sites[kept])
     protocol = CrossValidation(SITE_FOLDS, 1, plan.cell.protocol.seed)
     splits = make_splits(relabelled.labels[kept], protocol, units[kept])

@@ -1,6 +1,7 @@
 """What choices made on the test fold would be worth. This module has no access to the store, so they stay here."""
 
 import logging
+import warnings
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -14,6 +15,7 @@ from milbench.evaluation.execution.scheduling import fail, open_workers, run_job
 from milbench.evaluation.planning import Plan
 from milbench.evaluation.settings import Settings
 from milbench.folds import Split
+from milbench.models.base import Model
 from milbench.models.contract import configured
 from milbench.models.fitting import fit_folds
 from milbench.models.numerics.scaling import Scaler
@@ -33,47 +35,63 @@ class _Scores(NamedTuple):
     peeked: list[np.ndarray] | None  # after scaling on all bags
 
 
-def _at_checkpoints(job: Job, model: Any, bags: Bags) -> list[list[np.ndarray]]:
+def _at_checkpoints(job: Job, model: Model, bags: Bags) -> list[list[np.ndarray]]:
+    """For each split, the test scores at each checkpoint and then those of the finished model."""
     scores: list[list[np.ndarray]] = [[] for _ in job.splits]
 
-    def score(place: int, stage: Any) -> None:
+    def score(place: int, stage: Model) -> None:
         scores[place].append(score_test_bags(stage, bags, job.splits[place], job.folds[place]))
 
-    for place, fitted in enumerate(fit_folds(model, bags, job.folds, device=job.device, at_checkpoint=score)):
+    def score_if_ready(place: int, stage: Model) -> None:
+        try:
+            score(place, stage)
+        except AttributeError:
+            # A subclass's scores may need what its own `fit` sets only after the inherited one has returned.
+            if not stage._overrides_fit():
+                raise
+            warnings.warn("it cannot score until its own fit has ended, so it has no checkpoints.", stacklevel=1)
+
+    models = fit_folds(model, bags, job.folds, device=job.device, at_checkpoint=score_if_ready)
+    for place, fitted in enumerate(models):
         score(place, fitted)
     return scores
 
 
-def _audit_folds(job: Job, model: Any, bags: Bags) -> list[_Scores]:
-    scaler, peeked = Scaler.fit(bags, model.scale, model.impute), [None] * len(job.splits)
-    if scaler.means is not None:
-        peeked = _at_checkpoints(job, configured(model, scale="none"), scaler.transform(bags))  # type: ignore[assignment]
-    return list(map(_Scores, job.splits, _at_checkpoints(job, model, bags), peeked))
+def _audit_folds(job: Job, model: Model, bags: Bags) -> list[_Scores]:
+    peeked: Sequence[list[np.ndarray] | None] = [None] * len(job.splits)
+    on_all_bags = Scaler.fit(bags, model.scale, model.impute)
+    if on_all_bags.means is not None:
+        peeked = _at_checkpoints(job, configured(model, scale="none"), on_all_bags.transform(bags))
+    fair = _at_checkpoints(job, model, bags)
+    return [_Scores(*fields) for fields in zip(job.splits, fair, peeked, strict=True)]
+
+
+def _honest_folds(job: Job, model: Model, bags: Bags) -> list[_Scores]:
+    results = fit_and_score(job, model, bags)
+    return [_Scores(split, [result.scores], None) for split, result in zip(job.splits, results, strict=True)]
+
+
+def _measure(
+    task: Task, metric: Metric, y: np.ndarray, stages: list[np.ndarray]
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """The metric at each checkpoint: as it is, and at the test fold's best threshold if a threshold matters to it."""
+    targets = [y] * len(stages)
+    plain = task.measure(targets, stages)[metric.name]
+    return plain, task.measure_at_best_threshold(targets, stages).get(metric.name)
 
 
 def _figures(task: Task, metric: Metric, y: np.ndarray, scores: _Scores) -> dict[str, float | None]:
-    def measured(stages: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray | None]:
-        targets = [y] * len(stages)
-        return task.measure(targets, stages)[metric.name], task.measure_at_best_threshold(targets, stages).get(
-            metric.name
-        )
-
+    """One split's `FIGURES`; None for a shortcut that does not apply."""
     best = np.max if metric.higher_is_better else np.min
-    (fair, thresholded), (leaky, both) = measured(scores.fair), measured(scores.peeked or scores.fair)
+    fair, fair_thresholded = _measure(task, metric, y, scores.fair)
+    peeked, peeked_thresholded = _measure(task, metric, y, scores.peeked or scores.fair)
     return {
         "honest": fair[-1],
-        "test_threshold": None if thresholded is None else thresholded[-1],
+        "test_threshold": None if fair_thresholded is None else fair_thresholded[-1],
         "test_checkpoint": best(fair) if len(fair) > 1 else None,
-        "global_scaling": leaky[-1] if scores.peeked else None,
-        "all_shortcuts": best(leaky if both is None else both),
+        "global_scaling": peeked[-1] if scores.peeked else None,
+        "all_shortcuts": best(peeked if peeked_thresholded is None else peeked_thresholded),
     }
-
-
-def _honest_folds(job: Job, model: Any, bags: Bags) -> list[_Scores]:
-    return [
-        _Scores(split, [result.scores], None)
-        for split, result in zip(job.splits, fit_and_score(job, model, bags), strict=True)
-    ]
 
 
 def audit_cells(
@@ -92,60 +110,71 @@ def audit_cells(
     by_site = bool(settings.options.site_column)
     variants = {plan: other_folds(plan, by_site) for plan in opened}
     predictors = {plan.cell.dataset: site_predictor(plan, settings) for plan in opened} if by_site else {}
-    others = [*(other for own in variants.values() for other in own.values()), *filter(None, predictors.values())]
+
     jobs = {plan: make_jobs(plan, _audit_folds) for plan in opened}
-    scores = _run(jobs | {plan: make_jobs(plan, _honest_folds) for plan in others}, settings, progress)
+    others = [other for by_name in variants.values() for other in by_name.values()]
+    others += [predictor for predictor in predictors.values() if predictor]
+    jobs |= {plan: make_jobs(plan, _honest_folds) for plan in others}
+    scores = _run(jobs, settings, progress)
 
     rows = []
     for plan in plans:
-        cell, shown = plan.cell, metric or plan.cell.task.metrics[0]
-        row: dict[str, Any] = {
-            "model": cell.model,
-            "dataset": cell.dataset,
-            "task": cell.task.name,
-            "metric": shown.name,
-        }
-        row |= _means(plan, shown, scores) | dict.fromkeys(OTHER_FOLDS) | {"site_prediction": None}
-        row |= {name: _means(other, shown, scores)["honest"] for name, other in variants.get(plan, {}).items()}
-        if predictor := predictors.get(cell.dataset):
-            counts = np.bincount(np.concatenate([predictor.cell.labels[split.test] for split in predictor.splits]))
-            accuracy = _means(predictor, METRICS["accuracy"], scores)["honest"]
-            row["site_prediction"] = {
-                "accuracy": accuracy,
-                "baseline": float(counts.max() / counts.sum()),
-                "sites": len(counts),
-            }
-        errors = [
-            own.cell.error for own in (plan, *variants.get(plan, {}).values(), predictor) if own and own.cell.error
-        ]
-        rows.append(row | {"error": errors[0] if errors else None})
+        shown = metric or plan.cell.task.metrics[0]
+        rows.append(_row(plan, shown, variants.get(plan, {}), predictors.get(plan.cell.dataset), scores))
     return rows
+
+
+def _row(
+    plan: Plan, metric: Metric, variants: dict[str, Plan], predictor: Plan | None, scores: dict[Plan, list[_Scores]]
+) -> dict[str, Any]:
+    cell = plan.cell
+    row: dict[str, Any] = {"model": cell.model, "dataset": cell.dataset, "task": cell.task.name, "metric": metric.name}
+    row |= _means(plan, metric, scores)
+    for name in OTHER_FOLDS:
+        row[name] = _means(variants[name], metric, scores)["honest"] if name in variants else None
+    row["site_prediction"] = _site_prediction(predictor, scores) if predictor else None
+    errors = [part.cell.error for part in (plan, *variants.values(), predictor) if part and part.cell.error]
+    row["error"] = errors[0] if errors else None
+    return row
+
+
+def _site_prediction(predictor: Plan, scores: dict[Plan, list[_Scores]]) -> dict[str, float | None]:
+    tested = np.concatenate([split.test for split in predictor.splits])
+    bags_per_site = np.bincount(predictor.cell.labels[tested])
+    return {
+        "accuracy": _means(predictor, METRICS["accuracy"], scores)["honest"],
+        "baseline": float(bags_per_site.max() / bags_per_site.sum()),
+        "sites": len(bags_per_site),
+    }
 
 
 def _run(jobs: dict[Plan, list[Job]], settings: Settings, progress: Progress) -> dict[Plan, list[_Scores]]:
     found: dict[Plan, list[_Scores]] = {plan: [] for plan in jobs}
     if not jobs:
         return found
-    with open_workers(jobs, settings) as workers:
-        progress.start("Auditing", sum(plan.cell.planned for plan in jobs), "folds")
-        try:
-            for plan, results in run_jobs(jobs, workers, settings.timeout):
-                found[plan] += results
-                progress.advance(len(results))
-                try:
-                    for scores in results:
-                        for stage in scores.fair + (scores.peeked or []):
-                            check_scores(stage, plan.data.bags.ids[scores.split.test])
-                except WorkError as error:
-                    fail(plan, error)
-        finally:
-            progress.finish()
+    total = sum(plan.cell.planned for plan in jobs)
+    with open_workers(jobs, settings) as workers, progress.during("Auditing", total, "folds"):
+        for plan, results in run_jobs(jobs, workers, settings.timeout):
+            found[plan] += results
+            progress.advance(len(results))
+            _fail_on_bad_scores(plan, results)
     return found
 
 
-def _means(plan: Plan, metric: Metric, scores: dict[Plan, list[_Scores]]) -> dict[str, Any]:
+def _fail_on_bad_scores(plan: Plan, results: list[_Scores]) -> None:
+    try:
+        for scores in results:
+            for stage in scores.fair + (scores.peeked or []):
+                check_scores(stage, plan.data.bags.ids[scores.split.test])
+    except WorkError as error:
+        fail(plan, error)
+
+
+def _means(plan: Plan, metric: Metric, scores: dict[Plan, list[_Scores]]) -> dict[str, float | None]:
+    """Each of the `FIGURES`, over the splits."""
     if plan.cell.failure:
         return dict.fromkeys(FIGURES)
+    # In a fixed order, so that the sums do not depend on which worker finished first.
     in_order = sorted(scores[plan], key=lambda own: (own.split.repeat, own.split.fold))
     folds = [_figures(plan.cell.task, metric, plan.cell.labels[own.split.test], own) for own in in_order]
     return {name: defined_mean(np.array([fold[name] for fold in folds], float)) for name in FIGURES}

@@ -11,9 +11,10 @@ import uuid
 from concurrent.futures import Future
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import cast
 
-from distributed import Client, WorkerPlugin, get_worker
+from distributed import Client, Worker, WorkerPlugin, get_worker
+from distributed import Future as RemoteFuture
 
 from milbench.bags import Bags
 from milbench.data.loading import Dataset
@@ -35,7 +36,7 @@ class _Code(WorkerPlugin):
     def __init__(self, sources: dict[str, bytes]) -> None:
         self.sources = sources
 
-    def setup(self, worker: Any) -> None:
+    def setup(self, worker: Worker) -> None:
         self.folder = Path(worker.local_directory) / f"milbench-{uuid.uuid4().hex}"
         for name, source in self.sources.items():
             (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
@@ -43,7 +44,7 @@ class _Code(WorkerPlugin):
         sys.path.insert(0, str(self.folder))
         importlib.invalidate_caches()
 
-    def teardown(self, worker: Any) -> None:
+    def teardown(self, worker: Worker) -> None:
         """Forget the modules, or a later run of edited code would get these."""
         sys.path.remove(str(self.folder))
         for name, module in list(sys.modules.items()):
@@ -52,25 +53,28 @@ class _Code(WorkerPlugin):
 
 
 def _perform(job: Job, plugin: str) -> Answer:
-    data: Any = get_worker().plugins[plugin]
+    data = cast(_Data, get_worker().plugins[plugin])
     return perform(job, data.bags)
+
+
+def _connect(address: str) -> Client:
+    try:
+        return Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise WorkError(
+            f"No Dask scheduler answers at {address}. Check the address, and that it is running."
+        ) from error
 
 
 class ClusterWorkers(Workers):
     in_background = True
 
-    def __init__(self, scheduler: Any, sources: dict[str, bytes]) -> None:
-        self.owns_client, self.prefix = isinstance(scheduler, str), f"milbench-{uuid.uuid4().hex}"
-        try:
-            self.client = (
-                Client(scheduler, timeout=CONNECT_SECONDS, set_as_default=False) if self.owns_client else scheduler
-            )
-        except (OSError, ValueError) as error:
-            raise WorkError(
-                f"No Dask scheduler answers at {scheduler}. Check the address, and that it is running."
-            ) from error
+    def __init__(self, scheduler: str | Client, sources: dict[str, bytes]) -> None:
+        self.owns_client = isinstance(scheduler, str)
+        self.client = _connect(scheduler) if isinstance(scheduler, str) else scheduler
+        self.prefix = f"milbench-{uuid.uuid4().hex}"  # several runs may share a cluster
         self.plugins: list[str] = []
-        self.remote: dict[Future[Answer], Any] = {}
+        self.remote: dict[Future[Answer], RemoteFuture] = {}
         if not self.client.nthreads():
             logging.getLogger(__name__).warning("The scheduler has no workers yet; waiting for one.")
         # One name for every run's code: registering it takes down what a killed run left behind.
@@ -91,19 +95,19 @@ class ClusterWorkers(Workers):
             ) from error
 
     def submit(self, job: Job, dataset: Dataset) -> Future[Answer]:
-        if (name := f"{self.prefix}-{id(dataset)}") not in self.plugins:
-            check_limit(
-                int(data_bytes(dataset.bags)), MAX_DATASET_BYTES, "bytes for a cluster", "Run it on one machine."
-            )
+        name = f"{self.prefix}-{id(dataset)}"
+        if name not in self.plugins:
+            size = int(data_bytes(dataset.bags))
+            check_limit(size, MAX_DATASET_BYTES, "bytes for a cluster", "Run it on one machine.")
             self._register(name, _Data(unnamed(dataset.bags)))
         future: Future[Answer] = Future()
 
-        def relay(remote: Any) -> None:
+        def relay(remote: RemoteFuture) -> None:
             try:
                 future.set_result(remote.result())
             except WorkError as error:
                 future.set_exception(error)
-            except BaseException as error:
+            except BaseException as error:  # the worker was lost, or the job cancelled
                 future.set_exception(RuntimeError(str(error)))
 
         self.remote[future] = self.client.submit(_perform, job, name, pure=False)

@@ -1,5 +1,6 @@
 """What a worker does: fit on training bags and score test bags. No test label is ever sent to it."""
 
+import math
 import os
 import sys
 import time
@@ -8,6 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import chdir, contextmanager, redirect_stdout
 from dataclasses import dataclass
 from functools import lru_cache
+from importlib import import_module
 from typing import Any
 
 import cloudpickle
@@ -18,13 +20,14 @@ from milbench.bags import Bags, anonymous
 from milbench.errors import WorkError
 from milbench.evaluation.planning import Plan
 from milbench.folds import Split, draw
-from milbench.models.contract import ReportsCurves, TrainingSet, offers
-from milbench.models.fitting import choices_of, fit_folds, on_device, reseeded, stack_size
+from milbench.models.base import Model
+from milbench.models.contract import ReportsCurves, TrainingSet, configured, offers
+from milbench.models.fitting import choices_of, fit_folds, on_device, stack_size
 from milbench.models.parameters import as_json
 from milbench.models.user.code import apply_settings, located
 from milbench.results.cell import FoldResult
 
-Work = Callable[["Job", Any, Bags], list[Any]]
+Work = Callable[["Job", Model, Bags], list[Any]]
 Answer = tuple[list[Any], set[str]]  # one result per split, and the model's warnings
 
 
@@ -43,35 +46,45 @@ class Job:
 
 
 def fold_of(split: Split, cell_seed: int, labels: np.ndarray, groups: np.ndarray | None) -> TrainingSet:
-    seed, groups = draw("fit", cell_seed, split.repeat, split.fold), None if groups is None else groups[split.train]
     return TrainingSet(
-        split.train,
-        labels[split.train],
-        groups,
-        split.validation,
-        labels[split.validation],
-        seed,
-        draw("order", cell_seed),
+        train=split.train,
+        y=labels[split.train],
+        groups=None if groups is None else groups[split.train],
+        validation=split.validation,
+        validation_y=labels[split.validation],
+        seed=draw("fit", cell_seed, split.repeat, split.fold),
+        shared_seed=draw("order", cell_seed),
     )
 
 
 def make_jobs(plan: Plan, work: Work) -> list[Job]:
     """For the splits that the cell lacks. The protocol fixes the stacks, so a stack that lacks any is fitted whole."""
-    cell, pickled, jobs = plan.cell, cloudpickle.dumps(plan.model), []
+    cell = plan.cell
+    pickled = cloudpickle.dumps(plan.model)
     settings = plan.spec.code.settings()
-    size = stack_size(on_device(reseeded(plan.model, None), plan.device), unnamed(plan.data.bags, cell.task.name))
-    stacks = np.array_split(np.arange(len(plan.splits)), -(-len(plan.splits) // max(size, 1)))
-    for splits in ([plan.splits[place] for place in stack] for stack in stacks):
-        if any((split.repeat, split.fold) not in cell.folds for split in splits):
-            folds = [fold_of(split, cell.protocol.seed, cell.labels, cell.groups) for split in splits]
-            jobs.append(Job(work, pickled, cell.task.name, splits, folds, plan.grid, plan.device, settings))
+    jobs = []
+    for splits in _stacks(plan):
+        if all((split.repeat, split.fold) in cell.folds for split in splits):
+            continue
+        folds = [fold_of(split, cell.protocol.seed, cell.labels, cell.groups) for split in splits]
+        jobs.append(Job(work, pickled, cell.task.name, splits, folds, plan.grid, plan.device, settings))
     return jobs
+
+
+def _stacks(plan: Plan) -> list[list[Split]]:
+    """The splits in even runs, each of no more than the model fits at once."""
+    model = on_device(configured(plan.model), plan.device)
+    size = max(stack_size(model, unnamed(plan.data.bags, plan.cell.task.name)), 1)
+    stacks = np.array_split(np.arange(len(plan.splits)), math.ceil(len(plan.splits) / size))
+    return [[plan.splits[place] for place in stack] for stack in stacks]
 
 
 def unnamed(bags: Bags, task: str | None = None) -> Bags:
     """What any worker gets, so that a model sees the same wherever it runs."""
     bags = anonymous(bags)
-    bags.feature_names, bags.class_names, bags.task = None, None, task
+    bags.feature_names = None
+    bags.class_names = None
+    bags.task = task
     return bags
 
 
@@ -81,12 +94,14 @@ def perform(job: Job, bags: Bags) -> Answer:
         with warnings.catch_warnings(record=True, action="default") as caught, redirect_stdout(sys.stderr):
             apply_settings(job.settings)
             model = cloudpickle.loads(job.model)
-            with chdir(os.getcwd()), one_thread(job.device is not None or model.uses_torch):
+            needs_torch = job.device is not None or model.uses_torch
+            with chdir(os.getcwd()), one_thread(needs_torch):  # a model may change the folder, but not for the next
                 results = job.work(job, model, unnamed(bags, job.task))
     except (Exception, SystemExit) as error:
         raise WorkError(located(error)) from None
     shown = [warning for warning in caught if not issubclass(warning.category, DeprecationWarning | ResourceWarning)]
-    return results, {str(warning.message).strip().split("\n")[0] for warning in shown}
+    first_lines = {str(warning.message).strip().split("\n")[0] for warning in shown}
+    return results, first_lines
 
 
 @lru_cache(maxsize=1)
@@ -98,7 +113,7 @@ def _thread_pools(loaded_modules: int) -> ThreadpoolController:
 @contextmanager
 def one_thread(needs_torch: bool) -> Iterator[None]:
     """One core per fit: it is faster for small matrices, and sums in the same order whatever --jobs is."""
-    torch = __import__("torch") if needs_torch else sys.modules.get("torch")
+    torch = import_module("torch") if needs_torch else sys.modules.get("torch")
     threads = torch.get_num_threads() if torch else 0
     with _thread_pools(len(sys.modules)).limit(limits=1):
         try:
@@ -110,21 +125,25 @@ def one_thread(needs_torch: bool) -> Iterator[None]:
                 torch.set_num_threads(threads)
 
 
-def score_test_bags(model: Any, bags: Bags, split: Split, fold: TrainingSet) -> np.ndarray:
+def score_test_bags(model: Model, bags: Bags, split: Split, fold: TrainingSet) -> np.ndarray:
     # Shuffled, because files are often sorted by class, and a bag's place would then give its label away.
     order = np.random.default_rng(fold.seed).permutation(len(split.test))
     return model.decision_function(bags[split.test[order]])[np.argsort(order)]
 
 
-def fit_and_score(job: Job, model: Any, bags: Bags) -> list[FoldResult]:
+def fit_and_score(job: Job, model: Model, bags: Bags) -> list[FoldResult]:
     started = time.perf_counter()
     models = fit_folds(model, bags, job.folds, grid=job.grid, device=job.device)
-    fits = list(zip(models, job.splits, job.folds, strict=True))
-    scores = [score_test_bags(fitted, bags, split, fold) for fitted, split, fold in fits]
-    seconds, results = (time.perf_counter() - started) / len(fits), []
-    for (fitted, split, _), own_scores in zip(fits, scores, strict=True):
+    scores = []
+    for fitted, split, fold in zip(models, job.splits, job.folds, strict=True):
+        scores.append(score_test_bags(fitted, bags, split, fold))
+    seconds_each = (time.perf_counter() - started) / len(models)
+
+    results = []
+    for fitted, split, test_scores in zip(models, job.splits, scores, strict=True):
         chosen = {name: as_json(value) for name, value in choices_of(fitted, job.grid).items()}
-        results.append(FoldResult.of(split, len(bags), own_scores, seconds, chosen))
+        result = FoldResult.of(split, len(bags), test_scores, seconds_each, chosen)
         if offers(fitted, ReportsCurves):
-            results[-1].curves = fitted.learning_curves()
+            result.curves = fitted.learning_curves()
+        results.append(result)
     return results

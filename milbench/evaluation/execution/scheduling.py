@@ -32,11 +32,13 @@ def open_workers(jobs: Mapping[Plan, list[Job]], settings: Settings) -> Workers:
 
         sources = {name: text for plan in jobs for name, text in plan.spec.code.sources.items()}
         return ClusterWorkers(settings.scheduler, sources)
-    for model in {plan.spec.name: plan.model for plan in jobs}.values():
+    distinct_models = {plan.spec.name: plan.model for plan in jobs}
+    for model in distinct_models.values():
         if offers(model, WarmsUp):
             with suppress(Exception):  # it only saves time, and a fit will show any fault
                 model.warm_up()
-    count = min(settings.jobs or _workers_that_fit(list(jobs)), sum(map(len, jobs.values())))
+    job_count = sum(map(len, jobs.values()))
+    count = min(settings.jobs or _workers_that_fit(list(jobs)), job_count)
     only_built_in = all(plan.spec.is_built_in for plan in jobs)
     # Only a separate process can be stopped at a time limit, or outlived when a user's code crashes.
     if count == 1 and settings.timeout is None and only_built_in:
@@ -48,7 +50,8 @@ def _workers_that_fit(plans: list[Plan]) -> int:
     if any(plan.device for plan in plans):
         return 1
     largest = max(memory_needed(plan.model, plan.data.bags) for plan in plans)
-    return min(cpu_count(), max(1, int(available_memory() / (largest + WORKER_BYTES))))
+    by_memory = int(available_memory() / (largest + WORKER_BYTES))
+    return min(cpu_count(), max(1, by_memory))
 
 
 def _cost(plan: Plan) -> float:
@@ -58,7 +61,8 @@ def _cost(plan: Plan) -> float:
 def fail(plan: Plan, error: object, failure: str = "failed") -> None:
     """The cell's other jobs are then dropped. Its first failure is the one that counts."""
     if not plan.cell.failure:
-        plan.cell.failure, plan.cell.error = failure, str(error)
+        plan.cell.failure = failure
+        plan.cell.error = str(error)
         log.warning("%s %s. %s", plan, failure, error)
 
 
@@ -66,54 +70,80 @@ def run_jobs(
     jobs: Mapping[Plan, list[Job]], workers: Workers, timeout: float | None
 ) -> Iterator[tuple[Plan, list[Any]]]:
     """Each job's results as it ends; none where it has just made its cell fail."""
-    queue = deque((plan, job) for plan in sorted(jobs, key=lambda plan: -_cost(plan)) for job in jobs[plan])
-    running: dict[Future[Answer], tuple[Plan, Job]] = {}
-    started, retried, warned = dict[Plan, float](), set[Plan](), set[str]()
-    ended: list[tuple[Plan, list[Any]]] = []
-
-    def feed() -> None:
-        capacity = workers.capacity() if queue else 0
-        while queue and len(running) < capacity:
-            plan, job = queue.popleft()
-            if not plan.cell.failure:
-                started.setdefault(plan, time.monotonic())
-                running[workers.submit(job, plan.data)] = plan, job
-
-    def collect(future: Future[Answer], plan: Plan, job: Job) -> None:
-        if future.done() and future.exception() is None:
-            results, warnings = future.result()
-            for warning in sorted({f"{plan}: {warning}" for warning in warnings} - warned):
-                warned.add(warning)
-                log.warning("%s", warning)
-            ended.append((plan, results))
-        elif plan.cell.failure:
-            return
-        elif future.done() and not isinstance(future.exception(), WorkError) and plan not in retried:
-            log.warning("A worker was killed or crashed during %s; its fold is being run again.", plan)
-            retried.add(plan)
-            queue.appendleft((plan, job))
-        else:
-            fail(plan, *_cause(future, timeout))
-            ended.append((plan, []))
-
-    while queue or running:
-        feed()
-        wait(running, timeout=0.2, return_when=FIRST_COMPLETED)
-        for future, (plan, job) in list(running.items()):
-            late = timeout is not None and time.monotonic() - started[plan] > timeout
-            if future.done() or late or plan.cell.failure:
-                collect(future, plan, job)
-                del running[future]
-                workers.release(future)
+    schedule = _Schedule(jobs, workers, timeout)
+    while schedule.queue or schedule.running:
+        schedule.feed()
+        ended = schedule.collect()
         if workers.in_background:  # they get their next jobs before these results are stored
-            feed()
+            schedule.feed()
         yield from ended
-        ended.clear()
 
 
-def _cause(future: Future[Answer], timeout: float | None) -> tuple[str, str]:
-    if not future.done():
-        return f"It was stopped after {timeout} s. Run again to resume.", "timed out"
-    if isinstance(error := future.exception(), WorkError):
-        return str(error), "failed"
-    return "A worker was killed or crashed, twice. If memory ran out, lower --jobs.", "failed"
+class _Schedule:
+    """The jobs that wait and those that run."""
+
+    def __init__(self, jobs: Mapping[Plan, list[Job]], workers: Workers, timeout: float | None) -> None:
+        self.workers = workers
+        self.timeout = timeout  # for a whole cell, from its first job
+        longest_first = sorted(jobs, key=_cost, reverse=True)
+        self.queue = deque((plan, job) for plan in longest_first for job in jobs[plan])
+        self.running: dict[Future[Answer], tuple[Plan, Job]] = {}
+        self.started: dict[Plan, float] = {}
+        self.retried: set[Plan] = set()
+        self.warned: set[str] = set()
+
+    def feed(self) -> None:
+        capacity = self.workers.capacity() if self.queue else 0
+        while self.queue and len(self.running) < capacity:
+            plan, job = self.queue.popleft()
+            if not plan.cell.failure:
+                self.started.setdefault(plan, time.monotonic())
+                future = self.workers.submit(job, plan.data)
+                self.running[future] = plan, job
+
+    def collect(self) -> list[tuple[Plan, list[Any]]]:
+        """Wait a moment, then take the jobs that have ended, are late or are no longer wanted."""
+        wait(self.running, timeout=0.2, return_when=FIRST_COMPLETED)
+        ended = []
+        for future, (plan, job) in list(self.running.items()):
+            if not (future.done() or self._is_late(plan) or plan.cell.failure):
+                continue
+            results = self._results(future, plan, job)
+            if results is not None:
+                ended.append((plan, results))
+            del self.running[future]
+            self.workers.release(future)
+        return ended
+
+    def _is_late(self, plan: Plan) -> bool:
+        return self.timeout is not None and time.monotonic() - self.started[plan] > self.timeout
+
+    def _results(self, future: Future[Answer], plan: Plan, job: Job) -> list[Any] | None:
+        """Empty where the job makes its cell fail; None where it is dropped or queued again."""
+        is_done = future.done()
+        error = future.exception() if is_done else None
+        if is_done and error is None:
+            results, warnings = future.result()
+            self._warn_once(plan, warnings)
+            return results
+        if plan.cell.failure:
+            return None
+        if not is_done:
+            fail(plan, f"It was stopped after {self.timeout} s. Run again to resume.", "timed out")
+        elif isinstance(error, WorkError):
+            fail(plan, error)
+        elif plan in self.retried:
+            fail(plan, "A worker was killed or crashed, twice. If memory ran out, lower --jobs.")
+        else:
+            log.warning("A worker was killed or crashed during %s; its fold is being run again.", plan)
+            self.retried.add(plan)
+            self.queue.appendleft((plan, job))
+            return None
+        return []
+
+    def _warn_once(self, plan: Plan, warnings: set[str]) -> None:
+        for warning in sorted(warnings):
+            line = f"{plan}: {warning}"
+            if line not in self.warned:
+                self.warned.add(line)
+                log.warning("%s", line)

@@ -12,8 +12,9 @@ import warnings
 from concurrent.futures import BrokenExecutor, Future
 from contextlib import suppress
 from importlib import import_module
+from multiprocessing.context import BaseContext
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import psutil
 from loky import ProcessPoolExecutor
@@ -58,21 +59,28 @@ class LocalWorkers(Workers):
     in_background = True
 
     def __init__(self, count: int, only_built_in: bool, needs_torch: bool) -> None:
-        self.count, self.scratch = count, tempfile.TemporaryDirectory(prefix="milbench-", ignore_cleanup_errors=True)
+        self.count = count
+        self.scratch = tempfile.TemporaryDirectory(prefix="milbench-", ignore_cleanup_errors=True)
         self.first_import = "torch" if needs_torch else "milbench"
-        self.idle: list[Any] = []
-        self.busy: dict[Future[Answer], Any] = {}
-        self.files: dict[int, Path] = {}
+        self.idle: list[ProcessPoolExecutor] = []
+        self.busy: dict[Future[Answer], ProcessPoolExecutor] = {}
+        self.files: dict[int, Path] = {}  # by the id of a dataset that has no cache file
         # loky replaces a worker that has grown by 300 MB between two jobs, which loses nothing.
         warnings.filterwarnings("ignore", "A worker stopped while some jobs were given")
         # A fork spares each worker seconds of imports. It is safe only where no thread can be holding a lock, which
         # cannot be known of torch or of a user's libraries.
-        if only_built_in and sys.platform == "linux" and threading.active_count() == 1 and "torch" not in sys.modules:
-            greetings = [self._start(multiprocessing.get_context("fork")) for _ in range(count)]
-            for greeting in greetings:
-                greeting.exception()
+        is_alone = threading.active_count() == 1 and "torch" not in sys.modules
+        if only_built_in and is_alone and sys.platform == "linux":
+            self._start_missing(multiprocessing.get_context("fork"))
 
-    def _start(self, context: Any = None) -> Future[None]:
+    def _start_missing(self, context: BaseContext | None = None) -> None:
+        """Start workers until there are `count`, and wait for their first imports."""
+        missing = self.count - len(self.idle) - len(self.busy)
+        imports = [self._start(context) for _ in range(missing)]
+        for future in imports:
+            future.exception()  # waits; a worker that has died is found when it is given a job
+
+    def _start(self, context: BaseContext | None) -> Future[None]:
         arguments = os.getpid(), sys.path, self.scratch.name
         executor = ProcessPoolExecutor(1, initializer=_serve, initargs=arguments, env=_ONE_THREAD, context=context)
         self.idle.append(executor)
@@ -82,14 +90,11 @@ class LocalWorkers(Workers):
 
     def capacity(self) -> int:
         """Waits for new workers, so that their imports count against no time limit."""
-        for greeting in [self._start() for _ in range(self.count - len(self.idle) - len(self.busy))]:
-            greeting.exception()
+        self._start_missing()
         return self.count
 
     def submit(self, job: Job, dataset: Dataset) -> Future[Answer]:
-        if (file := dataset.file or self.files.get(id(dataset))) is None:
-            file = self.files[id(dataset)] = Path(self.scratch.name) / f"{len(self.files)}.bags"
-            write_bags(file, unnamed(dataset.bags))
+        file = self._file_of(dataset)
         executor = self.idle.pop()
         try:
             future = executor.submit(_perform, job, file.absolute())
@@ -98,6 +103,15 @@ class LocalWorkers(Workers):
             future.set_exception(error)
         self.busy[future] = executor
         return future
+
+    def _file_of(self, dataset: Dataset) -> Path:
+        if dataset.file:
+            return dataset.file
+        if id(dataset) not in self.files:
+            file = Path(self.scratch.name) / f"{len(self.files)}.bags"
+            write_bags(file, unnamed(dataset.bags))
+            self.files[id(dataset)] = file
+        return self.files[id(dataset)]
 
     def release(self, future: Future[Answer]) -> None:
         executor = self.busy.pop(future)

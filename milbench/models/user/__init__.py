@@ -1,13 +1,11 @@
 """Finding, fingerprinting and adapting users' code."""
 
-from typing import Any
-
 from milbench.models.base import Model
 from milbench.models.user.estimators import UserEstimator
 from milbench.models.user.modules import UserModule, is_bare_module
 
 
-def as_model(estimator: Any) -> Model:
+def as_model(estimator: object) -> Model:
     """One of ours as it is; anything else, class or object, wrapped."""
     if is_bare_module(estimator):
         return UserModule(template=estimator, arguments={})
@@ -17,6 +15,7 @@ def as_model(estimator: Any) -> Model:
         return estimator
     if not hasattr(estimator, "get_params"):
         return UserEstimator(template=estimator, arguments={})
+    # An estimator in scikit-learn's style is built anew from its parameters, so that each fit can have its own seed.
     arguments = estimator.get_params(deep=False)
     seed = arguments.pop("random_state", None)
     return UserEstimator(

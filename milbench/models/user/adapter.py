@@ -1,7 +1,7 @@
 """A user's class inside one of our models, with its parameters and ours side by side."""
 
 import inspect
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar, Self
 
 from sklearn.base import clone
@@ -24,14 +24,18 @@ class Adapter(Model):
     supplied: ClassVar[tuple[str, ...]] = ()  # the constructor's parameters that each fit fills in
 
     def _ours(self) -> list[str]:
+        """The names of the parameters that milbench adds to those of the user's class."""
         raise NotImplementedError
 
     def _own_class(self) -> type:
         return self.template if isinstance(self.template, type) else type(self.template)
 
     def _own_defaults(self) -> dict[str, Any]:
-        parameters = inspect.signature(self._own_class()).parameters.values()
-        return {p.name: p.default for p in parameters if p.default is not p.empty and p.name not in self.supplied}
+        defaults = {}
+        for name, parameter in inspect.signature(self._own_class()).parameters.items():
+            if parameter.default is not parameter.empty and name not in self.supplied:
+                defaults[name] = parameter.default
+        return defaults
 
     def _beside_ours(self, own: dict[str, Any]) -> dict[str, Any]:
         ours = self._ours()
@@ -39,7 +43,8 @@ class Adapter(Model):
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         own = self._own_defaults() if isinstance(self.template, type) else vars(self.template)
-        return {name: getattr(self, name) for name in self._ours()} | self._beside_ours(own | self.arguments)
+        ours = {name: getattr(self, name) for name in self._ours()}
+        return ours | self._beside_ours(own | self.arguments)
 
     def set_params(self, **parameters: Any) -> Self:
         ours = self._ours()
@@ -50,14 +55,16 @@ class Adapter(Model):
                 self.arguments = dict(value)
             else:
                 shadowed = name.removeprefix("own_")
-                self.arguments = self.arguments | {shadowed if shadowed in ours else name: value}
+                own_name = shadowed if shadowed in ours else name
+                self.arguments = self.arguments | {own_name: value}  # a new dict, since clones share the old one
         return self
 
     def __sklearn_clone__(self) -> Self:
         return type(self)(**{name: getattr(self, name) for name in self.declared_defaults()})
 
     def __repr__(self, N_CHAR_MAX: int = 700) -> str:
-        return f"{self._own_class().__name__}({', '.join(f'{k}={v!r}' for k, v in self.get_params().items())})"
+        parameters = ", ".join(f"{name}={value!r}" for name, value in self.get_params().items())
+        return f"{self._own_class().__name__}({parameters})"
 
     @property
     def grid(self) -> Mapping[str, Sequence[Any]]:  # type: ignore[override]
@@ -69,10 +76,13 @@ class Adapter(Model):
 
     def _declared_tasks(self) -> list[str]:
         listed = getattr(self.template, "tasks", None)
-        return [name for name in TASKS if name in listed] if isinstance(listed, list | tuple | set) else []
+        if not isinstance(listed, list | tuple | set):  # the class means something else by the name
+            return []
+        return [name for name in TASKS if name in listed]
 
     def _defaults(self) -> dict[str, Any]:
-        return {name: self.declared_defaults()[name] for name in self._ours()} | self._beside_ours(self._own_defaults())
+        ours = {name: self.declared_defaults()[name] for name in self._ours()}
+        return ours | self._beside_ours(self._own_defaults())
 
     def _parameter_rules(self) -> dict[str, Rule]:
         return {name: self._rules[name] for name in self._ours()}
@@ -84,17 +94,18 @@ class Adapter(Model):
         super()._check_parameters()
         if isinstance(self.template, type):
             signature = inspect.signature(self.template)
+            placeholders = accepted(self.template, dict.fromkeys(self.supplied, 1))
             try:
-                signature.bind(**self.arguments | {name: 1 for name in self.supplied if name in signature.parameters})
+                signature.bind(**self.arguments | placeholders)
             except TypeError as error:
                 raise InputError(f"{self.template.__name__}{signature} cannot be built. {describe(error)}") from None
 
-    def _instantiate(self, **supplied: Any) -> Any:
+    def _instantiate(self, **supplied: object) -> Any:
         arguments = {name: clone(value, safe=False) for name, value in self.arguments.items()}
         return self.template(**arguments | accepted(self.template, supplied))
 
 
-def accepted(function: Any, arguments: dict[str, Any]) -> dict[str, Any]:
+def accepted(function: Callable[..., object], arguments: Mapping[str, object]) -> dict[str, object]:
     """Those of the arguments that the function names."""
     names = inspect.signature(function).parameters
     return {name: value for name, value in arguments.items() if name in names}

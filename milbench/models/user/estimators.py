@@ -12,6 +12,7 @@ from milbench.bags import Bags
 from milbench.errors import InputError
 from milbench.models.base import Examples, Model
 from milbench.models.contract import (
+    BagsLike,
     EstimatesCost,
     EstimatesMemory,
     FitsTogether,
@@ -32,7 +33,7 @@ def _if_theirs(method: Callable[..., Any], name: str | None = None) -> Any:
     """A method that the adapter has only where the user's class has it."""
 
     def bound(adapter: "UserEstimator") -> Callable[..., Any]:
-        getattr(adapter.template, name or method.__name__)
+        getattr(adapter.template, name or method.__name__)  # its AttributeError makes `hasattr` false
         return method.__get__(adapter)
 
     return property(bound)
@@ -44,6 +45,8 @@ def _methods(task: Task) -> tuple[str, ...]:
 
 
 class UserEstimator(Adapter):
+    """`model_` is the user's own fitted object."""
+
     supplied: ClassVar = ("random_state",)
 
     def _ours(self) -> list[str]:
@@ -54,14 +57,18 @@ class UserEstimator(Adapter):
 
     def _own_tasks(self) -> Sequence[str]:
         """Those that the class lists in `tasks`, or else those for which it has the methods."""
-        if declared := self._declared_tasks():
+        declared = self._declared_tasks()
+        if declared:
             return declared
-        usable = [name for name, task in TASKS.items() if any(hasattr(self.template, m) for m in _methods(task))]
+        usable = [name for name, task in TASKS.items() if self._can_score(task)]
         if issubclass(self._own_class(), ClassifierMixin):
             return [name for name in usable if TASKS[name].has_classes]
         if issubclass(self._own_class(), RegressorMixin):
             return [name for name in usable if TASKS[name].scores_are_targets]
         return usable
+
+    def _can_score(self, task: Task) -> bool:
+        return any(hasattr(self.template, method) for method in _methods(task))
 
     def _link(self) -> str | None:
         return "share" if hasattr(self.template, "predict_proba") else None
@@ -114,19 +121,28 @@ class UserEstimator(Adapter):
     def _ask(self, method: str, bags: Bags) -> np.ndarray:
         with self._randomness():
             answer = getattr(self.model_, method)(bags)
-        return np.asarray(answer.detach().cpu() if hasattr(answer, "detach") else answer, dtype=np.float64)
+        if hasattr(answer, "detach"):  # a torch tensor
+            answer = answer.detach().cpu()
+        return np.asarray(answer, dtype=np.float64)
+
+    @property
+    def _class_count(self) -> int:
+        return 0 if self.classes_ is None else len(self.classes_)
 
     def _score(self, bags: Bags) -> np.ndarray:
-        several = self.classes_ is not None and len(self.classes_) > 2
-        # Of several classes, probabilities come first: unlike raw logits, they can be compared between bags.
-        methods = _methods(self._task)[::-1] if several else _methods(self._task)
+        has_column_per_class = self._class_count > 2
+        methods = _methods(self._task)
+        if has_column_per_class:
+            # Probabilities come first: unlike raw logits, they can be compared between bags.
+            methods = methods[::-1]
         method = next(name for name in methods if hasattr(self.model_, name))
         if method == "predict_proba":
-            shares = self._their_probabilities(bags) - 0.5
-            return shares if several else shares[:, 1]
-        return self._shaped(method, bags, len(self.classes_) if several and self.classes_ is not None else 1)
+            shares = self._their_probabilities(bags) - 0.5  # so that above 0 means positive
+            return shares if has_column_per_class else shares[:, 1]
+        return self._ask_per_bag(method, bags, [self._class_count if has_column_per_class else 1])
 
-    def _shaped(self, method: str, bags: Bags, *widths: int) -> np.ndarray:
+    def _ask_per_bag(self, method: str, bags: Bags, widths: list[int]) -> np.ndarray:
+        """The method's answer, which must have one of these numbers of columns. A single column is flattened."""
         values = self._ask(method, bags)
         shape = (*values.shape, 1) if values.ndim == 1 else values.shape
         if shape not in [(len(bags), width) for width in widths]:
@@ -137,19 +153,23 @@ class UserEstimator(Adapter):
         return values.ravel() if shape[1] == 1 else values
 
     def _their_probabilities(self, bags: Bags) -> np.ndarray:
-        count = 0 if self.classes_ is None else len(self.classes_)
-        shares = self._shaped("predict_proba", bags, *((1, 2) if count == 2 else (count,)))
+        count = self._class_count
+        shares = self._ask_per_bag("predict_proba", bags, [1, 2] if count == 2 else [count])
         if shares.ndim == 1:
             return np.stack([1 - shares, shares], axis=1)
+        # By scikit-learn's convention, the columns follow the model's `classes_`.
         order = list(getattr(self.model_, "classes_", ()))
-        return shares[:, np.argsort(order)] if len(order) == count and set(order) == set(range(count)) else shares
+        if len(order) == count and set(order) == set(range(count)):
+            return shares[:, np.argsort(order)]
+        return shares
 
-    def _probabilities(self, bags: Any) -> np.ndarray:
+    def _probabilities(self, bags: BagsLike) -> np.ndarray:
         if self.calibrate:
             return super()._probabilities(bags)
+        scaled = self._scaled(bags)
         if not self.parts_:
-            return self._their_probabilities(self._scaled(bags))
-        shares = np.stack([part.predict_proba(self._scaled(bags))[:, 1] for part in self.parts_], axis=1)
+            return self._their_probabilities(scaled)
+        shares = np.stack([part.predict_proba(scaled)[:, 1] for part in self.parts_], axis=1)
         return shares / shares.sum(axis=1, keepdims=True)
 
     def _their_instance_scores(self, bags: Bags) -> np.ndarray:

@@ -1,7 +1,7 @@
 """A base class for trying a new pooling function."""
 
-from collections.abc import Sequence
-from typing import Any, ClassVar
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
@@ -12,28 +12,70 @@ from milbench.models.modules.architecture import Architecture, Weights
 from milbench.models.numerics.randomness import OwnRandomness
 from milbench.models.trainers.network_model import MINetLayers
 
+if TYPE_CHECKING:
+    from torch import Tensor, nn
+
 
 class PoolingNetwork(MINetLayers):
     """MI-Net's layers, presets and the task's loss around a pooling of your own, trained by torch.
 
     Subclass it and define `make_pooling`. Annotated class attributes become parameters.
+
+    Args:
+        lr: Adam's learning rate at the start.
+        weight_decay: The penalty on the layers' weights.
+        steps: The number of training steps, of one bag each.
+        decay_steps: The learning rate is lowered after every so many steps.
+        decay: Whether `weight_decay` is "decoupled" from the gradient, or an "l2" term of the loss.
+        scale: "standard" standardises each feature on the training bags, "auto" does so unless the data is sparse,
+            and "none" leaves the features as they are.
+        impute: "median" fills missing values from the training bags.
+        class_weight: "balanced" gives each class the same total weight.
+        calibrate: "sigmoid" calibrates the scores on inner folds.
+        random_state: The seed.
+
+    Example:
+        >>> import milbench
+        >>> class MaxPooling(milbench.PoolingNetwork):
+        ...     def make_pooling(self, units):
+        ...         return lambda embeddings: embeddings.max(dim=0).values
+        >>> bags = [[[0.0], [1.0]], [[0.5]], [[0.0], [9.0]], [[8.0]]]
+        >>> MaxPooling(steps=100).fit(bags, [0, 0, 1, 1]).predict(bags).tolist()
+        [0, 0, 1, 1]
     """
 
     compiled: ClassVar[bool] = False
     uses_torch: ClassVar[bool] = True
     stackable: ClassVar[bool] = False
 
-    def make_pooling(self, units: int) -> Any:
-        """Return a torch module, or a plain function, from one bag's (instances, units) tensor to a (units,) one."""
+    def make_pooling(self, units: int) -> "Callable[[Tensor], Tensor]":
+        """Make the pooling. If it is a torch module, its parameters are trained with the rest.
+
+        Args:
+            units: The width of an instance's embedding.
+
+        Returns:
+            A torch module, or a plain function, from one bag's (instances, units) tensor to a (units,) one.
+
+        Example:
+            >>> import milbench, torch
+            >>> class SumPooling(milbench.PoolingNetwork):
+            ...     def make_pooling(self, units):
+            ...         return lambda embeddings: embeddings.sum(dim=0)
+            >>> SumPooling().make_pooling(2)(torch.ones(3, 2)).tolist()
+            [3.0, 3.0]
+        """
         raise NotImplementedError(f"{type(self).__name__} must define make_pooling(self, units).")
 
     def _own_tasks(self) -> Sequence[str]:
-        return self.tasks if isinstance(self.tasks, list | tuple | set) else MINetLayers.tasks  # or a parameter's name
+        if isinstance(self.tasks, list | tuple | set):
+            return self.tasks
+        return MINetLayers.tasks  # a subclass has a parameter of that name
 
     def _architecture(self, features: int) -> Architecture:
         return self._pooled_by(features, "mean")
 
-    def _module(self, features: int) -> Any:
+    def _module(self, features: int) -> "nn.Module":
         from milbench.models.modules.bag_network import BagNetwork, Unpadded
 
         return BagNetwork(self._architecture(features), Unpadded(self.make_pooling(self.widths[-1])))
