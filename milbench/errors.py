@@ -25,6 +25,10 @@ class InputError(ValueError):
     """
 
 
+class TargetOptionError(InputError):
+    """Its remedy is an option that names the targets' columns or the positive class."""
+
+
 class WorkError(RuntimeError):
     """The call was right, but the work could not be done. The command exits with 1."""
 

@@ -17,7 +17,11 @@ def blaming_file(path: Path | str) -> Iterator[None]:
             f"{path}: this is not {getattr(error, 'encoding', 'such')} text. Name its encoding with --encoding, "
             "such as cp1252 or utf-16."
         ) from error
-    except (InputError, ValueError) as error:
+    except InputError as error:
+        # The same error goes on, since callers tell errors apart by their types.
+        error.args = (f"{path}: {' '.join(str(error).split())}",)
+        raise
+    except ValueError as error:
         raise InputError(f"{path}: {' '.join(str(error).split())}") from error
     except OSError as error:
         raise InputError(f"{path}: {error.strerror or error}.") from error

@@ -1,18 +1,16 @@
 """What targets mean: one module per task."""
 
+from pkgutil import resolve_name
+
 import numpy as np
 
 from milbench.errors import unknown_name
+from milbench.task_list import TASK_CLASSES
 from milbench.tasks.base import Metric, Task
-from milbench.tasks.binary import Binary
-from milbench.tasks.multiclass import Multiclass
-from milbench.tasks.regression import Regression
-from milbench.tasks.survival import Survival
 
 __all__ = ["METRICS", "TASKS", "Metric", "Task", "find_metric", "task_of"]
 
-# Of the tasks that recognise some targets, the first is taken.
-TASKS: dict[str, Task] = {task.name: task for task in (Binary(), Multiclass(), Regression(), Survival())}
+TASKS: dict[str, Task] = {name: resolve_name(place)() for name, place in TASK_CLASSES.items()}
 METRICS: dict[str, Metric] = {metric.name: metric for task in TASKS.values() for metric in task.metrics}
 
 

@@ -5,6 +5,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from milbench.tasks.forms import TargetForm
 from milbench.tasks.target_rows import TargetRows
 
 
@@ -27,6 +28,9 @@ class Task:
     meaning_of_scores: ClassVar[str]
     skill: ClassVar[str]  # the metric that needs no threshold, and by which an ensemble weighs its members
     loss_name: ClassVar[str]  # what the compiled trainers call `loss`
+    form: ClassVar[TargetForm] = TargetForm()  # the columns that `read` is given
+    implied_by: ClassVar[tuple[str, ...]] = ()  # the reading options that mean this task
+    special_cases: ClassVar[tuple[str, ...]] = ()  # other tasks that `read` may find the targets to have
     has_classes: ClassVar[bool] = False
     scores_are_targets: ClassVar[bool] = False  # so their scale matters, not only their order and sign
     every_fold_needs_the_scarcest: ClassVar[bool] = True

@@ -29,6 +29,7 @@ class Binary(Classification):
     headline: ClassVar = ("accuracy", "eer", "auc")
     meaning_of_scores: ClassVar = "a score above 0 must mean positive"
     loss_name: ClassVar = "cross-entropy"
+    implied_by: ClassVar = ("positive",)
     every_fold_needs_the_scarcest: ClassVar = False  # a fold with one class only goes without an AUC
 
     def admits(self, y: np.ndarray) -> bool:

@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from milbench.errors import InputError, some
+from milbench.errors import TargetOptionError, some
 from milbench.spelling import canonical
 from milbench.tasks import TASKS, Task
 from milbench.tasks.labels import natural_order
@@ -13,6 +13,10 @@ from milbench.tasks.target_rows import TargetRows
 _WHOLE = re.compile(r"-?\d+")
 _NUMBER = re.compile(r"[+-]?[.,]?\d[\d.,]*(e[+-]?\d+)?")
 _AMOUNT = re.compile(r"[<>≤≥~]?=? ?[+-]?\d+([.,]\d+)? ?[%a-zμ/]{0,6}")  # >10, 3.5 nM, 12.5%
+
+
+def task_with_classes(count: int) -> Task:
+    return TASKS["binary" if count == 2 else "multiclass"]
 
 
 def suggested_task(rows: TargetRows) -> Task:
@@ -32,7 +36,7 @@ def suggested_task(rows: TargetRows) -> Task:
         return TASKS["binary"]
     if not mostly_numbers:
         return TASKS["multiclass"]
-    raise InputError(
+    raise TargetOptionError(
         f"The labels are {some(sorted(labels, key=natural_order))}, which could be classes or amounts. Use --task "
         "multiclass or --task regression, or --positive CLASS for one class against the rest."
     )

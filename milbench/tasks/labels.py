@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from milbench.errors import InputError, some
+from milbench.errors import InputError, TargetOptionError, some
 from milbench.spelling import canonical
 from milbench.text import MISSING
 
@@ -21,6 +21,10 @@ NO_TARGET = MISSING | {
 
 class UnknownLabels(InputError):
     """The labels cannot be read as the task or the model needs. Bags that are only to be scored can do without."""
+
+
+class UnknownPositive(UnknownLabels, TargetOptionError):
+    """The labels might be read with another --positive, or with none."""
 
 
 def folded(label: str) -> str:
@@ -75,7 +79,7 @@ def choose_positive(
             raise InputError(f"Every bag has the label {values[0]!r}. Two classes are needed.")
     if positive is None:
         ending = "; the others are then negative." if len(found) > 2 else "."
-        raise InputError(f"The labels are {listed}. Say which is positive with --positive CLASS{ending}")
+        raise TargetOptionError(f"The labels are {listed}. Say which is positive with --positive CLASS{ending}")
     name, others = spelling.get(positive, positive), [spelling[other] for other in found - {positive}]
     is_positive = np.array([canonical(value) == positive for value in values])
     return is_positive, [others[0] if len(others) == 1 else f"not {name}", name]
@@ -89,7 +93,7 @@ def _positive_for_model(
         if canonical(given) not in found:
             raise UnknownLabels(f"No bag has the label {given!r}. The labels are {some(sorted(spelling.values()))}.")
         if canonical(given) in {negative, *map(canonical, labels)} - KNOWN_LABELS:
-            raise UnknownLabels(
+            raise UnknownPositive(
                 f"The model takes {given!r} for negative, and {classes[1]!r} for positive. Leave out --positive."
             )
         return canonical(given)
@@ -101,7 +105,7 @@ def _positive_for_model(
     usual = known_positive(found) if known_positive({negative, positive}) == positive else None
     if usual and usual != negative and positive not in found - {usual}:
         return usual
-    raise UnknownLabels(
+    raise UnknownPositive(
         f"The model doesn't know the label {some(sorted(repr(spelling[label]) for label in unknown), 10)}; its own are "
         f"{some(map(repr, labels or classes), 10)}. Use its spelling, or name the positive one with --positive."
     )

@@ -25,6 +25,7 @@ class Multiclass(Classification):
     trivial_answer: ClassVar = "Always answering the largest class"
     meaning_of_scores: ClassVar = "a bag's own class must get its highest score"
     loss_name: ClassVar = "softmax"
+    special_cases: ClassVar = (Binary.name,)
 
     def admits(self, y: np.ndarray) -> bool:
         return y.dtype.names is None and len(np.unique(y)) > 2

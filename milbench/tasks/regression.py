@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from milbench.errors import InputError, some
+from milbench.errors import InputError, TargetOptionError, some
 from milbench.notes import Note
 from milbench.tasks.base import Metric, Task
 from milbench.tasks.target_rows import TargetRows
@@ -41,7 +41,7 @@ class Regression(Task):
         column = rows.columns["label"]
         y = rows.per_bag(column, rows.finite(column))
         if not np.ptp(y) and not rows.for_model:
-            raise InputError(
+            raise TargetOptionError(
                 f"The target is constant: every bag has {column.texts[0]!r} in {column.name!r}, from {rows.place(0)} "
                 "on. Name a column that varies with --label-column."
             )

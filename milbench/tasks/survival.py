@@ -1,16 +1,17 @@
 """The time to an event, which for some bags was not seen. A bag's score is its risk: higher means earlier."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
 from scipy.special import expit
 
-from milbench.errors import InputError, some
+from milbench.errors import InputError, TargetOptionError, some
 from milbench.notes import Note, warning
 from milbench.spelling import canonical
 from milbench.tasks.base import Metric, Task
-from milbench.tasks.labels import UnknownLabels
+from milbench.tasks.forms import TargetForm
+from milbench.tasks.labels import NO_TARGET, UnknownLabels
 from milbench.tasks.target_rows import Column, TargetRows
 
 OUTCOME = np.dtype([("event", bool), ("time", np.float64)])  # as scikit-survival has it
@@ -22,6 +23,51 @@ _FLAGS = dict.fromkeys(("1", "true", "yes", "y"), True) | dict.fromkeys(("0", "f
 _STATUSES = dict.fromkeys(("dead", "deceased", "died", "death", "event", "1:"), True) | dict.fromkeys(
     ("alive", "living", "censored", "0:"), False
 )
+_TWO_FIELDS = "Survival targets have two fields: whether the event was seen, then the time."
+
+
+class TimeAndEvent(TargetForm):
+    """A time, and a column that says either that the event was seen or that it was not."""
+
+    options: ClassVar = {"time": "time_column", "event": "event_column", "censored": "censored_column"}
+    is_one_label: ClassVar = False
+    lacking: ClassVar = "no time or no event"
+    how_to_name: ClassVar = (
+        "Survival needs --time-column, with either --event-column (1 = it happened) or --censored-column "
+        "(1 = it didn't)."
+    )
+    not_found: ClassVar = "no times and events were found."
+    number_remedy: ClassVar = "Correct it."
+
+    def is_complete(self, roles: Collection[str]) -> bool:
+        return set(roles) in ({"time", "event"}, {"time", "censored"})
+
+    def check(self, columns: Mapping[str, str]) -> None:
+        if "event" in columns and "censored" in columns:
+            raise TargetOptionError(self.how_to_name)
+        if len(set(columns.values())) < len(columns):
+            raise InputError(f"the column {columns['time']!r} cannot be both the time and the event. Name two columns.")
+
+    def missing(self, texts: Sequence[str], classes: Sequence[str]) -> np.ndarray:
+        return np.array([text.casefold() in NO_TARGET for text in texts])
+
+    def describe(self, columns: Mapping[str, str]) -> str:
+        if "time" not in columns:
+            return ""
+        event = columns.get("event") or f"not-{columns.get('censored')}"
+        return f"{columns['time']}+{event}"
+
+    def record_columns(self, dtype: np.dtype, named: Mapping[str, str | None]) -> dict[str, str | None]:
+        """Unless the user names them, the event is the field of that name, or of truth values, or else the first."""
+        fields = dtype.names or ()
+        if named["time"] in fields and (named["event"] or named["censored"]) in fields:
+            return dict(named)
+        if len(fields) != 2:
+            raise InputError(_TWO_FIELDS)
+        event, time = sorted(fields, key=lambda name: (name != "event", dtype[name].kind != "b", name == "time"))
+        if named["censored"] == event:
+            return {**named, "time": time}
+        return {"time": time, "event": event, "censored": None}
 
 
 class Survival(Task):
@@ -32,6 +78,8 @@ class Survival(Task):
     skill: ClassVar = "c-index"
     meaning_of_scores: ClassVar = "a higher score must mean an earlier event"
     loss_name: ClassVar = "hazards"
+    form: ClassVar = TimeAndEvent()
+    implied_by: ClassVar = tuple(TimeAndEvent.options.values())
 
     def admits(self, y: np.ndarray) -> bool:
         return y.dtype.names is not None
@@ -41,7 +89,7 @@ class Survival(Task):
         if set(fields) == {"event", "time"}:
             fields = ("event", "time")
         if len(fields) != 2 or not np.isin(y[fields[0]], (0, 1)).all():
-            raise InputError("Survival targets have two fields: whether the event was seen, then the time.")
+            raise InputError(_TWO_FIELDS)
         if len(bad := np.flatnonzero(~np.isfinite(y[fields[1]]) | (y[fields[1]] < 0))):
             raise InputError(f"The time of bag {some(bad)} is negative or missing.")
         return outcomes(y[fields[0]], y[fields[1]]), None
@@ -57,7 +105,7 @@ class Survival(Task):
         count = int(y["event"].sum())
         other_flag = "--censored-column" if flag_means_event else "--event-column"
         if not count and not rows.for_model:
-            raise InputError(
+            raise TargetOptionError(
                 f"There are no events: every row of {events.name!r}, from {rows.place(0)} on, reads as censored. "
                 f"If the column means the opposite, name it with {other_flag}."
             )

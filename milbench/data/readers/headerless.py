@@ -6,7 +6,7 @@ from milbench.bags import Bags
 from milbench.data.cohorts.identifiers import check_bag_count
 from milbench.data.options import ReadOptions
 from milbench.data.readers.rows import NOT_A_NUMBER, bags_from_rows, check_width, kept_columns, refuse_summary
-from milbench.errors import InputError
+from milbench.errors import InputError, TargetOptionError
 from milbench.notes import Note
 from milbench.spelling import canonical
 from milbench.tables.cells import Head, could_be_counts, filled, without_trailing_separators
@@ -100,7 +100,7 @@ def _recognise_layout(first: pd.Series, second: pd.Series, last: pd.Series) -> s
     matching = [name for name, fit in fits.items() if fit]
     two_valued = second.head(1000).nunique() < 3 and second.nunique() < 3
     if len(matching) != 1 or (two_valued and has_labels(first) and has_labels(second)):
-        raise InputError(
+        raise TargetOptionError(
             "no column is named bag, and the layout is unclear. Use --layout label-bag-csv (label, bag, features) or "
             "--layout uci-musk (bag, instance, features, label). With a header, name the columns with --bag-column "
             "and --label-column."

@@ -15,7 +15,7 @@ from milbench.data.cohorts.targets import target_columns
 from milbench.data.options import MAX_BAGS, MAX_FILE_BYTES, ReadOptions
 from milbench.data.readers.headerless import first_data_row, read_headerless
 from milbench.data.readers.rows import NOT_A_NUMBER, bags_from_rows, check_width, refuse_summary
-from milbench.errors import InputError, check_limit, some
+from milbench.errors import InputError, TargetOptionError, check_limit, some
 from milbench.notes import Note
 from milbench.spelling import plain
 from milbench.tables.cells import Head, as_texts, filled
@@ -59,7 +59,7 @@ def read_table(path: Path, options: ReadOptions) -> Bags:
         if options.layout:
             raise InputError(f"--layout {options.layout} is for rows of numbers with no header. Leave it out.")
         _roles(max(table.head, key=filled), options)
-        raise InputError("the header was not understood. Name the columns with --bag-column and --label-column.")
+        raise TargetOptionError("the header was not understood. Name the columns with --bag-column and --label-column.")
     names = table.head[header]
     options, notes = _for_header(names, options)
     roles = _roles(names, options)
@@ -168,7 +168,7 @@ def _label_or_coordinate(frame: pd.DataFrame, names: list[str], roles: Roles, op
     if y is None or chosen or "x" not in map(plain, names):
         return []
     if per_bag(distinct_texts(frame[y])[0], distinct_texts(frame[roles.bag])[0])[1] is not None:
-        raise InputError(
+        raise TargetOptionError(
             f"the column {names[y]!r} stands beside x and varies within bags, so it could be a coordinate or the "
             "label. Name the column of labels with --label-column."
         )

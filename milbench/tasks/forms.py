@@ -1,0 +1,39 @@
+"""Which columns of a file make a target. A task that needs more than one label has a subclass of `TargetForm`."""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import ClassVar
+
+import numpy as np
+
+from milbench.tasks.labels import missing_labels
+
+
+class TargetForm:
+    """One label per row."""
+
+    options: ClassVar[dict[str, str]] = {"label": "label_column"}  # each column's role, and the option that names it
+    # A single label can be found by its usual name or its place in a file. Any other target's columns must be named.
+    is_one_label: ClassVar[bool] = True
+    lacking: ClassVar[str] = "no label"  # what a row without its target has
+    how_to_name: ClassVar[str] = "Name their column with --label-column."
+    not_found: ClassVar[str] = "No labels were found."
+    number_remedy: ClassVar[str] = "Correct it, or choose another --task."
+
+    def is_complete(self, roles: Collection[str]) -> bool:
+        """Whether columns in these roles make a target."""
+        return set(roles) == set(self.options)
+
+    def check(self, columns: Mapping[str, str]) -> None:
+        """Refuse these columns, given by role, if they contradict each other."""
+
+    def missing(self, texts: Sequence[str], classes: Sequence[str]) -> np.ndarray:
+        """Whether each of these distinct texts stands for no value, given some that are known to be classes."""
+        return missing_labels(texts, classes)
+
+    def describe(self, columns: Mapping[str, str]) -> str:
+        """These columns, given by role, as part of a dataset's name and key."""
+        return "+".join(columns.values())
+
+    def record_columns(self, dtype: np.dtype, named: Mapping[str, str | None]) -> dict[str, str | None]:
+        """Which field of such records has each role, given those that the user has named."""
+        raise NotImplementedError
