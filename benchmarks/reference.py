@@ -7,6 +7,7 @@ from itertools import groupby
 from pathlib import Path
 
 from loky import cpu_count
+from reference_files import write_reference
 
 from milbench.cli import console
 from milbench.data.catalogue.entries import expand_suites
@@ -16,7 +17,7 @@ from milbench.evaluation.runner import run_cells
 from milbench.evaluation.settings import Settings
 from milbench.models.specs.parsing import choose_models
 from milbench.results.experiments import EXPERIMENTS, NETWORKS, TOPOLOGIES, models_by_dataset
-from milbench.results.reference import NOT_RUN, read_reference, write_reference
+from milbench.results.reference import NOT_RUN, read_reference
 from milbench.results.store import Store
 
 LIMIT = 15 * 60  # seconds that a cell may take, on all the cores
@@ -36,7 +37,7 @@ def plans_for(dataset):
     return plain + [plan for plan in tuned if plan.grid]
 
 
-def shipped_twin(plan, shipped):
+def shipped_cell(plan, shipped):
     cell = shipped.get((plan.cell.model, plan.cell.dataset))
     return cell if cell and cell.same_work(plan.cell) else None
 
@@ -64,7 +65,8 @@ def train(plan, store):
 
 
 def stored(plan, store):
-    store.restore(cell := replace(plan.cell, folds={}))
+    cell = replace(plan.cell, folds={})
+    store.restore(cell)
     return cell if cell.finished else replace(cell, failure=NOT_RUN)
 
 
@@ -77,7 +79,8 @@ def pack(cells):
     for dataset, members in groupby(cells, lambda plan: plan.cell.dataset):
         own = {plan: cells[plan] for plan in members}
         write_reference([cell for plan, cell in own.items() if cell.status != NOT_RUN or not plan.grid])
-        if missing := [cell.model for cell in own.values() if not cell.finished]:
+        missing = [cell.model for cell in own.values() if not cell.finished]
+        if missing:
             print(f"{dataset} lacks {len(missing)} of {len(own)} cells: {', '.join(missing)}", flush=True)
 
 
@@ -88,14 +91,18 @@ def main():
     parser.add_argument("--results", type=Path, default=Path("milbench-results"), help="keeps finished folds")
     parser.add_argument("--no-training", action="store_true", help="only pack what the results folder holds")
     parser.add_argument("--retry", action="store_true", help="try the cells that were too slow again")
-    arguments, known = parser.parse_args(), list(dict.fromkeys([*models_by_dataset(EXPERIMENTS), *BOARDS]))
-    if unknown := set(names := expand_suites(arguments.datasets) or known) - set(known):
+    arguments = parser.parse_args()
+    known = list(dict.fromkeys([*models_by_dataset(EXPERIMENTS), *BOARDS]))
+    names = expand_suites(arguments.datasets) or known
+    unknown = set(names) - set(known)
+    if unknown:
         parser.error(f"no results are planned for {', '.join(sorted(unknown))}")
     console.show_log()
-    store, to_train = Store(arguments.results), {NOT_RUN, TOO_SLOW} if arguments.retry else {NOT_RUN}
+    store = Store(arguments.results)
+    to_train = {NOT_RUN, TOO_SLOW} if arguments.retry else {NOT_RUN}
     shipped = {(cell.model, cell.dataset): cell for cell in read_reference() if cell.status not in to_train}
     plans = [plan for name in names for plan in plans_for(name) if plan.dataset]
-    cells = {plan: shipped_twin(plan, shipped) or made_on(stored(plan, store), arguments.hardware) for plan in plans}
+    cells = {plan: shipped_cell(plan, shipped) or made_on(stored(plan, store), arguments.hardware) for plan in plans}
     waiting = [plan for plan, cell in cells.items() if cell.status == NOT_RUN and not arguments.no_training]
     try:
         for plan in sorted(waiting, key=lambda plan: expected_seconds(plan, shipped)):

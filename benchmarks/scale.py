@@ -12,6 +12,7 @@ import pandas as pd
 from measuring import milbench_run, python
 
 import milbench
+from milbench.identities import ModelId
 from milbench.results.store import Store, read_folders
 
 
@@ -39,7 +40,9 @@ def report(folder):
     (cell,), rng, store = read_folders([folder / "one"]), np.random.default_rng(0), Store(folder / "many")
     for index in range(1000):
         folds = {place: replace(fold, scores=rng.normal(size=20)) for place, fold in cell.folds.items()}
-        store.save(replace(cell, model=f"model{index % 25}", dataset=f"data{index // 25}", folds=folds))
+        model_id = ModelId(f"model{index % 25}")
+        dataset_id = replace(cell.dataset_id, label=f"data{index // 25}")
+        store.save(replace(cell, model_id=model_id, dataset_id=dataset_id, folds=folds))
     run = python("-m", "milbench", "report", "--results", store.folder)
     print(f"report on 1,000 cells of 50 folds: {run.seconds:.1f} s")
 

@@ -139,7 +139,9 @@ def _on_cells(
     request = replace(request, metric=find_metric(metric) if metric else None)
     stored, shipped = one_spelling_per_file(stored), read_reference() if reference else []
     defaults = {new: model for folder in folders for new, model in read_names(folder).items()}
-    names = choose_names({cell.model for cell in under_shipped_names(stored, shipped) + shipped}, typed_names, defaults)
+    names = choose_names(
+        [cell.model_id for cell in under_shipped_names(stored, shipped) + shipped], typed_names, defaults
+    )
     wanted = replace(wanted, models=[*map(names.stored, wanted.models)], tasks=tasks_with(request.metric, task))
     if reference:
         cells, own, notes = select_with_reference(stored, shipped, wanted, variants)
@@ -158,17 +160,19 @@ def _on_scores(
     request: Any,
     wanted: Any,
 ) -> tuple[Callable[[Any], Any], Any]:
+    from milbench.identities import DatasetId, read_model_name
     from milbench.report.content.report import report_on_scores
-    from milbench.report.selection.cells import wanted_names
     from milbench.report.selection.naming import choose_names
     from milbench.report.selection.score_file import ERROR, read_scores
+    from milbench.report.selection.wanted import wanted_datasets, wanted_models
     from milbench.tasks import find_metric
 
     ranked = None if metric is None else ERROR if metric.lower() == "error" else find_metric(metric)
     table, notes = read_scores(path, ranked, options, task)
-    names = choose_names(table.models, typed_names, {})
-    models = wanted_names("model", [*map(names.stored, wanted.models)], table.models)
-    table = table.only(wanted_names("dataset", wanted.datasets, table.datasets), models)
+    model_ids = [read_model_name(heading) for heading in table.models]
+    names = choose_names(model_ids, typed_names, {})
+    models = wanted_models([*map(names.stored, wanted.models)], model_ids)
+    table = table.only(wanted_datasets(wanted.datasets, [*map(DatasetId, table.datasets)]), models)
     return lambda shown: report_on_scores(table, request.under(shown, names), notes), names
 
 

@@ -3,7 +3,7 @@
 import logging
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,7 @@ from milbench.data.catalogue.fetching import fetch, sites_by
 from milbench.data.catalogue.sources import Sources
 from milbench.data.options import SURVIVAL_COLUMNS, ReadOptions
 from milbench.errors import InputError
+from milbench.identities import DatasetId
 from milbench.spelling import plain
 from milbench.tasks.labels import KNOWN_LABELS
 
@@ -27,18 +28,24 @@ log = logging.getLogger(__name__)
 
 @dataclass
 class Dataset:
-    name: str
+    id: DatasetId
     bags: Bags
-    source: str  # with the options that choose among its columns, it tells two datasets of one name apart
-    family: str
     file: Path | None = None  # a cache file of exactly these instances, bag sizes and coordinates, for workers to map
     in_catalogue: bool = False
     presets: tuple[str, ...] = ()  # the catalogue's name and family, whatever the dataset is renamed to
     inputs: tuple[Path, ...] = ()  # the files that were read
-    plain_name: str = ""  # the name without its choice of labels, as the first release stored results under
 
-    def __post_init__(self) -> None:
-        self.plain_name = self.plain_name or self.name
+    @property
+    def name(self) -> str:
+        return self.id.name
+
+    @property
+    def source(self) -> str:
+        return self.id.source
+
+    @property
+    def family(self) -> str:
+        return self.id.family
 
     @cached_property
     def digest(self) -> str:
@@ -81,13 +88,19 @@ def open_dataset(data: Any, options: ReadOptions, sources: Sources, labels: Any 
 
     if not is_path(data):
         bags = read_object(data, labels, options)
-        dataset = Dataset("data", bags, "", "data", copy_behind(bags))
-        dataset.source = f"python:{dataset.digest}"
+        dataset = Dataset(DatasetId("data", family="data"), bags, copy_behind(bags))
+        dataset.id = replace(dataset.id, origin=f"python:{dataset.digest}")
         return dataset
     path = Path(data).expanduser()
-    (bags, inputs), plain_name = read_with_inputs(path, options, sources.cache), path.resolve().name
-    name, source = _name(path, bags, options), _source(path, bags, options)
-    return Dataset(name, bags, source, plain_name, copy_behind(bags), inputs=tuple(inputs), plain_name=plain_name)
+    bags, inputs = read_with_inputs(path, options, sources.cache)
+    dataset_id = DatasetId(
+        cohort=path.resolve().name,
+        origin=str(path.resolve()),
+        family=path.resolve().name,
+        choices=_choices(path, bags, options),
+        reading=_reading(bags, options),
+    )
+    return Dataset(dataset_id, bags, copy_behind(bags), inputs=tuple(inputs))
 
 
 def _from_catalogue(name: str, options: ReadOptions, sources: Sources) -> Dataset:
@@ -97,12 +110,14 @@ def _from_catalogue(name: str, options: ReadOptions, sources: Sources) -> Datase
     if site_column and not usual_sites:
         raise InputError(f"{name} has no sheet, and so no sites. Leave out --site-column.")
     if entry is None:
-        dataset = Dataset(name, MAKERS[name](), name, name, in_catalogue=True, presets=(name, name))
+        dataset = Dataset(DatasetId(name, name, name), MAKERS[name](), in_catalogue=True, presets=(name, name))
     else:
         bags, file = fetch(entry, sources)
         if site_column and site_column != usual_sites:
             bags.sites = sites_by(site_column, entry, sources)
-        dataset = Dataset(name, bags, name, entry.family, file, True, presets=(name, entry.family), inputs=(file,))
+        dataset = Dataset(
+            DatasetId(name, name, entry.family), bags, file, True, presets=(name, entry.family), inputs=(file,)
+        )
     if options.task not in (None, dataset.bags.task):
         log.warning("%s is a catalogue dataset: --task does not apply, and its task is %s.", name, dataset.bags.task)
     choices = ("group_column", "ignore_columns", "positive", "label_files", "merge_by", *SURVIVAL_COLUMNS)
@@ -134,8 +149,8 @@ def _times(options: ReadOptions) -> str:
     return f"{options.time_column}+{options.event_column or f'not-{options.censored_column}'}"
 
 
-def _name(path: Path, bags: Bags, options: ReadOptions) -> str:
-    """The path's last part, then what chose among its labels: `kidney:clinical,subtype=CCRCC,per-patient`."""
+def _choices(path: Path, bags: Bags, options: ReadOptions) -> tuple[str, ...]:
+    """What chose among the labels, as in the name `kidney:clinical,subtype=CCRCC,per-patient`."""
     parts = [_sheet_name(Path(file).expanduser(), path) for file in options.label_files]
     parts.append(options.sheet or "")
     if _is_new_task(bags):
@@ -147,8 +162,7 @@ def _name(path: Path, bags: Bags, options: ReadOptions) -> str:
         parts.append(f"per-{options.merge_by}")
     if plain(options.group_column or "") == "none":
         parts.append("ungrouped")
-    choices = ",".join(filter(None, parts))
-    return f"{path.resolve().name}:{choices}" if choices else path.resolve().name
+    return tuple(filter(None, parts))
 
 
 def _sheet_name(sheet: Path, folder: Path) -> str:
@@ -158,13 +172,13 @@ def _sheet_name(sheet: Path, folder: Path) -> str:
     return "" if sheet.resolve().parent == folder.resolve() else sheet.resolve().parent.name
 
 
-def _source(path: Path, bags: Bags, options: ReadOptions) -> str:
+def _reading(bags: Bags, options: ReadOptions) -> tuple[str, ...]:
     choices = [options.label_column, options.positive, options.group_column, *sorted(options.ignore_columns)]
     choices += [str(Path(file).expanduser().resolve()) for file in options.label_files]
     choices += [options.sheet, options.merge_by and f"per-{options.merge_by}"]
     if _is_new_task(bags):
         choices += [bags.task, options.time_column and _times(options)]
-    return " ".join([str(path.resolve()), *filter(None, choices)])
+    return tuple(filter(None, choices))
 
 
 def as_label_files(labels: Any) -> tuple[str, ...]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
@@ -21,8 +20,8 @@ from milbench.results.store import Store
 
 
 def evaluate(
-    models: Any,
-    datasets: Any,
+    models: object,
+    datasets: object,
     *,
     folds: int = 10,
     repeats: int = 5,
@@ -35,17 +34,74 @@ def evaluate(
     timeout: float | None = None,
     impute: str | None = None,
     splits: str | Path | None = None,
-    test: Any = None,
+    test: object = None,
     device: str = "cpu",
-    client: Any = None,
+    client: object = None,
     cache: str | Path | None = None,
     mirror: str | Path | None = None,
 ) -> pd.DataFrame:
     """Cross-validate each model on each dataset as `milbench run` does, and return its rows.
 
-    `models` are names, groups or estimators; `datasets` are names, suites, paths, DataFrames or Bags. Each may be one,
-    a list, or a dict from the label that reports should show. `test` is an external cohort, which is scored in
-    place of cross-validation. `client` is a Dask client.
+    Only what the results folder lacks is trained.
+
+    Parameters
+    ----------
+    models : str, class, estimator, list or dict
+        A model's name, a group, your own class or an estimator. Give several as a list, or as a dict from the
+        label that reports should show.
+    datasets : str, path, DataFrame, Bags, list or dict
+        A name in the catalogue, a suite, or your own data. Give several as for `models`.
+    folds : int, default=10
+        The number of folds.
+    repeats : int, default=5
+        How many times the cross-validation is repeated, each time on other folds.
+    seed : int, default=0
+        It decides the folds and every model's randomness.
+    jobs : int, optional
+        The number of processes. By default, all the cores are used. No score depends on it.
+    results : str or path, optional
+        The results folder. By default, that of `milbench run`.
+    force : bool, default=False
+        Train again, and replace the stored results.
+    tune : bool, default=False
+        Choose each model's parameters on inner folds of the training bags.
+    pooled : bool, default=False
+        Compute the metrics over each repeat's scores together, not for each fold.
+    timeout : float, optional
+        The seconds after which a model is given up on a dataset.
+    impute : {None, "median"}, default=None
+        Fill missing values with the training bags' medians. By default, they are refused.
+    splits : str or path, optional
+        A file or folder of your own splits, which take the place of the folds.
+    test : str, path, DataFrame or Bags, optional
+        An external cohort, which is scored in place of cross-validation.
+    device : str, default="cpu"
+        Where torch models are trained, such as "cuda".
+    client : dask.distributed.Client, optional
+        A cluster that runs the fits.
+    cache : str or path, optional
+        The folder that keeps downloaded and converted data.
+    mirror : str or path, optional
+        A folder or address from which the catalogue's files are fetched.
+
+    Returns
+    -------
+    DataFrame
+        One row for each model on each dataset, with the keys of `milbench run --json` as its columns. A model that
+        fails has its reason in `status` and `error`, and no figures.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> import numpy as np
+    >>> import milbench
+    >>> labels = [0, 1] * 10
+    >>> bags = milbench.Bags.from_arrays([np.ones((2 + 3 * label, 4)) for label in labels], labels)
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     rows = milbench.evaluate({"Size": "size-only"}, {"toy": bags}, folds=2, repeats=1, jobs=1, results=folder)
+    >>> rows[["model", "dataset", "auc"]]
+      model dataset  auc
+    0  Size     toy  1.0
     """
     if impute not in (None, "median"):
         raise InputError(f"impute is None or 'median', not {impute!r}.")
@@ -62,10 +118,11 @@ def evaluate(
         options=ReadOptions(allow_missing=bool(impute)),
     )
     plans = plan_cells(choose_models(_as_list(models)), _as_list(datasets), settings, Sources(cache, mirror))
-    return pd.DataFrame(summarise(run_cells(plans, settings, Store(results_folder(results)), Progress()), pooled))
+    cells = run_cells(plans, settings, Store(results_folder(results)), Progress())
+    return pd.DataFrame(summarise(cells, pooled))
 
 
-def _as_list(items: Any) -> list[Any]:
+def _as_list(items: object) -> list[object]:
     if isinstance(items, Mapping):
         return list(items.items())
     return list(items) if isinstance(items, list | tuple) else [items]

@@ -1,14 +1,13 @@
 """Out-of-fold scores as CSV."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from milbench.evaluation.planning import Plan
 from milbench.text import to_csv
 
 
 def scores_csv(plans: Sequence[Plan]) -> str:
-    rows: list[dict[str, Any]] = []
+    rows: list[dict[str, object]] = []
     for plan in plans:
         cell = plan.cell
         for fold in cell.ordered():
@@ -18,8 +17,11 @@ def scores_csv(plans: Sequence[Plan]) -> str:
                 **cell.task.target_columns(cell.labels[fold.test], cell.class_names),
                 **cell.task.score_columns(fold.scores, cell.class_names),
             }
-            lines = zip(*(values.tolist() for values in columns.values()), strict=True)
-            rows += [place | dict(zip(columns, line, strict=True)) for line in lines]
+            lists = [values.tolist() for values in columns.values()]
+            for line in zip(*lists, strict=True):
+                rows.append(place | dict(zip(columns, line, strict=True)))
+    # Each task has columns of its own.
     header = list(dict.fromkeys(name for row in rows for name in row))
     header = header or ["model", "dataset", "repeat", "fold", "bag", "label", "score"]
-    return to_csv([header, *([row.get(name) for name in header] for row in rows)])
+    lines = [[row.get(name) for name in header] for row in rows]
+    return to_csv([header, *lines])

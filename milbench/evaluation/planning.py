@@ -16,6 +16,7 @@ from milbench.data.options import ReadOptions
 from milbench.errors import InputError, WorkError, some
 from milbench.evaluation.settings import Settings
 from milbench.folds import CrossValidation, Split, make_splits, splits_digest
+from milbench.identities import DatasetId, ModelId
 from milbench.models.contract import UsesDevice, offers
 from milbench.models.parameters import as_json
 from milbench.models.specs.spec import Spec, changed_parameters, resolved_parameters
@@ -31,7 +32,7 @@ class Plan:
 
     cell: Cell
     spec: Spec
-    model: Any = None
+    model: Any = None  # only `models` knows its class
     dataset: Dataset | None = None
     splits: list[Split] = field(default_factory=list)
     grid: dict[str, list[Any]] = field(default_factory=dict)
@@ -46,58 +47,64 @@ class Plan:
         return self.dataset
 
 
-def plan_cells(specs: Sequence[Spec], items: Sequence[Any], settings: Settings, sources: Sources) -> list[Plan]:
+def plan_cells(specs: Sequence[Spec], items: Sequence[object], settings: Settings, sources: Sources) -> list[Plan]:
     """Dataset by dataset. An item is a suite, anything that `load` takes, or a (name, that) pair.
 
     A dataset that cannot be had, or split, stops no other.
     """
-    plans, refusals, options = list[Plan](), [], options_for(specs, settings)
-    suited = {name for item in items if isinstance(item, str) for name in suites().get(item.lower(), ())}
-    items = _without_suites(items)
-    for name, dataset in _open_datasets(items, options, sources):
-        if isinstance(dataset, WorkError):
-            plans += [_failed(spec, name, dataset, settings) for spec in specs]
+    options = options_for(specs, settings)
+    from_suites = {name for item in items if isinstance(item, str) for name in suites().get(item.lower(), ())}
+    plans: list[Plan] = []
+    refusals = []
+    for dataset_id, opened in _open_datasets(_without_suites(items), options, sources):
+        if isinstance(opened, WorkError):
+            plans += [_failed(spec, dataset_id, opened, settings) for spec in specs]
             continue
-        dataset, protocol, splits = _given_splits(dataset, options, settings, sources)
+        dataset, protocol, splits = _given_splits(opened, options, settings, sources)
         bags = dataset.bags
         try:
             task = task_of(bags.labels, bags.task)
             splits = splits or make_splits(bags.labels, protocol, bags.groups, task, bags.class_names)
         except InputError as error:
-            refusals.append(InputError(f"{name}: {error}"))
-            plans += [_failed(spec, name, refusals[-1], settings) for spec in specs]
+            refusal = InputError(f"{dataset_id.name}: {error}")
+            refusals.append(refusal)
+            plans += [_failed(spec, dataset_id, refusal, settings) for spec in specs]
             continue
-        takers = takers_of(specs, task.name, dataset.name, dataset.source in suited)
+        takers = takers_of(specs, task.name, dataset.name, dataset.source in from_suites)
         plans += plan_dataset(takers, dataset, protocol, splits, settings)
     if not plans:
         raise InputError("None of these models takes the task of these datasets. `milbench models` lists their tasks.")
-    if len(plans) == len(refusals) * len(specs) and not any(plan.dataset for plan in plans):
+    # With every dataset refused, the call was wrong, and no work has failed.
+    if len(plans) == len(refusals) * len(specs):
         raise refusals[0]
     return plans
 
 
-def _without_suites(items: Sequence[Any]) -> list[Any]:
-    expanded: list[Any] = []
+def _without_suites(items: Sequence[object]) -> list[object]:
+    expanded: list[object] = []
+    names: set[str] = set()
     for item in items:
-        names = expand_suites([item]) if isinstance(item, str) else None
-        expanded += [item] if names is None else [name for name in names if name not in filter(_is_text, expanded)]
+        if isinstance(item, str):
+            new_names = [name for name in expand_suites([item]) if name not in names]
+            names.update(new_names)
+            expanded += new_names
+        else:
+            expanded.append(item)
     return expanded
-
-
-def _is_text(item: Any) -> bool:
-    return isinstance(item, str)
 
 
 def takers_of(specs: Sequence[Spec], task: str, dataset: str, from_suite: bool = False) -> list[Spec]:
     """A pair that does not apply is skipped if a group or suite made it, and refused if it was named outright."""
     others = [spec for spec in specs if task not in spec.model.supported_tasks()]
-    if named := [spec for spec in others if not (spec.from_group or from_suite)]:
+    named = [spec for spec in others if not (spec.from_group or from_suite)]
+    if named:
         raise InputError(
             f"{named[0].name} does not take {task}, the task of {dataset}; it takes "
             f"{some(named[0].model.supported_tasks())}. `milbench models` lists each model's tasks."
         )
     if others:
-        log.info("%s: skipping the models that do not take %s: %s.", dataset, task, some([s.name for s in others], 30))
+        skipped = some([spec.name for spec in others], 30)
+        log.info("%s: skipping the models that do not take %s: %s.", dataset, task, skipped)
     return [spec for spec in specs if task in spec.model.supported_tasks()]
 
 
@@ -108,26 +115,30 @@ def options_for(specs: Sequence[Spec], settings: Settings) -> ReadOptions:
 
 
 def _open_datasets(
-    items: Sequence[Any], options: ReadOptions, sources: Sources
-) -> Iterator[tuple[str, Dataset | WorkError]]:
-    named = [item if isinstance(item, tuple) and isinstance(item[0], str) else (None, item) for item in items]
-    for _, data in named:
+    items: Sequence[object], options: ReadOptions, sources: Sources
+) -> Iterator[tuple[DatasetId, Dataset | WorkError]]:
+    """Each dataset once, and each under a name of its own."""
+    labelled = [item if isinstance(item, tuple) and isinstance(item[0], str) else ("", item) for item in items]
+    for _, data in labelled:
         check_name(data)
     opened: list[Dataset] = []
-    for name, data in named:
+    for label, data in labelled:
         try:
             dataset = open_dataset(data, options, sources)
         except WorkError as error:
-            yield name or str(data), error
+            yield DatasetId(str(data), label=label), error
             continue
-        if name:
-            dataset.name = dataset.family = name
+        if label:
+            dataset.id = replace(dataset.id, label=label, family=label)
         elif any(other.source == dataset.source for other in opened):
             continue
         if any(other.name == dataset.name for other in opened):
-            dataset.name = str(data) if isinstance(data, str | Path) else f"{dataset.name}#{len(opened) + 1}"
+            if isinstance(data, str | Path):
+                dataset.id = replace(dataset.id, label=str(data))
+            else:
+                dataset.id = replace(dataset.id, copy=len(opened) + 1)
         opened.append(dataset)
-        yield dataset.name, dataset
+        yield dataset.id, dataset
 
 
 def log_notes(dataset: Dataset) -> None:
@@ -155,7 +166,8 @@ def _given_splits(
             if not cohort.in_catalogue:
                 log_notes(cohort)
         announce(joined)
-        split = Split(0, 0, *np.split(np.arange(len(joined.bags)), [len(dataset.bags)]))
+        train, test = np.split(np.arange(len(joined.bags)), [len(dataset.bags)])
+        split = Split(0, 0, train, test)
         return joined, CrossValidation(1, 1, settings.protocol.seed), [split]
     announce(dataset)
     if not settings.splits:
@@ -163,24 +175,33 @@ def _given_splits(
     from milbench.data.splits.files import read_splits
 
     splits = read_splits(settings.splits, dataset, settings.options)
-    folds, repeats = (1 + max(getattr(split, name) for split in splits) for name in ("fold", "repeat"))
+    folds = 1 + max(split.fold for split in splits)
+    repeats = 1 + max(split.repeat for split in splits)
     return dataset, CrossValidation(folds, repeats, settings.protocol.seed), splits
 
 
-def _name(spec: Spec, settings: Settings) -> str:
-    return f"{spec.name}+tuned" if settings.tune and spec.grid() else spec.name
+def _model_id(spec: Spec, settings: Settings) -> ModelId:
+    return replace(spec.id, tuned=bool(settings.tune and spec.grid()))
 
 
-def _failed(spec: Spec, dataset: str, error: Exception, settings: Settings) -> Plan:
-    cell = Cell(_name(spec, settings), dataset, settings.protocol, {}, "", "", np.array([]), 0)
-    cell.failure, cell.error = "failed", str(error)
+def _failed(spec: Spec, dataset_id: DatasetId, error: Exception, settings: Settings) -> Plan:
+    cell = Cell(
+        model_id=_model_id(spec, settings),
+        dataset_id=dataset_id,
+        protocol=settings.protocol,
+        identity={},
+        labels=np.array([]),
+        planned=0,
+        failure="failed",
+        error=str(error),
+    )
     return Plan(cell, spec)
 
 
 def plan_dataset(
     specs: Sequence[Spec], dataset: Dataset, protocol: CrossValidation, splits: list[Split], settings: Settings
 ) -> list[Plan]:
-    bags, plans = dataset.bags, []
+    bags = dataset.bags
     task = task_of(bags.labels, bags.task)
     groups = None if bags.groups is None else np.unique(bags.groups, return_inverse=True)[1]
     inputs = {
@@ -189,6 +210,7 @@ def plan_dataset(
         "splits": splits_digest(splits, bags.groups),
         "seed": protocol.seed,
     }
+    plans = []
     for spec in specs:
         model = spec.for_dataset(*dataset.presets, impute=settings.impute).canonical()
         grid = spec.grid() if settings.tune else {}
@@ -203,12 +225,10 @@ def plan_dataset(
             **inputs,
         }
         cell = Cell(
-            model=_name(spec, settings),
-            dataset=dataset.name,
+            model_id=_model_id(spec, settings),
+            dataset_id=dataset.id,
             protocol=protocol,
             identity=identity,
-            source=dataset.source,
-            family=dataset.family,
             labels=bags.labels,
             planned=len(splits),
             task=task,

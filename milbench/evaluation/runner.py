@@ -32,7 +32,8 @@ def library_versions() -> dict[str, str]:
 
 
 def _stored(plan: Plan, store: Store) -> Cell:
-    store.restore(cell := replace(plan.cell, folds={}), plan.data.plain_name)
+    cell = replace(plan.cell, folds={})
+    store.restore(cell)
     return cell
 
 
@@ -45,68 +46,91 @@ def run_cells(plans: Sequence[Plan], settings: Settings, store: Store, progress:
     """The plans' cells, in their order. A failure is a cell's status, not an exception."""
     for warning in dict.fromkeys(warning for plan in plans for warning in _warnings_before(plan, settings)):
         log.warning("%s", warning)
+    missing = _missing(plans, settings, store)
     jobs: dict[Plan, list[Job]] = {}
     alike: dict[str, list[Plan]] = {}  # cells of one key under several names are trained once, as the first
-    for plan in plans:
-        cell = plan.cell
-        if plan.dataset is None or (not settings.force and store.restore(cell, plan.dataset.plain_name)):
+    for plan in missing:
+        if plan.cell.key in alike:
+            alike[plan.cell.key].append(plan)
             continue
-        if cell.finished:
-            store.save(cell)
-        elif cell.key in alike:
-            alike[cell.key].append(plan)
-        else:
-            try:
-                if settings.scheduler is None:
-                    check_memory(plan.model, plan.dataset.bags)
-                jobs[plan], alike[cell.key] = make_jobs(plan, fit_and_score), [plan]
-            except WorkError as error:
-                fail(plan, error)
-                store.save(cell)
+        try:
+            if settings.scheduler is None:
+                check_memory(plan.model, plan.data.bags)
+            jobs[plan] = make_jobs(plan, fit_and_score)
+            alike[plan.cell.key] = [plan]
+        except WorkError as error:
+            fail(plan, error)
+            store.save(plan.cell)
     # Under --force, the old folds stay as they are until all the new ones can replace them.
-    replacing = {plan for group in alike.values() for plan in group if settings.force and _stored(plan, store).folds}
+    replacing = {plan for plan in missing if settings.force and _stored(plan, store).folds}
     if jobs:
         store.check_writable()
         _train(jobs, replacing, settings, store, progress)
     for trained, *copies in alike.values():
         for plan in copies:
-            plan.cell.folds, plan.cell.versions = dict(trained.cell.folds), trained.cell.versions
-            plan.cell.failure, plan.cell.error = trained.cell.failure, trained.cell.error
+            _copy_outcome(trained.cell, plan.cell)
             if plan.cell.finished or plan not in replacing:
                 store.save(plan.cell)
     for plan in plans:
-        for doubt in doubts(plan.cell):
-            log.warning("%s: %s", plan, doubt)
+        for warning in warnings(plan.cell):
+            log.warning("%s: %s", plan, warning)
     return [plan.cell for plan in plans]
+
+
+def _missing(plans: Sequence[Plan], settings: Settings, store: Store) -> list[Plan]:
+    """Give each cell its stored folds, and return the plans that need more."""
+    missing = []
+    for plan in plans:
+        if plan.dataset is None:
+            continue
+        if not settings.force and store.restore(plan.cell):
+            continue
+        if plan.cell.finished:
+            store.save(plan.cell)  # it was run under another name
+        else:
+            missing.append(plan)
+    return missing
+
+
+def _copy_outcome(trained: Cell, copy: Cell) -> None:
+    copy.folds = dict(trained.folds)
+    copy.versions = trained.versions
+    copy.failure = trained.failure
+    copy.error = trained.error
 
 
 def _warnings_before(plan: Plan, settings: Settings) -> list[str]:
     if plan.dataset is None:
         return [plan.cell.error]
-    warnings = []
+    found = []
     if not plan.spec.code.complete:
-        warnings.append(
+        found.append(
             f"{plan.spec.name}: its source cannot be found, or changed after import, so no stored result is reused."
         )
     if settings.tune and not plan.grid:
-        warnings.append(f"{plan.spec.name} has no parameters to tune, so it runs as it is.")
-    return warnings
-
-
-def doubts(cell: Cell) -> list[str]:
-    found = []
-    if flat := sum(len(fold.scores) > 1 and not np.ptp(fold.scores, axis=0).any() for fold in cell.folds.values()):
-        found.append(f"the scores are constant in {flat} of {len(cell.folds)} folds, where it tells no bags apart.")
-    if cell.finished:
-        tests, scores = (np.concatenate(part) for part in zip(*cell.parts(), strict=True))
-        blind = sum(not cell.task.can_tell_apart(cell.labels[test]) for test, _ in cell.parts())
-        if blind and not cell.task.has_classes:  # those are counted in the results
-            found.append(
-                f"{blind} of the {cell.planned} test sets have no {METRICS[cell.task.skill].title}, since no two of "
-                "their targets can be put in order. The figure is over the others, if any; try --pooled."
-            )
-        found += cell.task.score_warnings(cell.labels[tests], scores, cell.class_names)
+        found.append(f"{plan.spec.name} has no parameters to tune, so it runs as it is.")
     return found
+
+
+def warnings(cell: Cell) -> list[str]:
+    """What in a cell's scores should make a reader wary of its figures."""
+    found = []
+    several = [fold.scores for fold in cell.folds.values() if len(fold.scores) > 1]
+    constant = sum(not np.ptp(scores, axis=0).any() for scores in several)
+    if constant:
+        found.append(f"the scores are constant in {constant} of {len(cell.folds)} folds, where it tells no bags apart.")
+    if not cell.finished:
+        return found
+    folds = cell.ordered()
+    unordered = sum(not cell.task.can_tell_apart(cell.labels[fold.test]) for fold in folds)
+    if unordered and not cell.task.has_classes:  # folds of one class are counted in the results
+        found.append(
+            f"{unordered} of the {cell.planned} test sets have no {METRICS[cell.task.skill].title}, since no two of "
+            "their targets can be put in order. The figure is over the others, if any; try --pooled."
+        )
+    tested = np.concatenate([fold.test for fold in folds])
+    scores = np.concatenate([fold.scores for fold in folds])
+    return found + cell.task.score_warnings(cell.labels[tested], scores, cell.class_names)
 
 
 def _train(
@@ -118,15 +142,19 @@ def _train(
         progress.start("Training", sum(left.values()), "fits")
         try:
             for plan, results in run_jobs(jobs, workers, settings.timeout):
-                cell, results = plan.cell, _finite(plan, results)
+                cell = plan.cell
+                results = _finite(plan, results)
                 cell.folds |= {(result.repeat, result.fold): result for result in results}
                 cell.versions = library_versions()
-                if cell.finished or (plan not in replacing and (cell.failure or plan not in saved)):
+                # A journal holds only folds, so it needs a file beside it, and cannot record a failure.
+                needs_file = bool(cell.failure) or plan not in saved
+                if cell.finished or (needs_file and plan not in replacing):
                     store.save(cell)
                     saved.add(plan)
                 elif plan not in replacing:
                     store.append(cell, results)
-                progress.advance(done := left[plan] if cell.failure else len(results))
+                done = left[plan] if cell.failure else len(results)
+                progress.advance(done)
                 left[plan] -= done
         finally:
             progress.finish()

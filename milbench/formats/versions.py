@@ -36,8 +36,8 @@ class Format:
         return version
 
 
-RESULT = Format("milbench-result", 2)
-REFERENCE = Format("milbench-reference", 2)
+RESULT = Format("milbench-result", 3)
+REFERENCE = Format("milbench-reference", 3)
 NAMES = Format("milbench-names", 1)
 STUDY = Format("milbench-study", 1)
 MODEL = Format("milbench-model", 2)

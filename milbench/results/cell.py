@@ -2,13 +2,15 @@
 
 import hashlib
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import groupby
 from typing import Any
 
 import numpy as np
 
 from milbench.folds import NO_BAGS, CrossValidation, Split
+from milbench.formats.results import agree_but_for_parameters
+from milbench.identities import DatasetId, ModelId
 from milbench.tasks import TASKS, Task
 
 
@@ -27,7 +29,8 @@ class FoldResult:
     @classmethod
     def of(cls, split: Split, bags: int, scores: np.ndarray, seconds: float, chosen: dict[str, Any]) -> "FoldResult":
         aside = np.ones(bags, bool)
-        aside[split.train] = aside[split.test] = False
+        aside[split.train] = False
+        aside[split.test] = False
         return cls(
             split.repeat, split.fold, len(split.train), split.test, scores, seconds, chosen, np.flatnonzero(aside)
         )
@@ -38,14 +41,12 @@ class FoldResult:
 
 @dataclass
 class Cell:
-    model: str
-    dataset: str
+    model_id: ModelId
+    dataset_id: DatasetId
     protocol: CrossValidation
     # Everything that the scores depend on: method, revision, source, the parameters that differ from the defaults,
     # grid, device, data, coordinates, splits and seed.
     identity: dict[str, Any]
-    source: str
-    family: str
     labels: np.ndarray
     planned: int
     task: Task = TASKS["binary"]
@@ -59,13 +60,36 @@ class Cell:
     updated: float = 0.0
 
     @property
+    def model(self) -> str:
+        return self.model_id.name
+
+    @property
+    def dataset(self) -> str:
+        return self.dataset_id.name
+
+    @property
+    def source(self) -> str:
+        return self.dataset_id.source
+
+    @property
+    def family(self) -> str:
+        return self.dataset_id.family
+
+    @property
+    def is_users_code(self) -> bool:
+        return bool(self.identity["source"])
+
+    def shown_as(self, name: str) -> "Cell":
+        """The same cell, with its model under another name."""
+        return replace(self, model_id=replace(self.model_id, shown=name))
+
+    @property
     def key(self) -> str:
         return hashlib.sha256(json.dumps(self.identity, sort_keys=True).encode()).hexdigest()
 
     def same_work(self, other: "Cell") -> bool:
-        """Whether the keys agree, or would if both were made today: the first format keyed on every parameter."""
-        shared = (self.identity.keys() & other.identity.keys()) - {"parameters"}
-        return all(self.identity[name] == other.identity[name] for name in shared) and not self.differences(other)
+        """Whether the keys agree, or would if both were made today."""
+        return agree_but_for_parameters(self.identity, other.identity) and not self.differences(other)
 
     def differences(self, other: "Cell") -> set[str]:
         """The parameters that the two cells set differently."""
@@ -87,10 +111,15 @@ class Cell:
         """The test bags and their scores, for each fold or, if pooled, each repeat."""
         if not pooled:
             return [(fold.test, fold.scores) for fold in self.ordered()]
-        repeats = [list(folds) for _, folds in groupby(self.ordered(), lambda fold: fold.repeat)]
-        return [
-            (np.concatenate([f.test for f in folds]), np.concatenate([f.scores for f in folds])) for folds in repeats
-        ]
+        parts = []
+        for folds in self._repeats():
+            test = np.concatenate([fold.test for fold in folds])
+            scores = np.concatenate([fold.scores for fold in folds])
+            parts.append((test, scores))
+        return parts
+
+    def _repeats(self) -> list[list[FoldResult]]:
+        return [list(folds) for _, folds in groupby(self.ordered(), lambda fold: fold.repeat)]
 
     def measure(self, pooled: bool = False) -> dict[str, np.ndarray]:
         """Each metric's value for each of the `parts`."""
@@ -100,8 +129,10 @@ class Cell:
     def signed_ranks(self) -> np.ndarray:
         """The scores as (repeats, bags) ranks that keep each repeat's order, ties and signs."""
         parts = self.parts(pooled=True)
-        ranks = np.zeros((self.protocol.repeats, len(self.labels), *parts[0][1].shape[1:]), int)
+        score_shape = parts[0][1].shape[1:]
+        ranks = np.zeros((self.protocol.repeats, len(self.labels), *score_shape), int)
         for row, (test, scores) in zip(ranks, parts, strict=False):
+            # Zero is ranked with the scores, so that the ranks can be counted from it.
             values, places = np.unique(np.append(scores, 0), return_inverse=True)
             row[test] = places[:-1].reshape(scores.shape) - np.searchsorted(values, 0)
         return ranks
@@ -116,14 +147,14 @@ class Cell:
 
     def is_cross_validation(self) -> bool:
         """Whether each repeat tests every bag that it uses exactly once."""
-        for _, members in groupby(self.ordered(), lambda fold: fold.repeat):
-            folds = list(members)
+        for folds in self._repeats():
             tested = np.bincount(np.concatenate([fold.test for fold in folds]))
-            if tested.max() > 1 or tested.sum() < max(fold.train_size + len(fold.test) for fold in folds):
+            used = max(fold.train_size + len(fold.test) for fold in folds)
+            if tested.max() > 1 or tested.sum() < used:
                 return False
         return True
 
 
-def _same(first: Any, second: Any) -> bool:
+def _same(first: object, second: object) -> bool:
     """To a user's class, 1 and 1.0 may mean different things."""
     return repr(first) == repr(second)

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.special import stdtrit
 
-RESAMPLES, RESAMPLES_AT_ONCE = 1000, 50
+RESAMPLES = 1000
+RESAMPLES_AT_ONCE = 50
 
 
 def defined_mean(values: np.ndarray) -> float | None:
@@ -21,15 +22,17 @@ def corrected_error(values: np.ndarray, test_to_train: float) -> float:
 def half_interval(values: np.ndarray, test_to_train: float) -> float | None:
     """Half the width of the corrected 95% interval."""
     defined = values[~np.isnan(values)]
-    return (
-        float(stdtrit(len(defined) - 1, 0.975)) * corrected_error(defined, test_to_train) if len(defined) > 1 else None
-    )
+    if len(defined) < 2:
+        return None
+    return float(stdtrit(len(defined) - 1, 0.975)) * corrected_error(defined, test_to_train)
 
 
 def resampled_bags(patients: np.ndarray) -> Iterator[list[np.ndarray]]:
     """Bootstrap samples of whole patients, as places among the bags. They are the same for every model."""
-    order, rng = np.argsort(patients, kind="stable"), np.random.RandomState(0)  # the one stream that numpy keeps fixed
-    members = np.split(order, np.unique(patients[order], return_index=True)[1][1:])
+    order = np.argsort(patients, kind="stable")
+    _, starts = np.unique(patients[order], return_index=True)
+    members = np.split(order, starts[1:])
+    rng = np.random.RandomState(0)  # the one stream that numpy keeps fixed
     for _ in range(RESAMPLES // RESAMPLES_AT_ONCE):
         draws = rng.randint(len(members), size=(RESAMPLES_AT_ONCE, len(members)))
         yield [np.concatenate([members[patient] for patient in draw]) for draw in draws.tolist()]

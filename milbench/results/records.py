@@ -1,24 +1,28 @@
 """The shape of a stored result, apart from the classes that hold one in memory.
 
-Version 1 knew two classes only and keyed on every parameter. Fields that are not named here are passed over.
+Fields that are not named here are passed over.
 """
 
+from collections.abc import Mapping
+from pathlib import Path
+from types import UnionType
 from typing import Any
 
 import numpy as np
 
 from milbench.folds import CrossValidation
+from milbench.formats.results import upgrade_result
+from milbench.formats.versions import RESULT
+from milbench.identities import DatasetId, ModelId
 from milbench.results.cell import Cell, FoldResult
 from milbench.tasks import TASKS
 
-FORMAT, VERSION = "milbench-result", 2
+Record = dict[str, Any]  # as JSON has it
+Fields = Mapping[str, type | UnionType]
+
 _IDENTITY = {"method", "revision", "source", "parameters", "grid", "device", "data", "splits", "seed"}
-# The fields that are stored as they are.
-_PLAIN: dict[str, Any] = {
-    "model": str,
-    "dataset": str,
-    "source": str,
-    "family": str,
+# The fields that are stored as they are, with their types.
+_CELL: Fields = {
     "identity": dict,
     "parameters": dict,
     "class_names": list | None,
@@ -28,35 +32,80 @@ _PLAIN: dict[str, Any] = {
     "versions": dict,
     "updated": float,
 }
-_PROTOCOL = ("folds", "repeats", "seed")
+_PROTOCOL: Fields = {"folds": int, "repeats": int, "seed": int}
+_MODEL: Fields = {"method": str, "location": str, "tuned": bool, "label": str, "copy": int, "baseline": bool}
+_DATASET: Fields = {"cohort": str, "origin": str, "family": str, "label": str, "copy": int}
+# These follow from the two records. They are stored for those who open the file.
+_NAMES: Fields = {"model": str, "dataset": str, "source": str, "family": str}
+_ALTERED = "its description has been altered"
 
 
-def encode_description(cell: Cell) -> dict[str, Any]:
-    """All but the arrays."""
-    protocol = {name: getattr(cell.protocol, name) for name in _PROTOCOL}
-    return {name: getattr(cell, name) for name in _PLAIN} | {"task": cell.task.name, "protocol": protocol}
+def _fields_of(holder: object, fields: Fields) -> Record:
+    return {name: getattr(holder, name) for name in fields}
 
 
-def decode_description(record: dict[str, Any], labels: list[Any], groups: list[int] | None) -> Cell:
-    protocol, task = [record["protocol"][name] for name in _PROTOCOL], TASKS[record["task"]]
-    typed = all(isinstance(record[name], kind) for name, kind in _PLAIN.items())
-    if not (typed and all(isinstance(value, int) for value in protocol)):
-        raise ValueError("its description has been altered")
-    if groups is not None and len(groups) != len(labels):
-        raise ValueError("its groups do not match its bags")
-    return Cell(
-        protocol=CrossValidation(*protocol),
-        task=task,
-        labels=task.from_list(labels),
-        groups=None if groups is None else np.array(groups, int),
-        **{name: record[name] for name in _PLAIN},
+def _checked(record: Record, fields: Fields) -> Record:
+    if not all(isinstance(record[name], kind) for name, kind in fields.items()):
+        raise ValueError(_ALTERED)
+    return {name: record[name] for name in fields}
+
+
+def _encode_dataset(dataset: DatasetId) -> Record:
+    return {
+        **_fields_of(dataset, _DATASET),
+        "choices": dataset.choices,
+        "reading": dataset.reading,
+        "external": _encode_dataset(dataset.external) if dataset.external else None,
+    }
+
+
+def _decode_dataset(record: Record) -> DatasetId:
+    return DatasetId(
+        choices=tuple(record["choices"]),
+        reading=tuple(record["reading"]),
+        external=_decode_dataset(record["external"]) if record["external"] else None,
+        **_checked(record, _DATASET),
     )
 
 
-def encode(cell: Cell) -> dict[str, Any]:
+def _decode_model(record: Record) -> ModelId:
+    settings = tuple((str(parameter), str(value)) for parameter, value in record["settings"])
+    return ModelId(settings=settings, **_checked(record, _MODEL))
+
+
+def encode_description(cell: Cell) -> Record:
+    """All but the arrays."""
     return {
-        "format": FORMAT,
-        "version": VERSION,
+        **_fields_of(cell, _NAMES),
+        "model_id": _fields_of(cell.model_id, _MODEL) | {"settings": cell.model_id.settings},
+        "dataset_id": _encode_dataset(cell.dataset_id),
+        **_fields_of(cell, _CELL),
+        "task": cell.task.name,
+        "protocol": _fields_of(cell.protocol, _PROTOCOL),
+    }
+
+
+def decode_description(record: Record, labels: list[Any], groups: list[int] | None) -> Cell:
+    if groups is not None and len(groups) != len(labels):
+        raise ValueError("its groups do not match its bags")
+    task = TASKS[record["task"]]
+    cell = Cell(
+        model_id=_decode_model(record["model_id"]),
+        dataset_id=_decode_dataset(record["dataset_id"]),
+        protocol=CrossValidation(**_checked(record["protocol"], _PROTOCOL)),
+        task=task,
+        labels=task.from_list(labels),
+        groups=None if groups is None else np.array(groups, int),
+        **_checked(record, _CELL),
+    )
+    if _fields_of(cell, _NAMES) != _checked(record, _NAMES):
+        raise ValueError(_ALTERED)
+    return cell
+
+
+def encode(cell: Cell) -> Record:
+    return {
+        **RESULT.header(),
         "key": cell.key,
         **encode_description(cell),
         "labels": cell.labels.tolist(),
@@ -65,45 +114,47 @@ def encode(cell: Cell) -> dict[str, Any]:
     }
 
 
-def decode(record: dict[str, Any]) -> Cell:
-    """Raises ValueError, TypeError or KeyError at anything that `encode` would not have written."""
-    if record["version"] == 1:
-        added = {"task": "binary", "parameters": record["identity"]["parameters"], "groups": None, "class_names": None}
-        record = record | added
+def decode(record: Record, path: Path) -> Cell:
+    """Raises ValueError, TypeError or KeyError at anything that no `encode` up to this one would have written."""
+    record = upgrade_result(record, RESULT.check(record, path))
     cell = decode_description(record, record["labels"], record["groups"])
     if cell.key != record["key"] or not set(cell.identity) >= _IDENTITY:
-        raise ValueError("its description has been altered")
+        raise ValueError(_ALTERED)
     add_folds(cell, record["folds"])
     return cell
 
 
-def encode_fold(fold: FoldResult) -> dict[str, Any]:
+def encode_fold(fold: FoldResult) -> Record:
     plain = {name: getattr(fold, name) for name in ("repeat", "fold", "train_size", "seconds", "chosen", "curves")}
-    return plain | {name: getattr(fold, name).tolist() for name in ("test", "scores", "aside")}
+    arrays = {name: getattr(fold, name).tolist() for name in ("test", "scores", "aside")}
+    return plain | arrays
 
 
-def add_folds(cell: Cell, records: list[dict[str, Any]]) -> None:
+def add_folds(cell: Cell, records: list[Record]) -> None:
     if not records:
         return
-    folds, shape = [_decode_fold(record) for record in records], cell.task.score_shape(cell.labels)
-    if any(fold.scores.shape != (len(fold.test), *shape) or fold.train_size < 1 or fold.seconds < 0 for fold in folds):
-        raise ValueError("a fold's scores do not match its bags")
+    folds = [_decode_fold(record) for record in records]
+    score_shape = cell.task.score_shape(cell.labels)
+    for fold in folds:
+        if fold.scores.shape != (len(fold.test), *score_shape) or fold.train_size < 1 or fold.seconds < 0:
+            raise ValueError("a fold's scores do not match its bags")
     bags = np.concatenate([part for fold in folds for part in (fold.test, fold.aside)])
-    known = bags.dtype.kind == "i" and bags.min() >= 0 and bags.max() < len(cell.labels)
-    if not (known and np.isfinite(np.concatenate([fold.scores for fold in folds])).all()):
+    scores = np.concatenate([fold.scores for fold in folds])
+    bags_are_known = bags.dtype.kind == "i" and bags.min() >= 0 and bags.max() < len(cell.labels)
+    if not (bags_are_known and np.isfinite(scores).all()):
         raise ValueError("a fold has unknown bags or scores that are not numbers")
     cell.folds |= {(fold.repeat, fold.fold): fold for fold in folds}
 
 
-def _decode_fold(record: dict[str, Any]) -> FoldResult:
+def _decode_fold(record: Record) -> FoldResult:
     return FoldResult(
-        int(record["repeat"]),
-        int(record["fold"]),
-        record["train_size"],
-        np.array(record["test"]),
-        np.array(record["scores"], float),
-        record["seconds"],
-        record["chosen"],
-        np.array(record.get("aside", []), int),
-        record.get("curves", {}),
+        repeat=int(record["repeat"]),
+        fold=int(record["fold"]),
+        train_size=record["train_size"],
+        test=np.array(record["test"]),
+        scores=np.array(record["scores"], float),
+        seconds=record["seconds"],
+        chosen=record["chosen"],
+        aside=np.array(record.get("aside", []), int),
+        curves=record.get("curves", {}),
     )

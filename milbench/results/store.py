@@ -16,14 +16,15 @@ from typing import Any
 
 from filelock import FileLock
 
-from milbench.errors import InputError, describe
+from milbench.errors import describe
 from milbench.files import file_name, write_text, writing
 from milbench.folds import draw
+from milbench.formats.results import FIRST_VERSION_FILES, first_version_name
+from milbench.formats.versions import NewerFormat
 from milbench.results.cell import Cell, FoldResult
-from milbench.results.records import FORMAT, VERSION, add_folds, decode, encode, encode_fold
+from milbench.results.records import add_folds, decode, encode, encode_fold
 
 KEY_DIGITS = 20
-_FIRST_FORMAT = "*." + 16 * "[0-9a-f]" + ".json"  # its names hold less of the key
 log = logging.getLogger(__name__)
 
 
@@ -31,18 +32,14 @@ def read_cell(path: Path) -> Cell | None:
     """None, with a warning, for a damaged file. One from a newer milbench is refused, never skipped or overwritten."""
     try:
         journal = _read_journal(path)  # first, since another run may be moving its lines into the file
-        record = json.loads(path.read_bytes())
-        if record["format"] != FORMAT:
-            raise ValueError("it is not a result")
-        if record["version"] <= VERSION:
-            add_folds(cell := decode(record), journal)
-            return cell
+        cell = decode(json.loads(path.read_bytes()), path)
+        add_folds(cell, journal)
+    except NewerFormat:
+        raise
     except (OSError, ValueError, TypeError, KeyError, AttributeError, RecursionError) as error:
         log.warning("Skipping the damaged result file %s (%s).", path, describe(error))
         return None
-    raise InputError(
-        f"{path} has format version {record['version']}; this milbench reads up to {VERSION}. Upgrade milbench."
-    )
+    return cell
 
 
 def _journal(path: Path) -> Path:
@@ -60,37 +57,41 @@ def _read_journal(path: Path) -> list[dict[str, Any]]:
 
 def read_folders(folders: Iterable[Path]) -> list[Cell]:
     paths = sorted({path.resolve() for folder in folders for path in folder.glob("*/*.json")})
-    return [cell for path in paths if (cell := read_cell(path))]
+    return [cell for cell in map(read_cell, paths) if cell is not None]
 
 
 class Store:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self._first_format: dict[Path, list[tuple[Path, Cell | None]]] = {}
+        self._first_version: dict[Path, dict[Path, Cell | None]] = {}  # by folder, since they are read only once
 
     def path(self, cell: Cell) -> Path:
         return self.folder / file_name(cell.dataset) / f"{_stem(cell)}.{cell.key[:KEY_DIGITS]}.json"
 
-    def restore(self, cell: Cell, *other_names: str) -> bool:
-        """Add the stored folds to `cell`, whatever model name, or other name of its dataset, they were run under.
+    def restore(self, cell: Cell) -> bool:
+        """Add the stored folds to `cell`, whatever model name, or earlier name of its dataset, they were run under.
 
         True if they are all stored under its own names, and no later result has those names.
         """
-        own, up_to_date = self.path(cell), False
-        for folder in dict.fromkeys(self.folder / file_name(name) for name in (*other_names, cell.dataset)):
-            for path, stored in self._candidates(folder, cell):
-                if stored and stored.same_work(cell):
-                    cell.folds |= stored.folds
-                    cell.versions = stored.versions
-                    named_alike = folder == own.parent and _stem(stored) == _stem(cell)
-                    up_to_date |= named_alike and stored.finished and not _superseded(path)
+        own_folder = self.path(cell).parent
+        earlier_folder = self.folder / file_name(first_version_name(cell.dataset_id))
+        up_to_date = False
+        for folder in dict.fromkeys([earlier_folder, own_folder]):
+            for path, stored in self._candidates(folder, cell).items():
+                if stored is None or not stored.same_work(cell):
+                    continue
+                cell.folds |= stored.folds
+                cell.versions = stored.versions
+                named_alike = folder == own_folder and _stem(stored) == _stem(cell)
+                if named_alike and stored.finished and not _superseded(path):
+                    up_to_date = True
         return up_to_date
 
-    def _candidates(self, folder: Path, cell: Cell) -> list[tuple[Path, Cell | None]]:
-        if folder not in self._first_format:
-            self._first_format[folder] = [(path, read_cell(path)) for path in folder.glob(_FIRST_FORMAT)]
-        keyed = [(path, read_cell(path)) for path in folder.glob(f"*.{cell.key[:KEY_DIGITS]}.json")]
-        return self._first_format[folder] + keyed
+    def _candidates(self, folder: Path, cell: Cell) -> dict[Path, Cell | None]:
+        if folder not in self._first_version:
+            self._first_version[folder] = {path: read_cell(path) for path in folder.glob(FIRST_VERSION_FILES)}
+        keyed = {path: read_cell(path) for path in folder.glob(f"*.{cell.key[:KEY_DIGITS]}.json")}
+        return self._first_version[folder] | keyed
 
     def check_writable(self) -> None:
         with writing(self.folder):
@@ -101,7 +102,8 @@ class Store:
         """Write the whole cell, with any folds that only its file or its journal has."""
         with self._locked(cell) as path:
             stored = read_cell(path) if path.exists() else None
-            merged = replace(cell, folds=(stored.folds if stored else {}) | cell.folds, updated=time.time())
+            stored_folds = stored.folds if stored else {}
+            merged = replace(cell, folds=stored_folds | cell.folds, updated=time.time())
             write_text(path, json.dumps(encode(merged), separators=(",", ":")))
             _journal(path).unlink(missing_ok=True)
 
@@ -121,10 +123,12 @@ class Store:
 
 def _stem(cell: Cell) -> str:
     """The digest keeps apart two names that are spelt alike once they are made safe for a file."""
-    return f"{file_name(cell.model)}.{f'{draw(cell.model, cell.dataset, cell.source):016x}'[:6]}"
+    digest = f"{draw(cell.model, cell.dataset, cell.source):016x}"
+    return f"{file_name(cell.model)}.{digest[:6]}"
 
 
 def _superseded(path: Path) -> bool:
     """A report shows a name's latest result, so going back to an earlier one must be recorded."""
-    siblings = path.parent.glob(f"{path.name.rsplit('.', 2)[0]}.*.json")
+    stem = path.name.rsplit(".", 2)[0]
+    siblings = path.parent.glob(f"{stem}.*.json")
     return any(sibling.stat().st_mtime_ns > path.stat().st_mtime_ns for sibling in siblings)

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from milbench.data.catalogue.entries import suites
+from milbench.identities import read_model_name
 from milbench.results.figures import summarise
 from milbench.results.reference import read_reference
 from milbench.results.store import Store
@@ -19,8 +20,9 @@ def store_copy():
     """Store a shipped cell as the user's own, with changes."""
     shipped = {(cell.model, cell.dataset): cell for cell in read_reference()}
 
-    def store(original, dataset, identity=None, **changes):
+    def store(original, dataset, identity=None, model=None, **changes):
         cell = shipped[original, dataset]
+        changes["model_id"] = read_model_name(model or original)
         identity = cell.identity | (identity or {})
         changes |= {"identity": identity, "parameters": cell.parameters | identity["parameters"], "versions": {}}
         Store(Path("results")).save(replace(cell, **changes))

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from milbench.folds import CrossValidation, Split, draw, make_splits
+from milbench.identities import DatasetId, read_model_name
 from milbench.results.cell import Cell, FoldResult
 from milbench.results.store import Store
 from milbench.tasks import TASKS
@@ -33,7 +34,8 @@ def made_cell(model, dataset, task="binary", noise=1.0, protocol=SMALL, bags=60,
     else:
         splits = make_splits(y, protocol, fields.get("groups"), TASKS[task])
     family = fields.pop("family", dataset)
-    cell = Cell(model, dataset, protocol, identity, dataset, family, y, len(splits), TASKS[task], **fields)
+    dataset_id = DatasetId(dataset, dataset, family)
+    cell = Cell(read_model_name(model), dataset_id, protocol, identity, y, len(splits), TASKS[task], **fields)
     rng = np.random.default_rng(draw(model, dataset))
     for split in splits:
         scores = rng.normal(signal[split.test], noise)

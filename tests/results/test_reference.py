@@ -8,16 +8,18 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from benchmarks.reference_files import write_reference
 from milbench import evaluate
 from milbench.data.catalogue.entries import catalogue, expand_suites
 from milbench.folds import CrossValidation, make_splits, splits_digest
+from milbench.identities import DatasetId, ModelId
 from milbench.models.specs.parsing import parse_model
 from milbench.models.specs.registry import registry
 from milbench.models.specs.spec import changed_parameters
 from milbench.results.cell import Cell, FoldResult
 from milbench.results.experiments import EXPERIMENTS, NETWORKS, TOPOLOGIES, models_by_dataset
 from milbench.results.figures import summarise
-from milbench.results.reference import FOLDER, read_reference, write_reference
+from milbench.results.reference import FOLDER, read_reference
 from milbench.results.store import read_folders
 
 REMEDY = "The reference results are stale. Raise the model's revision if need be, and run benchmarks/reference.py."
@@ -31,10 +33,12 @@ def shipped():
 @given(st.lists(st.sampled_from([-3.5, -1e-300, -0.0, 0.0, 1e-300, 0.1, 0.1 + 1e-15, 7e200]), min_size=24, max_size=24))
 def test_ranks_keep_every_metric(tmp_path, values):
     labels, protocol, scores = np.arange(12) % 2, CrossValidation(3, 2), np.reshape(values, (2, 12))
-    cell = Cell("m", "d", protocol, {"data": "", "splits": ""}, "d", "d", labels, 6, versions={"hardware": "a chip"})
+    cell = Cell(
+        ModelId("m"), DatasetId("d"), protocol, {"data": "", "splits": ""}, labels, 6, versions={"hardware": "a chip"}
+    )
     for repeat, fold, train, test, _ in make_splits(labels, protocol):
         cell.folds[repeat, fold] = FoldResult(repeat, fold, len(train), test, scores[repeat, test], 0.25, {"C": fold})
-    partial = replace(cell, model="slow", folds={(0, 0): cell.folds[0, 0]}, failure="over 15 minutes")
+    partial = replace(cell, model_id=ModelId("slow"), folds={(0, 0): cell.folds[0, 0]}, failure="over 15 minutes")
     write_reference([partial, cell], tmp_path)
     gap, found = read_reference(tmp_path)
     assert (gap.status, gap.folds) == ("over 15 minutes", {})
@@ -69,8 +73,8 @@ def takes(model, dataset):
 
 def test_parameters_revisions_and_folds_are_todays(shipped):
     for (name, dataset), cell in shipped.items():
-        spec = parse_model(name.removesuffix("+tuned"))
-        model, grid = spec.for_dataset(dataset, cell.family).canonical(), spec.grid() if "+tuned" in name else {}
+        spec = parse_model(cell.model_id.untuned.name)
+        model, grid = spec.for_dataset(dataset, cell.family).canonical(), spec.grid() if cell.model_id.tuned else {}
         recorded = [cell.identity[key] for key in ("revision", "parameters", "grid")]
         assert recorded == [model.revision, changed_parameters(model), grid], f"{name} on {dataset}: {REMEDY}"
     for cell in {cell.dataset: cell for cell in shipped.values() if cell.finished}.values():

@@ -7,10 +7,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from benchmarks.reference_files import write_reference
 from milbench.errors import InputError
 from milbench.results.figures import summarise
 from milbench.results.names import read_names, write_names
-from milbench.results.reference import read_reference, write_reference
+from milbench.results.reference import read_reference
 from milbench.tasks import METRICS, TASKS
 from tests.report.cells import made_cell
 
@@ -59,7 +60,12 @@ def test_a_model_keeps_its_latest_name(tmp_path):
 
 @pytest.mark.parametrize(
     ("change", "cause"),
-    [({"version": 2}, "Upgrade"), ({"names": {"a": 1}}, "Correct"), ({"names": []}, "Correct"), ({"format": 1}, "for")],
+    [
+        ({"version": 2}, "Upgrade"),
+        ({"names": {"a": 1}}, "Correct"),
+        ({"names": []}, "Correct"),
+        ({"format": 1}, "not a"),
+    ],
 )
 def test_newer_or_damaged_names_are_refused(tmp_path, change, cause):
     (tmp_path / "names.json").write_text(json.dumps({"format": "milbench-names", "version": 1, "names": {}} | change))

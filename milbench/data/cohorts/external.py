@@ -55,10 +55,9 @@ def join_external(
         details["notes"].append(warning("one cohort has no column names, so columns are matched by position."))
     instances = _joined_instances(dataset, other, test, details["coords"], sources)
     bags = Bags(instances, offsets_of(np.concatenate([train.sizes, test.sizes])), **details)
-    name = f"{dataset.name} -> {other.name}"
-    source = f"{dataset.source} -> {other.source}"
+    joined_id = replace(dataset.id, external=other.id)
     inputs = dataset.inputs + other.inputs
-    joined = Dataset(name, bags, source, dataset.family, copy_behind(bags), presets=dataset.presets, inputs=inputs)
+    joined = Dataset(joined_id, bags, copy_behind(bags), presets=dataset.presets, inputs=inputs)
     return joined, other
 
 

@@ -11,6 +11,7 @@ from milbench.errors import InputError
 from milbench.evaluation.planning import Plan, plan_dataset
 from milbench.evaluation.settings import Settings
 from milbench.folds import CrossValidation, make_splits
+from milbench.identities import DatasetId
 from milbench.models.specs.parsing import parse_model
 
 OTHER_FOLDS = ("ignoring_groups", "by_site")
@@ -74,6 +75,6 @@ def site_predictor(plan: Plan, settings: Settings) -> Plan | None:
     protocol = CrossValidation(SITE_FOLDS, 1, plan.cell.protocol.seed)
     splits = make_splits(relabelled.labels[kept], protocol, units[kept])
     splits = [split._replace(train=kept[split.train], test=kept[split.test]) for split in splits]
-    dataset = Dataset(f"the sites of {plan.cell.dataset}", relabelled, "", "", plan.data.file)
+    dataset = Dataset(DatasetId(f"the sites of {plan.cell.dataset}"), relabelled, plan.data.file)
     spec = parse_model("probe:C=1,impute=median" if plan.model.impute else "probe:C=1")
     return plan_dataset([spec], dataset, protocol, splits, settings)[0]

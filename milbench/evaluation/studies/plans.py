@@ -12,23 +12,28 @@ from milbench.evaluation.planning import Plan, plan_cells
 from milbench.evaluation.settings import Settings
 from milbench.evaluation.studies.files import Study
 from milbench.folds import CrossValidation
-from milbench.models.specs.parsing import choose_models, parse_model, users_class
+from milbench.identities import TUNED
+from milbench.models.specs.parsing import choose_models, read_model, users_location
 from milbench.models.specs.spec import Spec
 from milbench.models.specs.sweeps import swept
 
 
 def users_code(study: Study) -> list[str]:
     """The files and modules that running it would import. None is imported here."""
-    models = [model for experiment in study.experiments for model in experiment["models"]] + list(study.names.values())
-    return list(dict.fromkeys(match["location"] for model in models if (match := users_class(model))))
+    models = [model for experiment in study.experiments for model in experiment["models"]]
+    locations = map(users_location, [*models, *study.names.values()])
+    return list(dict.fromkeys(filter(None, locations)))
 
 
 def settings_of(study: Study, **machine: Any) -> Settings:
     """`machine` has the settings that change no score."""
-    given, protocol = study.protocol, CrossValidation(2, 1)
+    given = study.protocol
+    # The fields are set one by one on a valid protocol, so that a refusal names the key at fault.
+    protocol = CrossValidation(2, 1)
     for name, default in vars(CrossValidation()).items():
         with study.at(f"protocol.{name}"):
-            (protocol := replace(protocol, **{name: given.get(name, default)})).check()
+            protocol = replace(protocol, **{name: given.get(name, default)})
+            protocol.check()
     with study.at("reading.task"):
         study.options().named_task()
     return Settings(
@@ -69,17 +74,20 @@ def plan_study(study: Study, specs: list[list[Spec]], settings: Settings, source
                 check_name(dataset)
     for experiment, own in zip(study.experiments, specs, strict=True):
         for plan in plan_cells(own, experiment["datasets"], settings, sources):
-            by_dataset.setdefault(plan.cell.dataset, {}).setdefault((plan.cell.model, plan.cell.source), plan)
+            plans = by_dataset.setdefault(plan.cell.dataset, {})
+            plans.setdefault((plan.cell.model, plan.cell.source), plan)
     return [plan for plans in by_dataset.values() for plan in plans.values()]
 
 
 def stored_names(study: Study, plans: list[Plan]) -> dict[str, str]:
     """Each of the study's names, with the name under which its model's cells are stored."""
-    stored, names = {plan.spec.name: plan.cell.model for plan in plans}, {}
-    for new, model in study.names.items():
+    stored = {plan.spec.name: plan.cell.model for plan in plans}
+    methods = {plan.spec.id.plain.name for plan in plans}
+    names = {}
+    for new, typed in study.names.items():
         with study.at(f"names.{new}"):
-            label = parse_model(model.removesuffix("+tuned")).name
-            if not any(name == label or name.startswith(f"{label}:") for name in stored):
-                raise unknown_name(f"model for the name {new}:", model, stored)
-        names[new] = stored.get(label, label)
+            name = read_model(typed.removesuffix(TUNED)).name
+            if name not in stored and name not in methods:
+                raise unknown_name(f"model for the name {new}:", typed, stored)
+        names[new] = stored.get(name, name)
     return names

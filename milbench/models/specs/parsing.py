@@ -2,13 +2,15 @@
 
 import ast
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import Any
 
 from milbench.errors import InputError, unknown_name
+from milbench.identities import BASELINES, ModelId
 from milbench.models.base import Model
 from milbench.models.contract import configured
-from milbench.models.specs.registry import canonical_name, groups, name_of, plugins, registry
+from milbench.models.specs.registry import canonical_name, groups, is_built_in, name_of, plugins, registry
 from milbench.models.specs.spec import Spec, with_preset
 from milbench.models.user import as_model
 from milbench.models.user.code import import_class
@@ -16,96 +18,143 @@ from milbench.models.user.code import import_class
 _USER_CLASS = re.compile(r"(?P<location>.+?\.py|[\w.]+):(?P<name>[^\W\d]\w*)(?::(?P<settings>.*))?")
 
 
-def make_model(spec: Any, **parameters: Any) -> Model:
-    """An unfitted scikit-learn estimator from a name with optional parameters, such as "dpminn:routing=3".
+def make_model(spec: object, **parameters: Any) -> Model:
+    """Make an unfitted scikit-learn estimator of bags.
 
-    Your own class, such as a torch module's, may stand in place of the name.
+    Parameters
+    ----------
+    spec : str, class or estimator
+        A name that `milbench models` lists, with any parameters, such as "dpminn:routing=3". Your own class, such as
+        a torch module's, may stand in its place, either itself or as "file.py:ClassName".
+    **parameters
+        Values of the model's parameters. They replace those in the name.
+
+    Returns
+    -------
+    Model
+        The model, ready for `fit`.
+
+    Examples
+    --------
+    >>> import milbench
+    >>> model = milbench.make_model("dpminn:routing=1", steps=200)
+    >>> model.routing, model.steps
+    (1, 200)
     """
-    model = configured(parse_model(spec).model if isinstance(spec, str) else as_model(spec), **parameters)
+    model = parse_model(spec).model if isinstance(spec, str) else as_model(spec)
+    model = configured(model, **parameters)
     model._check_parameters()
     return model
 
 
-def choose_models(models: Iterable[Any]) -> list[Spec]:
+def choose_models(models: Iterable[object]) -> list[Spec]:
     """Names, groups, estimators, or (label, either) pairs; each once, and each under a name of its own."""
     chosen: dict[str, Spec] = {}
-    typed: set[tuple[str | None, str]] = set()
+    typed: set[ModelId] = set()
     for item, from_group in _expand_groups(models):
-        label, item = item if isinstance(item, tuple) else (None, item)
+        label = None
+        if isinstance(item, tuple):
+            label, item = item
         spec = parse_model(item) if isinstance(item, str) else _from_object(item)
         spec.from_group = from_group
+        if label:
+            spec.id = replace(spec.id, label=str(label))
+        # A name that is typed twice is one model, whereas two objects may differ in ways that no name shows.
         if isinstance(item, str):
-            if (label, spec.name) in typed:
+            if spec.id in typed:
                 continue
-            typed.add((label, spec.name))
-        spec.name = name = label or spec.name
-        copies = 1
+            typed.add(spec.id)
         while spec.name in chosen:
-            copies += 1
-            spec.name = f"{name}#{copies}"
+            spec.id = replace(spec.id, copy=spec.id.copy + 1)
         chosen[spec.name] = spec
     return list(chosen.values())
 
 
-def _expand_groups(items: Iterable[Any]) -> list[tuple[Any, bool]]:
-    expanded: list[tuple[Any, bool]] = []
+def _expand_groups(items: Iterable[object]) -> Iterator[tuple[object, bool]]:
+    """Each model, and whether a group brought it in. A group's settings go to all its members."""
     for item in items:
-        name, colon, settings = item.partition(":") if isinstance(item, str) else ("", "", "")
-        members = groups().get(name.strip().lower())
-        expanded += [(member + colon + settings, True) for member in members] if members else [(item, False)]
-    return expanded
+        if not isinstance(item, str):
+            yield item, False
+            continue
+        name, colon, settings = item.partition(":")
+        members = groups().get(name.strip().lower(), [])
+        for member in members:
+            yield member + colon + settings, True
+        if not members:
+            yield item, False
 
 
-def _label(name: str, settings: dict[str, Any]) -> str:
-    listed = ",".join(f"{key}={value}" for key, value in settings.items())
-    return f"{name}:{listed}" if listed else name
+def _from_object(estimator: object) -> Spec:
+    model = as_model(estimator)
+    model._check_parameters()
+    if not is_built_in(model):
+        return Spec(ModelId(model._own_class().__name__), model)
+    defaults = model.declared_defaults()
+    changed = {name: str(value) for name, value in model.get_params().items() if value != defaults[name]}
+    method = name_of(model._own_class())
+    model_id = ModelId(method, settings=tuple(changed.items()), baseline=method in BASELINES)
+    return Spec(model_id, model, frozenset(changed))
 
 
-def _from_object(estimator: Any) -> Spec:
-    spec = Spec("", as_model(estimator))
-    spec.model._check_parameters()
-    spec.name = spec.own_class.__name__
-    if spec.is_built_in:
-        defaults = spec.model.declared_defaults()
-        changed = {key: value for key, value in spec.model.get_params().items() if value != defaults[key]}
-        spec.name, spec.given = _label(name_of(spec.own_class), changed), frozenset(changed)
-    return spec
+def _is_registered(name: str) -> bool:
+    return name in registry() or name in plugins()
 
 
-def users_class(text: str) -> re.Match[str] | None:
-    """The `location`, `name` and `settings` of a class of the user's, if that is what the text names."""
-    name = canonical_name(text.strip().partition(":")[0].strip())
-    return None if name in registry() or name in plugins() else _USER_CLASS.fullmatch(text.strip())
+def users_location(text: str) -> str:
+    """The file or module that holds the class, if the text names one of the user's."""
+    name = canonical_name(text.partition(":")[0].strip())
+    match = _USER_CLASS.fullmatch(text.strip())
+    return match["location"] if match and not _is_registered(name) else ""
+
+
+def read_model(text: str) -> ModelId:
+    """What the text asks for. None of the user's code is imported."""
+    name, _, settings = text.strip().partition(":")
+    name = canonical_name(name.strip())
+    if _is_registered(name):
+        return ModelId(name, settings=_split_settings(settings), baseline=name in BASELINES)
+    match = _USER_CLASS.fullmatch(text.strip())
+    if match:
+        return ModelId(match["name"], match["location"].removeprefix("./"), _split_settings(match["settings"] or ""))
+    if name in groups():
+        raise InputError(f"{name} is a group of models. Name one of them, such as {groups()[name][0]}.")
+    raise unknown_name("model", name, [*registry(), *plugins(), *groups()], "Your own is file.py:ClassName.")
 
 
 def parse_model(text: str) -> Spec:
-    text = text.strip()
-    name, _, settings = text.partition(":")
-    name, fixed = canonical_name(name.strip()), dict[str, Any]()
-    if name in registry():
-        model, fixed = registry()[name].model(), registry()[name].fixed
-    elif name in plugins():
-        model = as_model(import_class(plugins()[name].module, plugins()[name].attr))
-    elif match := users_class(text):
-        name, settings = f"{match['location'].removeprefix('./')}:{match['name']}", match["settings"] or ""
-        model = as_model(import_class(match["location"], match["name"]))
-    elif name in groups():
-        raise InputError(f"{name} is a group of models. Name one of them, such as {groups()[name][0]}.")
-    else:
-        raise unknown_name("model", name, [*registry(), *plugins(), *groups()], "Your own is file.py:ClassName.")
-    typed = _split_settings(settings)
-    label = _label(name, typed)
-    preset = typed.pop("preset").lower() if "preset" in typed and model.presets else None
-    given = dict(_parse_setting(model, key, value) for key, value in typed.items())
-    if clash := [key for key in given if key in fixed and given[key] != fixed[key]]:
-        raise InputError(f"The name {name} already sets {clash[0]}. Use {name.split('-')[0]}:{clash[0]}=... instead.")
+    return build_spec(read_model(text))
+
+
+def build_spec(model_id: ModelId) -> Spec:
+    method = model_id.method
+    model, fixed = _unconfigured(model_id)
+    typed = dict(model_id.settings)
+    preset = None
+    if "preset" in typed and model.presets:
+        preset = typed.pop("preset").lower()
+    given = dict(_parse_setting(model, name, text) for name, text in typed.items())
+    for name, value in given.items():
+        if name in fixed and value != fixed[name]:
+            general = method.split("-")[0]
+            raise InputError(f"The name {method} already sets {name}. Use {general}:{name}=... instead.")
     model = configured(model, **fixed | given)
     if preset is not None:
         if preset not in model.presets:
             raise unknown_name("preset", preset, model.presets)
         model = with_preset(model, preset, given)
     model._check_parameters()
-    return Spec(label, model, frozenset(fixed | given), takes_preset=preset is None)
+    return Spec(model_id, model, frozenset(fixed | given), takes_preset=preset is None)
+
+
+def _unconfigured(model_id: ModelId) -> tuple[Model, dict[str, Any]]:
+    """The method with its defaults, and the parameters that its name stands for."""
+    if model_id.location:
+        return as_model(import_class(model_id.location, model_id.method)), {}
+    if model_id.method in registry():
+        entry = registry()[model_id.method]
+        return entry.model(), entry.fixed
+    plugin = plugins()[model_id.method]
+    return as_model(import_class(plugin.module, plugin.attr)), {}
 
 
 def split_values(text: str) -> list[str]:
@@ -113,24 +162,32 @@ def split_values(text: str) -> list[str]:
     return [part.strip() for part in re.split(r",(?![^(\[]*[)\]])", text) if part.strip()]
 
 
-def _split_settings(settings: str) -> dict[str, str]:
+def _split_settings(settings: str) -> tuple[tuple[str, str], ...]:
     typed: dict[str, str] = {}
     for setting in split_values(settings):
-        key, equals, text = (part.strip() for part in setting.partition("="))
-        if not (key and equals and text) or key in typed:
+        name, _, text = (part.strip() for part in setting.partition("="))
+        if not (name and text) or name in typed:
             raise InputError(f"Cannot read {setting!r}. Give each parameter once, as in dpminn:routing=1,steps=2000.")
-        typed[key] = text
-    return typed
+        typed[name] = text
+    return tuple(typed.items())
 
 
-def _parse_setting(model: Model, key: str, text: str) -> tuple[str, Any]:
+def _parse_setting(model: Model, name: str, text: str) -> tuple[str, object]:
     rules = model._parameter_rules()
-    if key not in rules and model._takes_parameter(key):
-        try:
-            return key, ast.literal_eval(text.capitalize() if text.lower() in ("true", "false", "none") else text)
-        except (ValueError, SyntaxError):
-            return key, text
-    by_lower_case = {name.lower(): rule for name, rule in rules.items()}
-    if (rule := by_lower_case.get(key.lower())) is None:
-        raise unknown_name("parameter", key, rules, "`milbench models NAME` lists a model's parameters.")
+    if name not in rules and model._takes_parameter(name):
+        return name, _literal(text)
+    by_lower_case = {known.lower(): rule for known, rule in rules.items()}
+    rule = by_lower_case.get(name.lower())
+    if rule is None:
+        raise unknown_name("parameter", name, rules, "`milbench models NAME` lists a model's parameters.")
     return rule.name, rule.parse(text)
+
+
+def _literal(text: str) -> object:
+    """A user's class declares no types, so its values are read as Python's, or else kept as text."""
+    if text.lower() in ("true", "false", "none"):
+        text = text.capitalize()
+    try:
+        return ast.literal_eval(text)
+    except (ValueError, SyntaxError):
+        return text

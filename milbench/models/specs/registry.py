@@ -4,7 +4,7 @@ import pkgutil
 from collections.abc import Callable
 from functools import cache
 from importlib import import_module
-from importlib.metadata import entry_points
+from importlib.metadata import EntryPoint, entry_points
 from typing import Any, NamedTuple, TypeVar
 
 from milbench.errors import InputError
@@ -45,12 +45,12 @@ def name_of(model: type) -> str:
     return min((name for name, entry in registry().items() if entry.model is model), key=len)
 
 
-def is_built_in(model: Any) -> bool:
+def is_built_in(model: object) -> bool:
     return type(model) in {entry.model for entry in registry().values()}
 
 
 @cache
-def plugins() -> dict[str, Any]:
+def plugins() -> dict[str, EntryPoint]:
     return {point.name: point for point in entry_points(group="milbench.models") if point.name not in registry()}
 
 
@@ -66,4 +66,6 @@ def groups() -> dict[str, list[str]]:
 def canonical_name(name: str) -> str:
     if name.lower().replace("-", "") == "misvm" and name not in _SVM_SPELLINGS:
         raise InputError(f"{name} could be either of two methods. Use misvm for mi-SVM, or misvm-bag for MI-SVM.")
-    return _SVM_SPELLINGS.get(name) or (name.lower() if name.lower() in registry() else name)
+    if name in _SVM_SPELLINGS:
+        return _SVM_SPELLINGS[name]
+    return name.lower() if name.lower() in registry() else name

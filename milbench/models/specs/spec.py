@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from milbench.identities import ModelId
 from milbench.models.base import Model
 from milbench.models.contract import configured
 from milbench.models.parameters import as_json
@@ -15,11 +16,15 @@ from milbench.models.user.code import UserCode, find_user_code
 
 @dataclass
 class Spec:
-    name: str
+    id: ModelId
     model: Model
     given: frozenset[str] = field(default_factory=frozenset)  # parameters that neither a preset nor tuning may change
     takes_preset: bool = False
     from_group: bool = False
+
+    @property
+    def name(self) -> str:
+        return self.id.name
 
     def preset_among(self, *presets: str) -> str | None:
         """The first of these presets that applies to the model."""
@@ -66,7 +71,9 @@ def resolved_parameters(model: Model) -> dict[str, Any]:
 
 def changed_parameters(model: Model) -> dict[str, Any]:
     """Only these go into a key, so that a new parameter orphans no result."""
-    defaults, rules, changed = model._defaults(), model._parameter_rules(), {}
+    defaults = model._defaults()
+    rules = model._parameter_rules()
+    changed = {}
     for name, value in sorted(model.get_params(deep=False).items()):
         if name not in defaults:
             same = False

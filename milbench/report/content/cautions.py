@@ -7,7 +7,7 @@ import numpy as np
 
 from milbench.errors import some
 from milbench.report.content.sections import ResultRow
-from milbench.report.selection.naming import Names, parts_of
+from milbench.report.selection.naming import Names
 from milbench.results.cell import Cell
 
 _DIGEST_LENGTH = 64  # code that could not be read, as in a notebook, has a shorter, random stand-in
@@ -100,7 +100,7 @@ def stale_warnings(cells: list[Cell], names: Names) -> list[str]:
     by_code: dict[str, list[Cell]] = {}
     for cell in sorted(cells, key=lambda cell: cell.updated):
         if cell.finished and len(cell.identity["source"]) == _DIGEST_LENGTH:
-            code = parts_of(cell.model).location or cell.identity["method"]
+            code = cell.model_id.location or cell.identity["method"]
             by_code.setdefault(code, []).append(cell)
     warnings = []
     for code, members in by_code.items():

@@ -7,12 +7,13 @@ import numpy as np
 
 from milbench.errors import InputError, some, unknown_name
 from milbench.folds import CrossValidation
+from milbench.identities import TUNED, read_model_name
 from milbench.report.content.cautions import group_notes, mixture_notes, result_notes, stale_warnings, twin_notes
 from milbench.report.content.published import ComparedFigure, published_figures
 from milbench.report.content.sections import Report, Request, ResultRow, Section
 from milbench.report.selection.ablations import find_ablations
 from milbench.report.selection.board import Board, Entrants, choose_board
-from milbench.report.selection.naming import TUNED, Names, is_baseline
+from milbench.report.selection.naming import Names
 from milbench.report.statistics.comparisons import compare_on_one_dataset
 from milbench.report.statistics.ranking import LARGEST_SMALL_FAMILY, Method, rank
 from milbench.report.statistics.scores import Scores
@@ -25,7 +26,7 @@ MOST_METRICS = 4  # a task with more shows its headline ones
 
 
 def report_on_scores(scores: Scores, request: Request, notes: list[str]) -> Report:
-    baselines = [request.names.shown(model) for model in scores.models if is_baseline(model)]
+    baselines = [request.names.shown(model) for model in scores.models if read_model_name(model).baseline]
     scores = replace(scores, models=[request.names.shown(model) for model in scores.models])
     results = [
         {"model": scores.models[column], "dataset": scores.datasets[row], scores.metric.name: float(value)}
@@ -77,11 +78,11 @@ def _metrics_to_show(task: Task, request: Request) -> Sequence[Metric]:
 def _section(stored: list[Cell], request: Request) -> Section:
     names = request.names
     entrants = request.entrants
-    cells = [replace(cell, model=names.shown(cell.model)) for cell in stored]
+    cells = [cell.shown_as(names.shown(cell.model)) for cell in stored]
     results = summarise(cells, request.pooled)
     tables = [_scores(cells, results, metric) for metric in _metrics_to_show(cells[0].task, request)]
     models = list(dict.fromkeys(cell.model for cell in stored))
-    baselines = [names.shown(model) for model in models if is_baseline(model)]
+    baselines = list(dict.fromkeys(cell.model for cell in cells if cell.model_id.baseline))
     own = entrants.own if entrants else {cell.model for cell in stored if cell.identity["source"]}
     section = Section(tables, results, baselines, _design(cells[0], request.pooled), cells=cells)
     section.own = [names.shown(model) for model in models if model in own]

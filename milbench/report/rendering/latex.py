@@ -4,12 +4,12 @@ import re
 from collections import Counter
 from typing import NamedTuple
 
+from milbench.identities import TUNED
 from milbench.report.content import tables, verdicts
 from milbench.report.content.grid import BEST, SECOND_BEST, Table
 from milbench.report.content.numbers import MISSING
 from milbench.report.content.sections import Report, Section
 from milbench.report.rendering.latex_fit import COLUMN_WIDTH, Block, Size, best_fit, heading_lines, name_lines
-from milbench.report.selection.naming import TUNED
 from milbench.text import printable
 
 # LaTeX stops with an error when too many floats wait for a place, so the page is cleared after this many.

@@ -1,14 +1,13 @@
 """Finding the models that are one method with different values of some parameters."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from milbench.report.selection.naming import Names, is_baseline, parts_of
-from milbench.report.statistics.ranking import Scores
+from milbench.identities import ModelId
+from milbench.report.selection.naming import Names
+from milbench.report.statistics.scores import Scores
 from milbench.results.cell import Cell
-
-CAUTION = "The best row was chosen on test folds, so its figure is optimistic. For a fair one, use run --tune."
 
 
 @dataclass
@@ -22,8 +21,10 @@ def find_ablations(cells: list[Cell], scores: Scores, names: Names) -> list[Abla
     """The cells have their stored names, and the scores those that are shown."""
     methods: dict[str, dict[str, list[Cell]]] = {}
     for cell in cells:
-        if cell.finished and not (parts := parts_of(cell.model)).tuned and not is_baseline(cell.model):
-            methods.setdefault(parts.method, {}).setdefault(cell.model, []).append(cell)
+        model = cell.model_id
+        if cell.finished and not (model.tuned or model.baseline):
+            variants = methods.setdefault(model.plain.name, {})
+            variants.setdefault(model.name, []).append(cell)
     found = (_ablation(variants, scores, names) for variants in methods.values() if len(variants) > 1)
     return [ablation for ablation in found if ablation]
 
@@ -31,24 +32,28 @@ def find_ablations(cells: list[Cell], scores: Scores, names: Names) -> list[Abla
 def _ablation(variants: dict[str, list[Cell]], scores: Scores, names: Names) -> Ablation | None:
     known = ~np.isnan(scores.only(scores.datasets, [*map(names.shown, variants)]).values)
     datasets = [dataset for dataset, row in zip(scores.datasets, known, strict=True) if row.sum() > 1]
-    typed = {model: parts_of(model).settings for model in variants}
-    parameters = list(dict.fromkeys(name for settings in typed.values() for name in settings))
-    values = {
-        model: {name: typed[model].get(name) or _default(name, cells, datasets) for name in parameters}
-        for model, cells in variants.items()
-    }
+    ids = {model: cells[0].model_id for model, cells in variants.items()}
+    parameters = list(dict.fromkeys(name for model in ids.values() for name in model.named_settings))
+    values = {}
+    for model, cells in variants.items():
+        typed = ids[model].named_settings
+        values[model] = {name: typed.get(name) or _default(name, cells, datasets) for name in parameters}
     varied = [name for name in parameters if len({settings[name] for settings in values.values()}) > 1]
     if not (datasets and varied):
         return None
     models = sorted(variants, key=lambda model: [_order(values[model][name]) for name in varied])
-    # The method is called what its variants are, without their settings.
-    renamed = names.short | names.inherited
-    short = next((renamed[model] for model in models if model in renamed), models[0])
-    method = parts_of(short).method
-    if parts_of(short).location.endswith(".py"):
-        method = method.rpartition(":")[2]
     settings = [{name: values[model][name] for name in varied} for model in models]
-    return Ablation(method, settings, scores.only(datasets, [*map(names.shown, models)]))
+    title = _method_name(ids[models[0]].plain, names)
+    return Ablation(title, settings, scores.only(datasets, [*map(names.shown, models)]))
+
+
+def _method_name(method: ModelId, names: Names) -> str:
+    """The method is called what its variants are, without their settings."""
+    if method.name in names.given:
+        return names.given[method.name]
+    if names.short and method.name in names.short_methods:
+        return names.short_methods[method.name]
+    return replace(method, location="").name if method.in_file else method.name
 
 
 def _default(name: str, cells: list[Cell], datasets: list[str]) -> str:
@@ -58,6 +63,7 @@ def _default(name: str, cells: list[Cell], datasets: list[str]) -> str:
 
 
 def _order(value: str) -> tuple[float, str]:
+    """Numbers by their size, and then any other values by the alphabet."""
     try:
         return float(value), ""
     except ValueError:

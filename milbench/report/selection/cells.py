@@ -1,17 +1,16 @@
 """Choosing, among stored cells, those that may be compared."""
 
 import os
-import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import compress
 from pathlib import Path
 
 from milbench.data.catalogue.entries import catalogue, expand_suites, suites
-from milbench.errors import InputError, some, unknown_name
+from milbench.errors import InputError, some
 from milbench.folds import CrossValidation
-from milbench.report.selection.naming import parts_of, same_but_for_folders
+from milbench.formats.results import agree
+from milbench.report.selection.wanted import wanted_datasets, wanted_models
 from milbench.results.cell import Cell
 from milbench.tasks import TASKS, Metric
 
@@ -37,94 +36,84 @@ def tasks_with(metric: Metric | None, task: str | None) -> list[str]:
     return [name for name, each in TASKS.items() if task in (None, name) and metric in (None, *each.metrics)]
 
 
-def wanted_names(kind: str, asked: Sequence[str], known: Sequence[str]) -> list[str]:
-    """The known names that were asked for, in that order. A suite or group stands for its known members."""
-    chosen: list[str] = []
-    for name in asked:
-        members = [name] if name in known else _stands_for(kind, name, known)
-        if not members and kind == "dataset" and name.lower() in catalogue() | suites():
-            raise InputError(f"There are no results on {name}. There are some on {some(known, 12)}.")
-        if not members:
-            raise unknown_name(f"{kind} among these results", name, known)
-        chosen += members
-    return list(dict.fromkeys(chosen if asked else known))
-
-
-def _stands_for(kind: str, name: str, known: Sequence[str]) -> list[str]:
-    if name.lower() == "all":
-        return list(known)
-    if kind == "dataset":
-        members = [m for m in suites().get(name.lower(), [name.lower(), Path(name).name]) if m in known]
-        if not members:
-            members = [other for other in known if Path(name).name in _plain_names(other)]
-    else:
-        from milbench.models.specs.registry import canonical_name, groups
-
-        members = groups().get(
-            name.lower(), same_but_for_folders(name, known) or [canonical_name(name.removeprefix("./"))]
-        )
-    return [member for member in members if member in known]
-
-
-def _plain_names(dataset: str) -> list[str]:
-    """`kidney:grade -> other` is known by the names of its two cohorts, with and without their choice of labels."""
-    cohorts = dataset.split(" -> ")
-    return cohorts + [re.sub(":.*", "", cohort) for cohort in cohorts]
-
-
 def select(cells: list[Cell], wanted: Filter) -> tuple[list[Cell], list[str]]:
     """At most one cell for each dataset and model, and a note on whatever was passed over."""
     places = {name: place for place, name in enumerate(catalogue())}
-    every_dataset = sorted({cell.dataset for cell in cells}, key=lambda name: (places.get(name, len(places)), name))
-    models = wanted_names("model", wanted.models, sorted({cell.model for cell in cells}))
-    datasets = wanted_names("dataset", wanted.datasets, every_dataset)
-    cells = [cell for cell in cells if cell.model in models and cell.dataset in datasets]
-    members = expand_suites(name for name in wanted.datasets if name.lower() in suites().keys() - {"all"})
-    absent = [name for name in members if name not in {cell.dataset for cell in cells}]
-    notes = [f"There are no results on {some(absent)}."] if absent else []
-    if related := [name for name in every_dataset if name not in datasets and {*datasets} & {*_plain_names(name)}]:
-        notes.append(f"Results on {some(related)} are stored too. Add them with --dataset.")
-    if cells and not any(cell.task.name in wanted.tasks for cell in cells):
-        raise InputError(
-            f"There are no {' or '.join(wanted.tasks)} results among these, only "
-            f"{some(dict.fromkeys(cell.task.name for cell in cells))}. Change --task or --metric."
-        )
-    cells = _chosen_protocols([cell for cell in cells if cell.task.name in wanted.tasks], wanted, notes)
-    cells = _one_revision(_one_version_of_data(cells, notes), notes)
-    merged: dict[tuple[str, ...], Cell] = {}
-    for cell in sorted(cells, key=lambda cell: cell.updated):
-        place = *_data(cell), cell.model
-        if (earlier := merged.get(place)) and earlier.same_work(cell):  # one cell, shared out over several folders
-            cell = replace(cell, folds=earlier.folds | cell.folds)
-        elif earlier:
-            notes.append(f"{cell.model} on {cell.dataset} was also run with other settings; the latest is shown.")
-        merged[place] = cell
-    cells = sorted(
-        merged.values(), key=lambda cell: (datasets.index(cell.dataset), cell.source, models.index(cell.model))
+    every_dataset = sorted(
+        dict.fromkeys(cell.dataset_id for cell in cells),
+        key=lambda dataset: (places.get(dataset.name, len(places)), dataset.name),
     )
-    return _distinct_names(cells, notes), list(dict.fromkeys(notes))
+    every_model = sorted(dict.fromkeys(cell.model_id for cell in cells), key=lambda model: model.name)
+    models = wanted_models(wanted.models, every_model)
+    datasets = wanted_datasets(wanted.datasets, every_dataset)
+    cells = [cell for cell in cells if cell.model in models and cell.dataset in datasets]
+
+    notes = []
+    named_suites = [name for name in wanted.datasets if name.lower() in suites().keys() - {"all"}]
+    present = {cell.dataset for cell in cells}
+    absent = [name for name in expand_suites(named_suites) if name not in present]
+    if absent:
+        notes.append(f"There are no results on {some(absent)}.")
+    others = [dataset for dataset in every_dataset if dataset.name not in datasets]
+    related = dict.fromkeys(dataset.name for dataset in others if dataset.cohort_names() & set(datasets))
+    if related:
+        notes.append(f"Results on {some(related)} are stored too. Add them with --dataset.")
+
+    cells = _of_tasks(cells, wanted.tasks)
+    cells = _chosen_protocols(cells, wanted, notes)
+    cells = _one_version_of_data(cells, notes)
+    cells = _one_revision(cells, notes)
+    cells = _latest_settings(cells, notes)
+    cells.sort(key=lambda cell: (datasets.index(cell.dataset), cell.source, models.index(cell.model)))
+    cells = _distinct_names(cells, notes)
+    return cells, list(dict.fromkeys(notes))
 
 
 def one_spelling_per_file(cells: list[Cell]) -> list[Cell]:
     """A user's file that was run by two paths, such as from two folders, holds one method."""
-    sources = {
-        parts_of(cell.model).location: cell.identity["source"] for cell in sorted(cells, key=lambda c: c.updated)
-    }
-    is_here = {path: os.path.isfile(path) for path in sources if path.endswith(".py")}
-    files = sorted(is_here, key=lambda path: (not is_here[path], len(path), path))
+    sources = {c.model_id.location: c.identity["source"] for c in _oldest_first(cells) if c.model_id.in_file}
+    is_here = {path: os.path.isfile(path) for path in sources}
+    best_first = sorted(sources, key=lambda path: (not is_here[path], len(path), path))
 
     def is_same(path: str, other: str) -> bool:
         if is_here[path] and is_here[other]:
             return os.path.samefile(path, other)
         return Path(path).name == Path(other).name and sources[path] == sources[other]
 
-    spelling = {path: next(other for other in files if is_same(path, other)) for path in files}
-    return [
-        replace(cell, model=spelling[path] + cell.model.removeprefix(path))
-        if (path := parts_of(cell.model).location) in spelling
-        else cell
-        for cell in cells
-    ]
+    spelling = {path: next(other for other in best_first if is_same(path, other)) for path in sources}
+    respelt = []
+    for cell in cells:
+        location = cell.model_id.location
+        model_id = replace(cell.model_id, location=spelling.get(location, location))
+        respelt.append(replace(cell, model_id=model_id))
+    return respelt
+
+
+def _oldest_first(cells: list[Cell]) -> list[Cell]:
+    return sorted(cells, key=lambda cell: cell.updated)
+
+
+def _of_tasks(cells: list[Cell], tasks: Sequence[str]) -> list[Cell]:
+    kept = [cell for cell in cells if cell.task.name in tasks]
+    if cells and not kept:
+        stored = some(dict.fromkeys(cell.task.name for cell in cells))
+        raise InputError(
+            f"There are no {' or '.join(tasks)} results among these, only {stored}. Change --task or --metric."
+        )
+    return kept
+
+
+def _latest_settings(cells: list[Cell], notes: list[str]) -> list[Cell]:
+    latest: dict[tuple[str, ...], Cell] = {}
+    for cell in _oldest_first(cells):
+        place = (*_data(cell), cell.model)
+        earlier = latest.get(place)
+        if earlier and earlier.same_work(cell):  # one cell, shared out over several folders
+            cell = replace(cell, folds=earlier.folds | cell.folds)
+        elif earlier:
+            notes.append(f"{cell.model} on {cell.dataset} was also run with other settings; the latest is shown.")
+        latest[place] = cell
+    return list(latest.values())
 
 
 def _data(cell: Cell) -> tuple[str, str, str]:
@@ -133,19 +122,24 @@ def _data(cell: Cell) -> tuple[str, str, str]:
 
 def _chosen_protocols(cells: list[Cell], wanted: Filter, notes: list[str]) -> list[Cell]:
     """Each task's fullest protocol. Cross-validation and a fixed test set both stay if their datasets differ."""
-    allowed, chosen = [cell for cell in cells if wanted.allows(cell.protocol)], list[Cell]()
+    allowed = [cell for cell in cells if wanted.allows(cell.protocol)]
     if not allowed:
         raise InputError(
             f"No stored result matches that choice. The protocols stored for it: {_protocols(cells) or 'none'}."
         )
+    chosen: list[Cell] = []
     for task in TASKS.values():
         of_task = [cell for cell in allowed if cell.task is task]
-        if first := _of_fullest_protocol(of_task):
-            shown, fixed = {cell.dataset for cell in first}, first[0].planned == 1
-            others = [cell for cell in of_task if cell.dataset not in shown and (cell.planned == 1) != fixed]
-            chosen += first + _of_fullest_protocol(others)
+        if not of_task:
+            continue
+        first = _of_fullest_protocol(of_task)
+        shown = {cell.dataset for cell in first}
+        has_one_split = first[0].planned == 1
+        other_kind = [cell for cell in of_task if cell.dataset not in shown and (cell.planned == 1) != has_one_split]
+        chosen += first + _of_fullest_protocol(other_kind)
     kept = set(map(id, chosen))
-    if others := [cell for cell in cells if id(cell) not in kept]:
+    others = [cell for cell in cells if id(cell) not in kept]
+    if others:
         notes.append(f"Other protocols are stored: {_protocols(others)}.")
     return chosen
 
@@ -155,7 +149,8 @@ def _largest_first(cells: list[Cell]) -> list[CrossValidation]:
 
 
 def _of_fullest_protocol(cells: list[Cell]) -> list[Cell]:
-    finished = Counter(protocol for protocol, *_ in {(c.protocol, c.model, c.source) for c in cells if c.finished})
+    distinct = {(cell.protocol, cell.model, cell.source) for cell in cells if cell.finished}
+    finished = Counter(protocol for protocol, _, _ in distinct)
     fullest = max(_largest_first(cells), key=lambda protocol: finished[protocol], default=None)
     return [cell for cell in cells if cell.protocol == fullest]
 
@@ -168,26 +163,31 @@ def _protocols(cells: list[Cell]) -> str:
 
 
 def _one_version_of_data(cells: list[Cell], notes: list[str]) -> list[Cell]:
-    def same_version(cell: Cell, other: Cell) -> bool:
-        fields = {"data", "splits", "coordinates"} & cell.identity.keys() & other.identity.keys()
-        return all(cell.identity[name] == other.identity[name] for name in fields)
-
-    latest = {_data(cell): cell for cell in sorted(cells, key=lambda cell: cell.updated)}
-    current = [same_version(cell, latest[_data(cell)]) for cell in cells]
-    if outdated := sorted({cell.dataset for cell, kept in zip(cells, current, strict=True) if not kept}):
-        notes.append(f"Results on earlier data or other folds of {some(outdated)} are not shown.")
-    return list(compress(cells, current))
+    latest = {_data(cell): cell for cell in _oldest_first(cells)}
+    current = []
+    outdated = set()
+    for cell in cells:
+        if agree(cell.identity, latest[_data(cell)].identity, ["data", "splits", "coordinates"]):
+            current.append(cell)
+        else:
+            outdated.add(cell.dataset)
+    if outdated:
+        notes.append(f"Results on earlier data or other folds of {some(sorted(outdated))} are not shown.")
+    return current
 
 
 def _one_revision(cells: list[Cell], notes: list[str]) -> list[Cell]:
     def revision(cell: Cell) -> tuple[int, str]:
         return cell.identity["revision"], cell.identity["source"]
 
-    newest = {cell.model: revision(cell) for cell in sorted(cells, key=lambda cell: (revision(cell)[0], cell.updated))}
+    by_age = sorted(cells, key=lambda cell: (cell.identity["revision"], cell.updated))
+    newest = {cell.model: revision(cell) for cell in by_age}
     current = [cell for cell in cells if revision(cell) == newest[cell.model]]
-    if outdated := sorted({cell.model for cell in cells if revision(cell) != newest[cell.model]}):
+    outdated = sorted({cell.model for cell in cells if revision(cell) != newest[cell.model]})
+    if outdated:
         notes.append(f"Results of older revisions of {some(outdated)} are not shown.")
-    if lost := {(cell.model, cell.dataset) for cell in cells} - {(cell.model, cell.dataset) for cell in current}:
+    lost = {(cell.model, cell.dataset) for cell in cells} - {(cell.model, cell.dataset) for cell in current}
+    if lost:
         notes.append(f"Run again to have them back: {some(f'{model} on {data}' for model, data in sorted(lost))}.")
     return current
 
@@ -197,11 +197,13 @@ def _distinct_names(cells: list[Cell], notes: list[str]) -> list[Cell]:
     names: dict[tuple[str, ...], str] = {}
     distinct: dict[tuple[str, str], Cell] = {}
     for cell in cells:
-        if (key := (cell.dataset, cell.task.name, cell.identity["data"], cell.identity["splits"])) not in names:
+        key = (cell.dataset, cell.task.name, cell.identity["data"], cell.identity["splits"])
+        if key not in names:
             namesakes = sum(other[0] == cell.dataset for other in names)
             names[key] = f"{cell.dataset}#{namesakes + 1}" if namesakes else cell.dataset
             if namesakes:
                 notes.append(f"{names[key]} is {cell.source}.")
-        if (place := (names[key], cell.model)) not in distinct or cell.finished:
-            distinct[place] = replace(cell, dataset=names[key])
+        place = (names[key], cell.model)
+        if place not in distinct or cell.finished:
+            distinct[place] = replace(cell, dataset_id=replace(cell.dataset_id, shown=names[key]))
     return list(distinct.values())

@@ -1,50 +1,29 @@
-"""The parts of a model's stored name, and the name that a report shows for it."""
+"""The name that a report shows for a model."""
 
 import re
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from milbench.errors import InputError, unknown_name
+from milbench.identities import ModelId, read_model_name
 from milbench.results.experiments import ALIASES
 
-TUNED = "+tuned"
-BASELINES = ("size-only", "norm-only")
 
-
-class Parts(NamedTuple):
-    """`mine.py:Net:dim=8+tuned` is the method `mine.py:Net`, from the location `mine.py`, with one setting, tuned."""
-
-    method: str
-    location: str
-    settings: dict[str, str]
-    tuned: bool
-
-
-def parts_of(model: str) -> Parts:
-    method, settings = model.removesuffix(TUNED), dict[str, str]()
-    if match := re.fullmatch(r"(.+?):([\w.]+=.*)", method):
-        method, settings = match[1], dict(pair.split("=", 1) for pair in re.split(r",(?=[\w.]+=)", match[2]))
-    code = re.fullmatch(r"(.+\.py|[\w.]+):[^\W\d]\w*(#\d+)?", method)
-    return Parts(method, code[1] if code else "", settings, model.endswith(TUNED))
-
-
-def is_baseline(model: str) -> bool:
-    return parts_of(model).method in BASELINES
-
-
-def shipped_name(model: str) -> str:
-    """The name under which the reference results have this model."""
-    untuned = model.removesuffix(TUNED)
-    return ALIASES.get(untuned, untuned) + model.removeprefix(untuned)
+def as_shipped(model: ModelId) -> ModelId:
+    """The model as the reference results have it, where it has several names."""
+    shipped = ALIASES.get(model.untuned.name)
+    return ModelId(shipped, tuned=model.tuned) if shipped else model
 
 
 @dataclass(frozen=True)
 class Names:
-    given: dict[str, str] = field(default_factory=dict)  # by stored name, as the user chose them
-    short: dict[str, str] = field(default_factory=dict)  # by stored name, without a file's path
+    """Each of these is by a model's stored name."""
+
+    given: dict[str, str] = field(default_factory=dict)  # as the user chose them
+    short: dict[str, str] = field(default_factory=dict)  # without a file's path
     inherited: dict[str, str] = field(default_factory=dict)  # of the variants of a method that was given a name
+    short_methods: dict[str, str] = field(default_factory=dict)  # as `short`, for the methods that they are variants of
 
     def chosen(self) -> dict[str, str]:
         return self.inherited | self.given
@@ -56,67 +35,102 @@ class Names:
         return next((model for model, new in (self.short | self.chosen()).items() if new == name), name)
 
 
-def choose_names(models: Collection[str], typed: Sequence[str], defaults: Mapping[str, str]) -> Names:
+def choose_names(model_ids: Iterable[ModelId], typed: Sequence[str], defaults: Mapping[str, str]) -> Names:
     """`typed` holds NEW=MODEL pairs. `defaults` maps new names to models, and may name some that are not here."""
-    known = {*models, *(parts_of(model).method for model in models)}
-    short, given = _short_names(known, ()), dict[str, str]()
+    models = {model.name: model for model in model_ids}
+    given = _given_names(models, typed, defaults)
+    inherited = {}
+    for name, model in models.items():
+        if name in given:
+            continue
+        if model.tuned and model.untuned.name in given:
+            given[name] = ModelId(given[model.untuned.name], tuned=True).name
+        elif model.plain.name in given:
+            inherited[name] = model.name_as_variant_of(given[model.plain.name])
+    chosen = given | inherited
+    for name, count in Counter(chosen.get(name, name) for name in models).items():
+        if count > 1:
+            raise InputError(f"Two models would both be called {name}. Give each a name of its own with --name.")
+    unnamed = [model for name, model in models.items() if name not in chosen]
+    short, short_methods = _short_names(unnamed, chosen.values())
+    return Names(given, short, inherited, short_methods)
+
+
+def _given_names(models: Mapping[str, ModelId], typed: Sequence[str], defaults: Mapping[str, str]) -> dict[str, str]:
+    # A method can be named even if only its variants were run.
+    known = {model.plain.name: model.plain for model in models.values()} | dict(models)
+    short = Names(short=_short_names(known.values(), ())[0])
+    given: dict[str, str] = {}
     for text in typed:
         new, _, name = (part.strip() for part in text.partition("="))
         if not (new and name):
             raise InputError(f"Cannot read --name {text!r}. Give it as NEW=MODEL, such as Ours=mine.py:Net:dim=16.")
-        if (model := _find(defaults.get(name) or Names(short=short).stored(name), known)) is None:
+        model = _find(defaults.get(name) or short.stored(name), known)
+        if model is None:
             raise unknown_name("model among these results", name, sorted(models), "--name takes NEW=MODEL.")
         if given.setdefault(model, new) != new:
             raise InputError(f"--name calls {model} both {given[model]} and {new}. Give it one name.")
     for new, name in defaults.items():
-        if (model := _find(name, known)) and new not in given.values() and new not in set(models) - {model}:
+        model = _find(name, known)
+        is_taken = new in given.values() or (new in models and new != model)
+        if model and not is_taken:
             given.setdefault(model, new)
-    given = {model + TUNED: new + TUNED for model, new in given.items() if model + TUNED in models} | given
-    methods = {model: parts_of(model).method for model in models if model not in given}
-    inherited = {model: given[own] + model.removeprefix(own) for model, own in methods.items() if own in given}
-    chosen = given | inherited
-    for name, count in Counter(chosen.get(model, model) for model in models).items():
-        if count > 1:
-            raise InputError(f"Two models would both be called {name}. Give each a name of its own with --name.")
-    return Names(given, _short_names([model for model in models if model not in chosen], chosen.values()), inherited)
+    return given
 
 
-def _find(name: str, models: Collection[str]) -> str | None:
-    spellings = name, name.removeprefix("./"), name.lower(), shipped_name(name), name + TUNED
-    return next(
-        (spelling for spelling in (*spellings, *same_but_for_folders(name, models)) if spelling in models), None
-    )
+def _find(typed: str, models: Mapping[str, ModelId]) -> str | None:
+    asked = read_model_name(typed)
+    spellings = [
+        typed,
+        typed.removeprefix("./"),
+        typed.lower(),
+        as_shipped(asked).name,
+        replace(asked, tuned=True).name,
+        same_but_for_folders(asked, models.values()),
+    ]
+    return next((spelling for spelling in spellings if spelling in models), None)
 
 
-def same_but_for_folders(name: str, models: Collection[str]) -> list[str]:
+def same_but_for_folders(asked: ModelId, models: Iterable[ModelId]) -> str | None:
     """The one model, if there is just one, that is this user's model by another path to a file of the same name."""
 
-    def without_folders(model: str) -> str:
-        path = parts_of(model).location
-        return re.split(r"[/\\]", path)[-1] + model.removeprefix(path)
+    def without_folders(model: ModelId) -> str:
+        return replace(model, location=_path_parts(model.location)[-1]).name
 
-    found = [model for model in models if without_folders(model) == without_folders(name)]
-    return found if len(found) == 1 else []
+    found = {model.name for model in models if without_folders(model) == without_folders(asked)}
+    return found.pop() if len(found) == 1 else None
 
 
-def _short_names(models: Collection[str], taken: Collection[str]) -> dict[str, str]:
-    """A class's name alone or, where two classes share it, with as little of their paths as tells them apart."""
-    methods = {parts.method: parts.location for parts in map(parts_of, models)}
+def _path_parts(path: str) -> list[str]:
+    """Results may come from any system, so both separators count."""
+    return re.split(r"[/\\]", path)
 
-    def shortened(method: str, depth: int) -> str:
-        if not methods[method].endswith(".py"):
-            return method
-        folders = re.split(r"[/\\]", methods[method].removesuffix(".py"))[::-1][:depth][::-1]
-        return (".".join(folders) + method.removeprefix(methods[method])).removeprefix(":")
 
+def _short_names(models: Collection[ModelId], taken: Collection[str]) -> tuple[dict[str, str], dict[str, str]]:
+    """A class's name alone or, where two classes share it, with as little of their paths as tells them apart.
+
+    The first result is for the models, and the second for their methods.
+    """
+    methods = {model.plain.name: model.plain for model in models}
     short = {}
+    methods_shown = {}
     for model in models:
-        method = parts_of(model).method
-        for depth in range(len(method)):
-            name = shortened(method, depth) + model.removeprefix(method)
-            rivals = {shortened(other, depth) for other in methods if other != method}
-            if shortened(method, depth) not in rivals and name not in taken:
-                if name != model:
-                    short[model] = name
+        if not model.in_file:
+            continue
+        others = [method for name, method in methods.items() if name != model.plain.name]
+        for depth in range(len(model.plain.name)):  # a rival may need more parts than this path has
+            shortened = _shortened(model, depth)
+            rivals = {_shortened(other, depth).name for other in others}
+            if shortened.plain.name not in rivals and shortened.name not in taken:
+                short[model.name] = shortened.name
+                methods_shown[model.plain.name] = shortened.plain.name
                 break
-    return short
+    return short, methods_shown
+
+
+def _shortened(model: ModelId, depth: int) -> ModelId:
+    """With only the last `depth` parts of its file's path."""
+    if not model.in_file:
+        return model
+    parts = _path_parts(model.location.removesuffix(".py"))
+    return replace(model, location=".".join(parts[-depth:]) if depth else "")

@@ -4,6 +4,7 @@ import gc
 import shutil
 import struct
 import zlib
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -138,5 +139,5 @@ def test_workers_are_given_only_a_file_that_holds_exactly_the_bags(large):
 
 def test_presets_survive_renaming(mirror):
     dataset = opened("fox")
-    dataset.name = dataset.family = "Mine"
+    dataset.id = replace(dataset.id, label="Mine", family="Mine")
     assert dataset.presets == ("fox", "animal")

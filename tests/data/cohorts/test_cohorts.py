@@ -149,7 +149,7 @@ def test_names_tell_labels_and_sheets_apart():
     }
     datasets = [open_dataset("d", ReadOptions(**options), Sources()) for options in choices.values()]
     assert [dataset.name for dataset in datasets] == list(choices)
-    assert {dataset.plain_name for dataset in datasets} == {"d"} and len({dataset.source for dataset in datasets}) == 5
+    assert {dataset.id.cohort for dataset in datasets} == {"d"} and len({dataset.source for dataset in datasets}) == 5
     assert set(datasets[3].inputs) == {Path("clinical.csv"), *Path("d").glob("*.h5")}
 
 

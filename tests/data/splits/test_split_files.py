@@ -12,6 +12,7 @@ from milbench.data.options import ReadOptions
 from milbench.data.splits.files import read_splits, splits_csv
 from milbench.errors import InputError
 from milbench.folds import Split
+from milbench.identities import DatasetId
 
 RUN = "run -m simplemil -d bags.csv --folds 3 --repeats 2 --jobs 1"
 LETTERS = "abcdefgh"
@@ -19,7 +20,7 @@ LETTERS = "abcdefgh"
 
 def cohort(ids=LETTERS, **details):
     bags = Bags(np.ones((len(ids), 1)), range(len(ids) + 1), np.arange(len(ids)) % 2, list(ids), **details)
-    return Dataset("cohort", bags, "", "")
+    return Dataset(DatasetId("cohort"), bags)
 
 
 def spelt(splits):
@@ -254,4 +255,4 @@ def test_numbers_that_fit_slides_and_patients_alike_are_refused():
 def test_numbered_slides_lead_to_the_patients_that_they_were_merged_into():
     names = list("12345678")
     bags = Bags(np.ones((8, 1)), range(0, 9, 2), [0, 1, 0, 1], names[:4], slides=np.arange(8), slide_names=names)
-    assert read("slide_id,split 3,test 4,test 5,train 7,train", Dataset("cohort", bags, "", "")) == "cd//b"
+    assert read("slide_id,split 3,test 4,test 5,train 7,train", Dataset(DatasetId("cohort"), bags)) == "cd//b"

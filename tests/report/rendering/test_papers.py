@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from milbench.data.options import ReadOptions
+from milbench.identities import read_model_name
 from milbench.report.selection.naming import choose_names
 from milbench.report.selection.score_file import read_scores
 from milbench.results.names import write_names
@@ -28,7 +29,7 @@ JSON, OURS = "report --format json", "work/mine.py:Net:dim=16"
     ],
 )
 def test_default_names_have_no_paths_and_stay_distinct(stored, shown):
-    assert [*map(choose_names(stored, [], {}).shown, stored)] == shown
+    assert [*map(choose_names(map(read_model_name, stored), [], {}).shown, stored)] == shown
 
 
 def test_a_name_reaches_every_format_and_picture(cli):

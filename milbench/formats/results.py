@@ -1,0 +1,66 @@
+"""What keeps the results of 0.1.0 (version 1) and 0.2.0 (version 2) readable, and reused without training."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, replace
+from typing import Any
+
+from milbench.identities import DatasetId, ModelId, read_model_name
+
+# Version 1 keyed on every parameter, so its files cannot be found by today's key. Their names hold 16 of its digits.
+FIRST_VERSION_FILES = "*." + 16 * "[0-9a-f]" + ".json"
+_BASELINE_CLASSES = ("SizeOnly", "NormOnly")
+
+
+def upgrade_result(record: dict[str, Any], version: int) -> dict[str, Any]:
+    """A stored result, in the shape of the present version."""
+    if version < 2:
+        record = record | {
+            "task": "binary",
+            "parameters": record["identity"]["parameters"],
+            "groups": None,
+            "class_names": None,
+        }
+    if version < 3:
+        record = with_identities(record)
+    return record
+
+
+def with_identities(record: dict[str, Any]) -> dict[str, Any]:
+    """Before version 3, a model and a dataset were stored as their names alone."""
+    model = _model_id(record["model"], record["identity"])
+    dataset = _dataset_id(record["dataset"], record["source"], record["family"])
+    return record | {"model_id": asdict(model), "dataset_id": asdict(dataset)}
+
+
+def _model_id(name: str, identity: Mapping[str, Any]) -> ModelId:
+    # The name may be a label of the user's, so only the class says whether this is a baseline.
+    is_built_in = not identity["source"]
+    return replace(read_model_name(name), baseline=is_built_in and identity["method"] in _BASELINE_CLASSES)
+
+
+def _dataset_id(name: str, source: str, family: str) -> DatasetId:
+    external = None
+    if " -> " in name and " -> " in source:
+        name, _, external_name = name.partition(" -> ")
+        source, _, external_source = source.partition(" -> ")
+        external = _dataset_id(external_name, external_source, "")
+    cohort, _, choices = name.partition(":")
+    if not (cohort and choices):
+        return DatasetId(name, source, family, external=external)
+    # A path may hold spaces, so the options in an old source cannot be told from it. The source stays whole.
+    return DatasetId(cohort, source, family, tuple(choices.split(",")), external=external)
+
+
+def agree(first: Mapping[str, Any], second: Mapping[str, Any], fields: Iterable[str]) -> bool:
+    """Whether two cells' identities agree in these fields. One that version 1 lacked is no difference."""
+    return all(first[field] == second[field] for field in fields if field in first and field in second)
+
+
+def agree_but_for_parameters(first: Mapping[str, Any], second: Mapping[str, Any]) -> bool:
+    """Version 1 keyed on every parameter and later ones on the changed ones, so those are compared by value."""
+    return agree(first, second, first.keys() - {"parameters"})
+
+
+def first_version_name(dataset: DatasetId) -> str:
+    """The name that 0.1.0 stored a dataset's results under, which had no choice of labels."""
+    return dataset.name if dataset.external else dataset.cohort
