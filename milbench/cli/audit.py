@@ -36,15 +36,18 @@ def audit(
     from milbench.report.rendering.layout import passages_text
     from milbench.tasks import find_metric
 
-    options, shown = replace(data.options, site_column=site_column), find_metric(metric) if metric else None
+    audited_metric = find_metric(metric) if metric else None
+    options = replace(data.options, site_column=site_column)
     settings = Settings(protocol=CrossValidation(folds, repeats, seed), jobs=jobs, device=device, options=options)
     specs = choose_models(models)
     plans = plan_cells(specs, datasets, settings, data.sources)
+    # They are planned dataset by dataset, and shown model by model.
     plans = [plan for spec in specs for plan in plans if plan.spec is spec]
-    rows = audit_cells(plans, settings, console.progress(), shown)
+    rows = audit_cells(plans, settings, console.progress(), audited_metric)
     for row, plan in zip(rows, plans, strict=True):
         figures = published_figures(row["model"], plan.cell.source)
-        row["published"] = next((figure["published"] for figure in figures if figure["metric"] == row["metric"]), None)
+        comparable = [figure["published"] for figure in figures if figure["metric"] == row["metric"]]
+        row["published"] = comparable[0] if comparable else None
     if json:
         console.print_json(rows)
     else:

@@ -1,11 +1,14 @@
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from milbench.cli import console
 from milbench.cli.devices import Device
 from milbench.cli.options import DataAccess, Output, reads_data
+
+if TYPE_CHECKING:
+    from milbench.evaluation.answers import Answers
 
 
 @reads_data
@@ -24,43 +27,42 @@ def predict(
     device: Device = "cpu",
 ) -> None:
     """Score new bags with a saved model, as CSV."""
-    import numpy as np
-
-    from milbench.evaluation.predicting import class_names, open_new_bags
+    from milbench.evaluation.answers import answers_of
+    from milbench.evaluation.predicting import open_new_bags
     from milbench.evaluation.settings import Settings
-    from milbench.models.contract import GivesProbabilities, offers
     from milbench.models.fitting import on_device
     from milbench.models.saving import load_model
     from milbench.models.specs.parsing import parse_model
-    from milbench.models.user.code import guarded
     from milbench.report.content.predictions import bag_rows, instance_rows, metrics_line
-    from milbench.results.figures import check_scores
-    from milbench.tasks import TASKS
     from milbench.text import to_csv
 
     console.check_text(output)
     picture = console.check_plot(plot)
     code = parse_model(module).code.files if module else []
     console.check_outputs([output, picture], [file, dataset, *data.options.label_files, data.sources.cache, *code])
+
     model = on_device(load_model(file, module), Settings(device=device).torch_device)
-    task, names = TASKS[model.task_], class_names(model)
+    # A model that can't score instances says so here, before any data is read.
     score_instances = model.instance_scores if instances or plot else None
     bags = open_new_bags(model, dataset, data.options, data.sources)
-    with guarded("The model"):
-        check_scores(scores := model.decision_function(bags), bags.ids)
-        if score_instances:
-            check_scores(values := score_instances(bags), np.repeat(bags.ids, bags.sizes))
-        columns = task.answers(scores, names)
-        if names and offers(model, GivesProbabilities) and not instances:
-            shares = model.predict_proba(bags)
-            columns |= {f"probability_{name}": column for name, column in zip(names, shares.T, strict=True)}
-    console.deliver(to_csv(instance_rows(bags, values) if instances else bag_rows(bags, columns)), output)
-    if plot:
-        from milbench.report.rendering.heatmaps import save_heatmaps
+    answers = answers_of(model, bags, score_instances, probabilities=not instances)
 
-        titles = [task.caption(score, names) for score in scores]
-        written = save_heatmaps(bags, values, titles, model.instance_quantity, plot, console.progress())
-        what = plot if written == [plot] else f"{console.counted(len(written), 'heatmaps')} in {plot}"
-        console.say(f"Wrote {what}")
+    rows = instance_rows(bags, answers.instance_scores) if instances else bag_rows(bags, answers.columns)
+    console.deliver(to_csv(rows), output)
+    if plot:
+        _draw(answers, model.instance_quantity, plot)
     if bags.labels is not None:
-        (console.say if console.is_standard_output(output) else print)(metrics_line(task, bags.labels, scores))
+        tell = console.say if console.is_standard_output(output) else print
+        tell(metrics_line(answers.task, bags.labels, answers.scores))
+
+
+def _draw(answers: "Answers", quantity: str, plot: Path) -> None:
+    from milbench.report.rendering.heatmaps import save_heatmaps
+
+    written = save_heatmaps(
+        answers.bags, answers.instance_scores, answers.captions(), quantity, plot, console.progress()
+    )
+    if written == [plot]:
+        console.say(f"Wrote {plot}")
+    else:
+        console.say(f"Wrote {console.counted(len(written), 'heatmaps')} in {plot}")

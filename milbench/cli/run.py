@@ -26,6 +26,7 @@ from milbench.errors import InputError
 
 if TYPE_CHECKING:
     from milbench.evaluation.planning import Plan
+    from milbench.evaluation.studies.files import Study
     from milbench.report.content.sections import ResultRow
 
 
@@ -75,27 +76,35 @@ def run(
     from milbench.results.names import write_names
     from milbench.results.store import Store
 
-    protocol: dict[str, Any] = {"folds": folds, "repeats": repeats, "seed": seed}
-    protocol |= _given(tune=tune, pooled=pooled, splits=splits and str(splits), test=test, test_labels=test_labels)
+    # Flags are a study too, so that both take one path from here on.
     experiment = _given(models=models, datasets=datasets, sweep=sweep)
-    asked = Study([experiment], protocol, reading_of(data.options), _names(names or []))
-    described, file = _from_file(study, asked) if study else (asked, None)
-    if absent := [key for key in ("models", "datasets") if key not in described.experiments[0]]:
-        raise InputError(f"Missing option '--{absent[0].removesuffix('s')}'. Give it, or a --study. See --help.")
+    protocol = {"folds": folds, "repeats": repeats, "seed": seed}
+    optional = _given(tune=tune, pooled=pooled, splits=splits and str(splits), test=test, test_labels=test_labels)
+    described = Study([experiment], protocol | optional, reading_of(data.options), _names(names or []))
+    if study:
+        _refuse_beside_study(described)
+        described = _read_study(study)
+    for key, flag in (("models", "--model"), ("datasets", "--dataset")):
+        if key not in described.experiments[0]:
+            raise InputError(f"Missing option '{flag}'. Give it, or a --study. See --help.")
     settings = settings_of(described, jobs=jobs, force=force, timeout=timeout, device=device, scheduler=scheduler)
-    specs, store = specs_of(described), Store(results_folder(results))
+    specs = specs_of(described)
+    store = Store(results_folder(results))
+
     outputs = [save_splits, save_scores, save_study]
     console.check_text(*outputs)
-    is_piped = any(map(console.is_standard_output, filter(None, outputs)))
+    is_piped = any(console.is_standard_output(output) for output in outputs if output)
     if is_piped and json:
         raise InputError("--json already uses standard output. Give the other output the name of a file.")
-    console.check_outputs(outputs, [*inputs_of(described, specs), file, data.sources.cache, store.folder])
+    console.check_outputs(outputs, [*inputs_of(described, specs), described.file, data.sources.cache, store.folder])
+
     plans = plan_study(described, specs, settings, data.sources)
     shown_names = stored_names(described, plans)
     if save_study:
         console.deliver(study_text(described, save_study.parent), save_study)
     cells = run_cells(plans, settings, store, console.progress())
     write_names(store.folder, shown_names)
+
     pooled = described.protocol.get("pooled", False)
     rows = summarise(cells, pooled)
     if json:
@@ -119,25 +128,36 @@ def _given(**values: Any) -> dict[str, Any]:
 def _names(pairs: list[str]) -> dict[str, str]:
     names = {}
     for pair in pairs:
-        new, _, model = (part.strip() for part in pair.partition("="))
+        new, _, model = pair.partition("=")
+        new = new.strip()
+        model = model.strip()
         if not (new and model) or new in names:
             raise InputError(f"Cannot read --name {pair}. Give each name once, as in --name Ours=mine.py:Net.")
         names[new] = model
     return names
 
 
-def _from_file(name: str, asked: Any) -> tuple[Any, Path]:
-    from milbench.evaluation.studies.files import find_study, read_study
-    from milbench.evaluation.studies.plans import users_code
+def _refuse_beside_study(flags: "Study") -> None:
     from milbench.folds import CrossValidation
 
-    changed = [key for key, value in asked.protocol.items() if value != vars(CrossValidation()).get(key)]
-    if flags := [*asked.experiments[0], *changed, *asked.reading, *(["name"] if asked.names else [])]:
-        raise InputError(f"The study says what to run and how. Leave out the option for {flags[0]}, or edit the file.")
-    study = read_study(file := find_study(name))
-    if code := users_code(study):
+    defaults = vars(CrossValidation())
+    changed = [key for key, value in flags.protocol.items() if value != defaults.get(key)]
+    given = [*flags.experiments[0], *changed, *flags.reading]
+    if flags.names:
+        given.append("name")
+    if given:
+        raise InputError(f"The study says what to run and how. Leave out the option for {given[0]}, or edit the file.")
+
+
+def _read_study(name: str) -> "Study":
+    from milbench.evaluation.studies.files import find_study, read_study
+    from milbench.evaluation.studies.plans import users_code
+
+    study = read_study(find_study(name))
+    code = users_code(study)
+    if code:
         console.say(f"This study runs Python code that is not milbench's: {', '.join(code)}.")
-    return study, file
+    return study
 
 
 def _text(plans: list["Plan"], rows: list["ResultRow"], pooled: bool) -> str:
@@ -152,7 +172,7 @@ def _text(plans: list["Plan"], rows: list["ResultRow"], pooled: bool) -> str:
     return passages_text(run_passages(outcomes, pooled), console.width())
 
 
-def _export(plans: list[Any], splits: Path | None, scores: Path | None) -> None:
+def _export(plans: list["Plan"], splits: Path | None, scores: Path | None) -> None:
     if splits:
         from milbench.data.splits.files import splits_csv
 

@@ -30,16 +30,16 @@ def train(
     from milbench.models.specs.parsing import parse_model
     from milbench.text import printable
 
-    spec, settings = (
-        parse_model(model),
-        Settings(protocol=CrossValidation(seed=seed), tune=tune, device=device, options=data.options),
-    )
+    spec = parse_model(model)
+    settings = Settings(protocol=CrossValidation(seed=seed), tune=tune, device=device, options=data.options)
     check_savable(spec.model)
     console.check_outputs([output], [dataset, *data.options.label_files, data.sources.cache, *spec.code.files])
+
     opened = open_dataset(dataset, options_for([spec], settings), data.sources)
     announce(opened)
     fitted, chosen = train_on_all(spec, opened, settings, console.progress())
     save_model(fitted, output)
+
     tell = console.say if console.is_standard_output(output) else print
     tell(printable(f"Trained {spec.name} on the {len(opened.bags):,} bags of {opened.name}, and saved it as {output}."))
     if chosen:
