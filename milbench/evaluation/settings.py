@@ -36,7 +36,7 @@ class Settings:
         if self.test_labels and self.test is None:
             raise InputError("--test-labels labels the cohort of --test. Give that too.")
         if self.device != "cpu" and self.scheduler is None:
-            from milbench.models.trainers.torch_trainer import check_device
+            from milbench.models.trainers.pytorch.devices import check_device
 
             check_device(self.device)
 

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self, cast
 
 import numpy as np
 
@@ -16,7 +16,13 @@ from milbench.models.numerics.footprint import dense_bytes, resident_bytes
 from milbench.models.numerics.randomness import OwnRandomness
 from milbench.models.parameters import Between, Count, Penalty, Positive
 
-LARGEST_STACK, FOLDS_PER_READ = 25, 10
+if TYPE_CHECKING:
+    from torch import nn
+
+    from milbench.models.trainers.pytorch.module_recipe.calling import Answer
+
+LARGEST_STACK = 25
+FOLDS_PER_READ = 10  # of a bag that is streamed from disk
 # Past so many multiplications per bag, arithmetic outweighs the overhead that a stack would share on a CPU.
 SMALL_STEP = 1.5e6
 STACK_BYTES = 8e9  # on a GPU
@@ -35,9 +41,10 @@ class ModuleModel(Model):
     link: ClassVar = "logit"
     uses_torch: ClassVar = True
 
-    _live = None  # the fitted module; a loaded model builds it from `weights_` when it is first needed
+    # The fitted module. A loaded model builds it from `weights_` when it is first needed.
+    _live = cast("nn.Module | None", None)
 
-    def _construct(self, in_features: int, out_features: int) -> Any:
+    def _construct(self, in_features: int, out_features: int) -> "nn.Module":
         raise NotImplementedError
 
     def _randomness(self) -> OwnRandomness:
@@ -45,8 +52,8 @@ class ModuleModel(Model):
 
         return OwnRandomness(library_seed(self))
 
-    def _new_module(self) -> Any:
-        from milbench.models.trainers.module_fitting import ready
+    def _new_module(self) -> "nn.Module":
+        from milbench.models.trainers.pytorch.module_recipe.running import ready
 
         with self._randomness():
             return ready(self._construct(self.n_features_in_, self.outputs_), self.n_features_in_, self.outputs_)
@@ -55,26 +62,25 @@ class ModuleModel(Model):
         self._device = device
 
     def _fit(self, train: Examples) -> None:
-        from milbench.models.trainers.module_fitting import fit_alone
+        from milbench.models.trainers.pytorch.module_recipe.fitting import fit_alone
 
         with self._randomness():
-            for _ in fit_alone(self, train, each_epoch=self._checkpoints is not None):
-                self._checkpoint()
+            fit_alone(self, train)
 
     fit_with_checkpoints = Model._replay_fit
 
     def _snapshot(self) -> Self:
-        from milbench.models.trainers.torch_trainer import weights_of
+        from milbench.models.trainers.pytorch.state import weights_of
 
         snapshot = super()._snapshot()
-        if not self.parts_:
+        if self._live is not None and not self.parts_:
             snapshot.weights_ = weights_of(self._live)
             snapshot._live = None
         return snapshot
 
     def _stack_size(self, bags: Bags) -> int:
         """It depends on the module and the shape of the data alone, so that scores do not depend on the machine."""
-        from milbench.models.trainers.module_fitting import ready
+        from milbench.models.trainers.pytorch.module_recipe.running import ready
 
         try:
             with self._randomness():
@@ -82,40 +88,38 @@ class ModuleModel(Model):
             weights = sum(values.numel() for values in module.parameters())
         except Exception:  # the fit will say what is wrong
             return 1
+        sizes = bags.sizes if self.max_instances is None else np.minimum(bags.sizes, self.max_instances)
         if (self._device or "cpu").startswith("cpu"):
-            return (
-                LARGEST_STACK
-                if weights * (np.minimum(bags.sizes, self.max_instances or 10**9).mean() + 10) < SMALL_STEP
-                else 1
-            )
+            multiplications = weights * (sizes.mean() + 10)
+            return LARGEST_STACK if multiplications < SMALL_STEP else 1
         # Each weight has a gradient, two moments and a best epoch's copy beside it.
-        largest = min(int(bags.sizes.max()), self.max_instances or 10**9)
-        per_fold = 24.0 * weights + 8.0 * largest * (bags.n_features + 20 * weights**0.5)
+        weight_bytes = 24.0 * weights
+        activation_bytes = 8.0 * int(sizes.max()) * (bags.n_features + 20 * weights**0.5)
+        per_fold = weight_bytes + activation_bytes
         return int(np.clip(STACK_BYTES / per_fold, 1, 2 * LARGEST_STACK))
 
     def folds_together(self, bags: Bags) -> int:
-        if (size := self._stack_size(bags)) > 1:
-            return size
+        stack_size = self._stack_size(bags)
+        if stack_size > 1:
+            return stack_size
         # Folds that take turns on each bag end as they would alone, so this may depend on the machine.
         return FOLDS_PER_READ if is_streamed(bags) and dense_bytes(bags) > available_memory() / 2 else 1
 
     def fit_together(self, models: Sequence[Self], bags: Bags, folds: Sequence[TrainingSet]) -> None:
-        from milbench.models.trainers.module_fitting import fit_in_step
+        from milbench.models.trainers.pytorch.module_recipe.fitting import fit_in_step
 
         alike: dict[str, list[int]] = {}  # tuning may have given the folds different settings
         for place, model in enumerate(models):
-            alike.setdefault(repr(model.get_params() | {"random_state": None}), []).append(place)
+            parameters = repr(model.get_params() | {"random_state": None})
+            alike.setdefault(parameters, []).append(place)
         for places in alike.values():
             members = [models[place] for place in places]
             stack = len(places) > 1 and members[0]._stack_size(bags) > 1
-            epochs = fit_in_step(members, bags, [folds[place] for place in places], stack)
             with members[0]._randomness():
-                for still_training in epochs:
-                    for member in still_training:
-                        members[member]._checkpoint()
+                fit_in_step(members, bags, [folds[place] for place in places], stack)
 
-    def _module(self) -> Any:
-        from milbench.models.trainers.torch_trainer import load_weights
+    def _module(self) -> "nn.Module":
+        from milbench.models.trainers.pytorch.state import load_weights
 
         if self._live is None:
             try:
@@ -129,7 +133,7 @@ class ModuleModel(Model):
 
     def weights_say_all(self) -> bool:
         """Whether a new module with these weights answers as the fitted one does. Only the weights can be saved."""
-        from milbench.models.trainers.module_fitting import answer_alike
+        from milbench.models.trainers.pytorch.module_recipe.running import answer_alike
 
         if self.parts_:
             return all(part.weights_say_all() for part in self.parts_)
@@ -139,8 +143,8 @@ class ModuleModel(Model):
         with self._randomness():
             return answer_alike(modules, self.n_features_in_, self.outputs_, self._device or "cpu")
 
-    def _answers(self, bags: Bags) -> list[Any]:
-        from milbench.models.trainers.module_fitting import answers
+    def _answers(self, bags: Bags) -> list["Answer"]:
+        from milbench.models.trainers.pytorch.module_recipe.running import answers
 
         with self._randomness():
             return answers(self._module(), self.outputs_, bags, self._device or "cpu")
@@ -150,8 +154,8 @@ class ModuleModel(Model):
         return self._task.network_scores(logits, self.anchors_)
 
     def _score_instances(self, bags: Bags) -> np.ndarray:
-        scores = [answer.instance_scores for answer in self._answers(bags)]
-        if any(own is None for own in scores):
+        scores = [answer.instance_scores for answer in self._answers(bags) if answer.instance_scores is not None]
+        if len(scores) < len(bags):
             name = self._own_class().__name__
             raise InputError(f"{name} scores whole bags only. Have forward return (logits, instance_scores).")
         return np.concatenate([own.cpu().numpy() for own in scores])

@@ -1,9 +1,8 @@
 """What the networks share: how a fit starts, pauses at checkpoints and scores."""
 
-import math
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol, Self
 
 import numpy as np
 
@@ -15,7 +14,16 @@ from milbench.models.modules.architecture import Architecture, Schedule, Trainin
 from milbench.models.numerics.footprint import dense_bytes, resident_bytes
 from milbench.models.parameters import Penalty, Positive, Steps
 
+if TYPE_CHECKING:
+    from milbench.models.modules.bag_network import Network
+    from milbench.models.trainers.compiled.trainer import CompiledScorer
+    from milbench.models.trainers.pytorch.network_recipe import TorchScorer
+
 STACK_BYTES = 2e9  # on a device at once
+
+
+class Trainer(Protocol):
+    def train_until(self, last_step: int) -> Weights: ...
 
 
 class NeuralModel(Model):
@@ -29,7 +37,7 @@ class NeuralModel(Model):
     def _schedule(self, bags: int) -> Schedule:
         raise NotImplementedError
 
-    def _module(self, features: int) -> Any:
+    def _module(self, features: int) -> "Network":
         from milbench.models.modules.bag_network import BagNetwork
 
         return BagNetwork(self._architecture(features))
@@ -38,14 +46,17 @@ class NeuralModel(Model):
         return self._architecture(features).initial_weights(rng)
 
     def _training(self, train: Examples) -> Training:
-        bags = train.bags
-        rng, schedule = np.random.default_rng(self.random_state), self._schedule(len(bags))
-        if not len(columns := self._columns()):
+        columns = self._columns()
+        if not len(columns):
             raise InputError("Every feature is constant in the training bags, so there is nothing to learn from.")
-        order = bag_order(len(bags), 0 if schedule.full_batch else schedule.steps, rng)
-        self.outputs_, self.anchors_ = self._task.outputs(train.y), self._task.anchors(train.y)
+        self.outputs_ = self._task.outputs(train.y)
+        self.anchors_ = self._task.anchors(train.y)
         targets = self._task.network_targets(train.y, self.anchors_)
-        return Training(schedule, self._initial_weights(len(columns), rng), bags, columns, targets, train.weight, order)
+        schedule = self._schedule(len(train.bags))
+        rng = np.random.default_rng(self.random_state)
+        order = bag_order(len(train.bags), 0 if schedule.full_batch else schedule.steps, rng)
+        weights = self._initial_weights(len(columns), rng)
+        return Training(schedule, weights, train.bags, columns, targets, train.weight, order)
 
     def _fit(self, train: Examples) -> None:
         training = self._training(train)
@@ -77,53 +88,62 @@ class NeuralModel(Model):
             return 0
         if self._checkpoints:  # a stack cannot pause
             return 0
-        padded = len(bags) if self._schedule(len(bags)).full_batch else 1
-        activations = 4.0 * padded * bags.sizes.max() * (bags.n_features + 100)
+        bags_per_step = len(bags) if self._schedule(len(bags)).full_batch else 1
+        activation_bytes = 4.0 * bags_per_step * bags.sizes.max() * (bags.n_features + 100)
         # Each weight has a gradient and Adam's two moments beside it.
-        return int(STACK_BYTES / (dense_bytes(bags) + activations + 16 * self._weight_count(bags.n_features)))
+        weight_bytes = 16 * self._weight_count(bags.n_features)
+        return int(STACK_BYTES / (dense_bytes(bags) + activation_bytes + weight_bytes))
 
     def _weight_count(self, features: int) -> int:
         raise NotImplementedError
 
     def fit_together(self, models: Sequence[Self], bags: Bags, folds: Sequence[TrainingSet]) -> None:
-        from milbench.models.trainers.stacked_trainer import train_stacked
+        from milbench.models.trainers.pytorch.network_recipe import train_stacked
 
-        stacks: dict[Any, list[tuple[Self, Training]]] = {}
-        for model, fold in zip(models, folds, strict=True):
+        trainings = []
+        # Only networks with the same parameters and schedule can be stacked.
+        stacks: dict[tuple[Schedule, str], list[int]] = {}
+        for place, (model, fold) in enumerate(zip(models, folds, strict=True)):
             training = model._training(model._prepare(*fold.arguments(bags)))
-            # Only networks with the same settings and schedule can be stacked.
-            settings = training.schedule, repr(model.get_params() | {"random_state": None})
-            stacks.setdefault(settings, []).append((model, training))
-        for members in stacks.values():
-            trainings = [training for _, training in members]
-            module = members[0][0]._module(max(len(training.columns) for training in trainings))
-            for (model, _), weights in zip(members, train_stacked(module, trainings, str(self._device)), strict=True):
-                model.weights_ = weights
+            trainings.append(training)
+            parameters = repr(model.get_params() | {"random_state": None})
+            stacks.setdefault((training.schedule, parameters), []).append(place)
+        for places in stacks.values():
+            members = [trainings[place] for place in places]
+            features = max(len(training.columns) for training in members)
+            trained = train_stacked(models[places[0]]._module(features), members, str(self._device))
+            for place, weights in zip(places, trained, strict=True):
+                models[place].weights_ = weights
 
-    def _cpu_trainer(self, training: Training) -> Any:
+    def _cpu_trainer(self, training: Training) -> Trainer:
         if not self.compiled:
             return self._torch_trainer(training, "cpu")
         from milbench.models.trainers.compiled.trainer import CompiledTrainer
 
         return CompiledTrainer(self._architecture(len(training.columns)), training)
 
-    def _torch_trainer(self, training: Training, device: str) -> Any:
-        from milbench.models.trainers.torch_trainer import TorchTrainer
+    def _torch_trainer(self, training: Training, device: str) -> Trainer:
+        from milbench.models.trainers.pytorch.network_recipe import TorchTrainer
 
         return TorchTrainer(self._module(len(training.columns)), training, device)
 
     def _columns(self) -> np.ndarray:
         return self.scaler_.used_columns(self.n_features_in_)
 
-    def _scorer(self, bags: Bags) -> Any:
+    def _compiled_scorer(self, bags: Bags) -> "CompiledScorer":
+        from milbench.models.trainers.compiled.trainer import CompiledScorer
+
         columns = self._columns()
-        if self.compiled:
-            from milbench.models.trainers.compiled.trainer import CompiledScorer
+        return CompiledScorer(self._architecture(len(columns)), self.weights_, bags, columns)
 
-            return CompiledScorer(self._architecture(len(columns)), self.weights_, bags, columns)
-        from milbench.models.trainers.torch_trainer import TorchScorer
+    def _torch_scorer(self, bags: Bags) -> "TorchScorer":
+        from milbench.models.trainers.pytorch.network_recipe import TorchScorer
 
+        columns = self._columns()
         return TorchScorer(self._module(len(columns)), self.weights_, bags, columns)
+
+    def _scorer(self, bags: Bags) -> "CompiledScorer | TorchScorer":
+        return self._compiled_scorer(bags) if self.compiled else self._torch_scorer(bags)
 
     def _score(self, bags: Bags) -> np.ndarray:
         return self._task.network_scores(self._scorer(bags).scores(), self.anchors_)
@@ -144,7 +164,7 @@ class NeuralModel(Model):
             self._fit_tiny(steps=1)
 
 
-def _table_5(lr: float, weight_decay: float, steps: int = 10_000, decay_steps: int = 250) -> dict[str, Any]:
+def _table_5(lr: float, weight_decay: float, steps: int = 10_000, decay_steps: int = 250) -> dict[str, float]:
     return {"lr": lr, "weight_decay": weight_decay, "steps": steps, "decay_steps": decay_steps}
 
 
@@ -173,12 +193,15 @@ class MINetLayers(NeuralModel):
     }
 
     def _weight_count(self, features: int) -> int:
-        return sum(map(math.prod, pairwise((features, *self.widths, 2 * self.widths[-1]))))
+        # The last layer stands for the largest pooling, gated attention.
+        widths = (features, *self.widths, 2 * self.widths[-1])
+        return sum(inputs * units for inputs, units in pairwise(widths))
 
     def _pooled_by(self, features: int, pooling: str, **options: Any) -> Architecture:
         """With the task's own output units and loss."""
         return Architecture(features, self.widths, pooling, self._task.loss_name, outputs=self.outputs_, **options)
 
     def _schedule(self, bags: int) -> Schedule:
-        decoupled, l2 = (self.weight_decay, 0.0) if self.decay == "decoupled" else (0.0, self.weight_decay)
-        return Schedule(self.steps, self.lr, decay_steps=self.decay_steps, decoupled=decoupled, l2=l2)
+        if self.decay == "l2":
+            return Schedule(self.steps, self.lr, decay_steps=self.decay_steps, l2=self.weight_decay)
+        return Schedule(self.steps, self.lr, decay_steps=self.decay_steps, decoupled=self.weight_decay)

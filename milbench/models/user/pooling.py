@@ -81,7 +81,7 @@ class PoolingNetwork(MINetLayers):
         return BagNetwork(self._architecture(features), Unpadded(self.make_pooling(self.widths[-1])))
 
     def _initial_weights(self, features: int, rng: np.random.Generator) -> Weights:
-        from milbench.models.trainers.torch_trainer import weights_of
+        from milbench.models.trainers.pytorch.state import weights_of
 
         return weights_of(self._module(features)) | super()._initial_weights(features, rng)
 

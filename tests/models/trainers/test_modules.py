@@ -8,12 +8,13 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from torch.utils.checkpoint import checkpoint
 
 from milbench import InputError, check_model, load, load_model, make_model
 from milbench.evaluation.execution.jobs import fold_of
 from milbench.folds import CrossValidation, make_splits, validation_bags
 from milbench.models.fitting import fit_folds, library_seed
-from milbench.models.trainers import module_fitting
+from milbench.models.trainers.pytorch.module_recipe import fitting as module_fitting
 from milbench.results.store import read_folders
 from milbench.tasks import TASKS
 from tests.models import sample_modules as modules
@@ -46,6 +47,33 @@ def test_it_is_a_plain_loop_of_adamw(task):
     for bag in np.concatenate([rng.permutation(10) for _ in range(3)]):
         optimiser.zero_grad()
         (weights[bag] * TASKS[task].loss(plain(torch.tensor(bags[bag]))[0][0], targets[bag])).backward()
+        optimiser.step()
+    for name, values in plain.state_dict().items():
+        np.testing.assert_allclose(model.weights_[name], values, atol=1e-4)
+
+
+class Transposed(modules.Small):
+    def __init__(self, in_features, out_features):
+        super().__init__(in_features, out_features)
+        self.embed[0].weight = torch.nn.Parameter(torch.randn(in_features, 8).T)
+
+
+class Recomputing(modules.Small):
+    def forward(self, x):
+        h = self.embed(x).mean(dim=0, keepdim=True)
+        return checkpoint(self.head, h, use_reentrant=self.training), None
+
+
+@pytest.mark.parametrize("module", [Transposed, Recomputing])
+def test_strided_weights_and_reentrant_checkpoints_train_as_in_a_plain_loop(module):
+    bags = witness_bags(10)
+    model = make_model(module, epochs=1, patience=0, lr=0.01, scale="none").fit(bags, bags.labels)
+    plain = model._new_module()
+    optimiser = torch.optim.AdamW(plain.parameters(), 0.01)
+    for bag in np.random.default_rng(library_seed(model)).permutation(10):
+        optimiser.zero_grad()
+        logit = plain(torch.tensor(bags[bag]))[0][0, 0]
+        torch.nn.functional.softplus((1 - 2 * int(bags.labels[bag])) * logit).backward()
         optimiser.step()
     for name, values in plain.state_dict().items():
         np.testing.assert_allclose(model.weights_[name], values, atol=1e-4)

@@ -9,8 +9,8 @@ import torch
 from milbench import make_model
 from milbench.models.trainers.compiled.adam import SPENT
 from milbench.models.trainers.compiled.trainer import CompiledScorer, CompiledTrainer
-from milbench.models.trainers.stacked_trainer import train_stacked
-from milbench.models.trainers.torch_trainer import TorchScorer, TorchTrainer, load_weights
+from milbench.models.trainers.pytorch.network_recipe import TorchScorer, TorchTrainer, train_stacked
+from milbench.models.trainers.pytorch.state import load_weights
 from milbench.tasks import TASKS
 from tests.samples import sparse_bags, witness_bags
 
@@ -201,3 +201,20 @@ def test_stacked_folds_match_fold_by_fold_training(spec):
     for found, training in zip(train_stacked(model._module(5), trainings, "cpu"), trainings, strict=True):
         alone = TorchTrainer(model._module(len(training.columns)), training)
         assert_moved_alike(found, alone.train_until(10), training.weights, 0.02)
+
+
+@pytest.mark.parametrize(
+    "spec",
+    [
+        "dpminn:decay=l2,weight_decay=0.5,decay_steps=1",
+        "gated-attention:weight_decay=50,decay_steps=2",
+        "embedded:l1=0.05",
+    ],
+)
+def test_a_stack_follows_the_rates_decay_and_the_penalties_as_the_compiled_trainer_does(spec):
+    started = [
+        start(spec, witness_bags(7 + fold, 5 - fold, seed=fold), random_state=fold, steps=10) for fold in range(2)
+    ]
+    stacked = train_stacked(started[0][0]._module(5), [training for _, training in started], "cpu")
+    for found, (model, training) in zip(stacked, started, strict=True):
+        assert_moved_alike(found, compiled(model, training).train_until(10), training.weights, 0.02)

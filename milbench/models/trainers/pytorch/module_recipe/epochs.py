@@ -1,0 +1,88 @@
+"""The loop over epochs, for any number of folds, with each bag read once for them all."""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+from torch import nn
+
+from milbench.models.trainers.pytorch.devices import without_denormals
+from milbench.models.trainers.pytorch.module_recipe.inputs import Bag, Reader
+from milbench.models.trainers.pytorch.module_recipe.learner import Learner
+from milbench.models.trainers.pytorch.module_recipe.steppers import InTurn, Stacked
+from milbench.models.trainers.pytorch.state import copy_module
+
+
+class _PendingValidation:
+    """The folds whose last epoch is yet to be validated, each with a module that has that epoch's weights."""
+
+    def __init__(self, read: Reader, patience: int) -> None:
+        self.read = read
+        self.patience = patience
+        self.modules: dict[Learner, nn.Module] = {}
+
+    def score(self, place: int, bag: Bag | None = None) -> None:
+        """In every fold that validates on this bag. Pass the bag if it has been read already."""
+        for learner, module in self.modules.items():
+            if place in learner.validation.targets:
+                if bag is None:
+                    bag = self.read(place)
+                learner.validate(module, place, bag)
+
+    def conclude(self) -> None:
+        """Once all their validation bags have been scored."""
+        for learner, module in self.modules.items():
+            learner.end_validation(module, self.patience)
+        self.modules.clear()
+
+    def score_all_and_conclude(self) -> None:
+        places = {place for learner in self.modules for place in learner.validation.targets}
+        for place in sorted(places):
+            self.score(place)
+        self.conclude()
+
+
+def train(
+    learners: Sequence[Learner],
+    stepper: InTurn | Stacked,
+    read: Reader,
+    orders: Iterable[np.ndarray],
+    patience: int,
+    reads_are_slow: bool = False,
+) -> Iterator[list[int]]:
+    """`orders` has each epoch's order of all the bags. After each epoch, the numbers of the folds in it are yielded.
+
+    Where reads are slow, an epoch's validation waits for the next pass over the bags, with a copy of its weights.
+    """
+    pending = _PendingValidation(read, patience)
+    for epoch, order in enumerate(orders):
+        live = [fold for fold, learner in enumerate(learners) if not learner.stopped]
+        if not live:
+            break
+        for fold in live:
+            learners[fold].module.train()
+        with without_denormals():
+            for place in order.tolist():
+                folds = [fold for fold in live if place in learners[fold].training.targets]
+                bag = read(place) if folds else None
+                pending.score(place, bag)
+                if bag is not None:
+                    stepper.step(folds, place, bag, step_number=epoch * len(order) + place)
+        pending.conclude()
+
+        # A validation that waited may have stopped its fold, for which this epoch then does not count.
+        live = [fold for fold in live if not learners[fold].stopped]
+        for fold in live:
+            learner = learners[fold]
+            learner.module.eval()
+            training_loss = learner.training.end_epoch()
+            if not math.isfinite(training_loss):
+                learner.stopped = True
+            elif learner.validation.targets:
+                pending.modules[learner] = copy_module(learner.module) if reads_are_slow else learner.module
+        if not reads_are_slow:
+            pending.score_all_and_conclude()
+        yield live
+    pending.score_all_and_conclude()
+    for learner in learners:
+        learner.finish()

@@ -1,0 +1,158 @@
+"""Between a `ModuleModel` and the loop over epochs: from folds to learners, and from learners to fitted state."""
+
+import warnings
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+import torch
+
+from milbench.bags import Bags, is_streamed
+from milbench.errors import WorkError
+from milbench.folds import validation_bags
+from milbench.models.base import Examples
+from milbench.models.contract import TrainingSet
+from milbench.models.fitting import library_seed
+from milbench.models.numerics.scaling import Scaler
+from milbench.models.trainers.pytorch.module_recipe.calling import Caller
+from milbench.models.trainers.pytorch.module_recipe.epochs import train
+from milbench.models.trainers.pytorch.module_recipe.inputs import Reader, Scaling, reader_of
+from milbench.models.trainers.pytorch.module_recipe.learner import Learner, Subset
+from milbench.models.trainers.pytorch.module_recipe.stackability import obstacle_to_stacking
+from milbench.models.trainers.pytorch.module_recipe.steppers import InTurn, Stacked
+from milbench.models.trainers.pytorch.optimiser import AdamSettings
+from milbench.models.trainers.pytorch.state import weights_of
+
+if TYPE_CHECKING:
+    from milbench.models.trainers.module_model import ModuleModel
+
+VALIDATION_SHARE = 0.15
+
+
+def fit_alone(model: "ModuleModel", examples: Examples) -> None:
+    """On bags that are scaled already."""
+    parts = [examples.bags, examples.validation.bags] if examples.validation else [examples.bags]
+    n_bags = sum(len(part) for part in parts)
+    training_places, validation_places = np.split(np.arange(n_bags), [len(examples.y)])
+    learner = _learner(model, examples, training_places, validation_places, Scaler())
+    orders = _orders(n_bags, model.epochs, library_seed(model))
+    _train([model], [learner], InTurn, reader_of(parts, model._device or "cpu"), orders)
+    model._checkpoint()  # the last is the fitted model, which has gone back to its best epoch
+
+
+def fit_in_step(models: Sequence["ModuleModel"], bags: Bags, folds: Sequence[TrainingSet], stack: bool) -> None:
+    """All the folds go through the bags in one order. Each keeps its own scaling, weights, optimiser and early stop.
+
+    The models must have the same parameters, apart from their seeds.
+    """
+    first = models[0]
+    learners = []
+    for model, fold in zip(models, folds, strict=True):
+        examples = model._prepare(*fold.arguments(bags))
+        learners.append(_learner(model, examples, fold.train, fold.validation, model.scaler_))
+
+    if stack:
+        largest_bag = min(int(bags.sizes.max()), first.max_instances or bags.n_instances)
+        obstacle = obstacle_to_stacking(learners, bags.coords is not None, largest_bag)
+        if obstacle:
+            warnings.warn(f"its folds are trained one at a time, which is slower, because {obstacle}.", stacklevel=1)
+            stack = False
+
+    seed = library_seed(first) if folds[0].shared_seed is None else folds[0].shared_seed
+    _train(
+        models,
+        learners,
+        Stacked if stack else InTurn,
+        reader_of([bags], first._device or "cpu"),
+        _orders(len(bags), first.epochs, seed),
+        reads_are_slow=is_streamed(bags) and len(folds) > 1,
+    )
+
+
+def _learner(
+    model: "ModuleModel", examples: Examples, training_places: np.ndarray, validation_places: np.ndarray, scaler: Scaler
+) -> Learner:
+    """The places say where the reader finds the examples' training and validation bags."""
+    task = model._task
+    device = model._device or "cpu"
+    model.outputs_ = task.outputs(examples.y)
+    model.anchors_ = task.anchors(examples.y)
+
+    if not model.patience:
+        training = _subset(model, training_places, examples.y)
+        validation = Subset({}, {})
+    elif examples.validation:
+        training = _subset(model, training_places, examples.y)
+        validation = _subset(model, validation_places, examples.validation.y)
+    else:
+        held_out = validation_bags(examples.y, examples.groups, library_seed(model), task, VALIDATION_SHARE)
+        training = _subset(model, training_places[~held_out], examples.y[~held_out])
+        validation = _subset(model, training_places[held_out], examples.y[held_out])
+
+    module = model._new_module().to(device)
+    model._live = module  # so that the model can score at a checkpoint
+    caller = Caller(module, model.outputs_)
+    caller.learn_layout(module, examples.bags, device)
+    scaling = Scaling.of(scaler, model.n_features_in_, device)
+    # A step's number is added to this seed. The shift keeps the seeds of two fits apart.
+    seed = library_seed(model) << 31
+    return Learner(module, caller, task, scaling, training, validation, seed)
+
+
+def _subset(model: "ModuleModel", places: np.ndarray, y: np.ndarray) -> Subset:
+    if not len(y):
+        return Subset({}, {})
+    network_targets = model._task.network_targets(y, model.anchors_)
+    targets = torch.tensor(network_targets, dtype=torch.float32).to(model._device or "cpu")  # (bags, 2)
+    weights = model._task.weights(y, model.class_weight)
+    return Subset(
+        targets=dict(zip(places.tolist(), targets, strict=True)),
+        weights=dict(zip(places.tolist(), weights.tolist(), strict=True)),
+    )
+
+
+def _orders(n_bags: int, epochs: int, seed: int) -> Iterator[np.ndarray]:
+    rng = np.random.default_rng(seed)
+    for _ in range(epochs):
+        yield rng.permutation(n_bags)
+
+
+def _train(
+    models: Sequence["ModuleModel"],
+    learners: Sequence[Learner],
+    stepper_class: type[InTurn] | type[Stacked],
+    read: Reader,
+    orders: Iterator[np.ndarray],
+    reads_are_slow: bool = False,
+) -> None:
+    """Every epoch ends with a checkpoint for each fold that was in it."""
+    first = models[0]
+    stepper = stepper_class(learners, AdamSettings(first.lr, decoupled=first.weight_decay), first.max_instances)
+    for live in train(learners, stepper, read, orders, first.patience, reads_are_slow):
+        _refuse_divergence(learners)
+        for fold in live:
+            models[fold]._checkpoint()
+    _refuse_divergence(learners)
+    for model, learner in zip(models, learners, strict=True):
+        model.weights_ = weights_of(learner.module)
+        model.epoch_ = learner.best_epoch
+        model.curves_ = _curves(learner)
+
+
+def _curves(learner: Learner) -> dict[str, list[float]]:
+    curves = {}
+    for name, subset in (("training", learner.training), ("validation", learner.validation)):
+        if subset.epoch_losses:
+            # Five digits keep the stored results small.
+            curves[name] = [float(f"{loss:.5g}") for loss in subset.epoch_losses]
+    return curves
+
+
+def _refuse_divergence(learners: Sequence[Learner]) -> None:
+    for learner in learners:
+        if learner.diverged:
+            epoch = len(learner.training.epoch_losses)
+            raise WorkError(
+                f"The loss of {learner.caller.location} became NaN or infinite in epoch {epoch}. Look for a "
+                "logarithm, root or division of 0, such as the deviation of a single instance; or lower lr."
+            )

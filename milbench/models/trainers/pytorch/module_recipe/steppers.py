@@ -1,0 +1,86 @@
+"""Two ways to give a bag to every fold that trains on it: in turn, or as one stacked module.
+
+Every step has its own seed, so what one fold or bag draws never moves what another does.
+"""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from milbench.errors import InputError
+from milbench.models.trainers.pytorch.devices import reseed
+from milbench.models.trainers.pytorch.module_recipe.inputs import Bag, Scaling
+from milbench.models.trainers.pytorch.module_recipe.learner import Learner
+from milbench.models.trainers.pytorch.optimiser import AdamSettings
+from milbench.models.trainers.pytorch.state import trained_parameters
+from milbench.models.trainers.pytorch.steps import Single, Stack
+
+
+class InTurn:
+    """Works for any module. Each fold ends, bit for bit, as it would have alone."""
+
+    def __init__(self, learners: Sequence[Learner], settings: AdamSettings, max_instances: int | None) -> None:
+        self.learners = learners
+        self.max_instances = max_instances
+        self.singles = [Single(trained_parameters(learner.module).values(), settings) for learner in learners]
+
+    def step(self, folds: list[int], place: int, bag: Bag, step_number: int) -> None:
+        for fold in folds:
+            learner = self.learners[fold]
+            reseed(learner.seed + step_number, bag.x.device)
+            own_bag = learner.scaled(bag.sampled(self.max_instances))
+            objective, task_loss = learner.losses(learner.module, own_bag, learner.training.targets[place])
+            if not objective.requires_grad:
+                raise InputError(
+                    f"{learner.caller.name}'s logits do not depend on its parameters. Is something detached?"
+                )
+            weight = learner.training.weights[place]
+            if weight != 1:
+                objective = weight * objective
+            self.singles[fold].step([objective])
+            learner.training.add_loss(place, float(task_loss))
+
+
+class Stacked:
+    """Every fold is computed at every step, and the results of those that hold the bag out are then dropped.
+
+    Leaving those out would be quicker, but a fold's rounding and dropout would then depend on the others, which train
+    on its test bags.
+    """
+
+    def __init__(self, learners: Sequence[Learner], settings: AdamSettings, max_instances: int | None) -> None:
+        self.learners = learners
+        self.max_instances = max_instances
+        self.stack = Stack([learner.module for learner in learners], settings)
+        self.scaling = Scaling.stacked([learner.scaling for learner in learners])
+        self._targets_and_weights: dict[int, tuple[Tensor, Tensor]] = {}
+
+    def step(self, folds: list[int], place: int, bag: Bag, step_number: int) -> None:
+        reseed(self.learners[0].seed + step_number, bag.x.device)
+        targets, weights = self.targets_and_weights(place)
+        idle = [fold for fold in range(len(self.learners)) if fold not in folds]
+        with self.stack.keeping_buffers(idle):
+            objectives, task_losses = self.losses(bag.sampled(self.max_instances), targets)
+            self.stack.step(objectives, weights, idle)
+        loss_by_fold = task_losses.tolist()
+        for fold in folds:
+            self.learners[fold].training.add_loss(place, loss_by_fold[fold])
+
+    def losses(self, bag: Bag, targets: Tensor) -> tuple[Tensor, Tensor]:
+        """`Learner.losses` in every fold. Each is (folds,)."""
+
+        def in_one_fold(module: nn.Module, scaled_x: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
+            return self.learners[0].losses(module, Bag(scaled_x, bag.coords), target)
+
+        return self.stack.map(in_one_fold, self.scaling.apply(bag.x), targets)
+
+    def targets_and_weights(self, place: int) -> tuple[Tensor, Tensor]:
+        """A bag's (folds, 2) targets and (folds,) weights. Both are zero in a fold that does not train on it."""
+        if place not in self._targets_and_weights:
+            subsets = [learner.training for learner in self.learners]
+            no_target = self.scaling.means.new_zeros(2)
+            targets = torch.stack([subset.targets.get(place, no_target) for subset in subsets])
+            weights = targets.new_tensor([subset.weights.get(place, 0.0) for subset in subsets])
+            self._targets_and_weights[place] = (targets, weights)
+        return self._targets_and_weights[place]

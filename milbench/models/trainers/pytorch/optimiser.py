@@ -1,0 +1,87 @@
+"""The optimiser of everything that torch trains."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.optim.adamw import adamw
+
+
+@dataclass(frozen=True)
+class AdamSettings:
+    lr: float
+    decoupled: float = 0.0  # AdamW's weight decay
+    l2: float = 0.0
+    l1: float = 0.0
+    matrices_only: bool = False  # whether biases and other vectors are spared the three penalties
+
+    def penalises(self, parameter: Tensor) -> bool:
+        return parameter.ndim > 1 or not self.matrices_only
+
+
+class _State(NamedTuple):
+    values: Tensor
+    first_moment: Tensor
+    second_moment: Tensor
+    steps: Tensor
+    penalised: bool
+
+
+class AdamW:
+    """torch's fused AdamW with its default moments. Its `Optimizer` class costs more per step than a small network.
+
+    As there, a tensor without a gradient sits the step out: nothing of it changes, and its own count stands still.
+    """
+
+    def __init__(self, tensors: Sequence[Tensor], penalised: Sequence[bool], settings: AdamSettings) -> None:
+        self.settings = settings
+        self.lr = settings.lr  # a recipe may change it between steps
+        self.states = [
+            _State(
+                values=values,
+                first_moment=torch.zeros_like(values),
+                second_moment=torch.zeros_like(values),
+                steps=torch.zeros((), device=values.device),
+                penalised=is_penalised,
+            )
+            for values, is_penalised in zip(tensors, penalised, strict=True)
+        ]
+
+    @torch.no_grad()
+    def step(self, gradients: Sequence[Tensor | None]) -> None:
+        """Each gradient must have its tensor's strides, since the fused kernel walks their memory side by side."""
+        for penalised in (True, False):
+            states = []
+            their_gradients = []
+            for state, gradient in zip(self.states, gradients, strict=True):
+                if gradient is not None and state.penalised == penalised:
+                    states.append(state)
+                    their_gradients.append(gradient)
+            if states:
+                self._update(states, their_gradients, penalised)
+
+    def _update(self, states: list[_State], gradients: list[Tensor], penalised: bool) -> None:
+        settings = self.settings
+        tensors = [state.values for state in states]
+        if penalised and settings.l2:
+            torch._foreach_add_(gradients, tensors, alpha=settings.l2)
+        if penalised and settings.l1:
+            torch._foreach_add_(gradients, torch._foreach_sign(tensors), alpha=settings.l1)
+        adamw(
+            params=tensors,
+            grads=gradients,
+            exp_avgs=[state.first_moment for state in states],
+            exp_avg_sqs=[state.second_moment for state in states],
+            max_exp_avg_sqs=[],
+            state_steps=[state.steps for state in states],
+            lr=self.lr,
+            weight_decay=settings.decoupled if penalised else 0.0,
+            beta1=0.9,
+            beta2=0.999,
+            eps=1e-8,
+            fused=True,
+            amsgrad=False,
+            maximize=False,
+        )

@@ -1,0 +1,122 @@
+"""A step of training, from losses to new weights: for a single module, or for the folds of one module at once."""
+
+import warnings
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TypeVar
+
+import torch
+from torch import Tensor, nn
+from torch.func import functional_call, vmap
+
+from milbench.models.trainers.pytorch.optimiser import AdamSettings, AdamW
+from milbench.models.trainers.pytorch.state import copy_module, tensors_of, trained_parameters
+
+Result = TypeVar("Result")
+
+
+class Single:
+    """The plain step, which works for any module."""
+
+    def __init__(self, parameters: Iterable[nn.Parameter], settings: AdamSettings) -> None:
+        self.parameters = list(parameters)
+        penalised = [settings.penalises(parameter) for parameter in self.parameters]
+        self.optimiser = AdamW(self.parameters, penalised, settings)
+        self._forget_gradients()
+
+    def step(self, losses: Iterable[Tensor]) -> None:
+        """Descend the sum of the losses. Given a generator, it holds only one bag's graph at a time."""
+        for loss in losses:
+            loss.backward()
+        self.optimiser.step([parameter.grad for parameter in self.parameters])
+        self._forget_gradients()
+
+    def _forget_gradients(self) -> None:
+        for parameter in self.parameters:
+            parameter.grad = None
+
+
+class _Holder(nn.Module):
+    """`functional_call` runs only `forward`. With this around a module, it runs any function of that module."""
+
+    def __init__(self, module: nn.Module) -> None:
+        super().__init__()
+        self.module = module
+
+    def forward(self, function: Callable[..., Result], *inputs: Tensor) -> Result:
+        return function(self.module, *inputs)
+
+
+class Stack:
+    """The folds' weights are the rows of one matrix, and `vmap` runs them all at once. No gradient crosses rows.
+
+    The modules must have the same shapes. From then on each lives in its row, so a step of the stack trains it.
+    """
+
+    def __init__(self, modules: Sequence[nn.Module], settings: AdamSettings) -> None:
+        # torch asks for a bug report wherever vmap falls back on a loop, as it does for attention layers.
+        warnings.filterwarnings("ignore", "There is a performance drop")
+        self.folds = len(modules)
+        # A copy, since the folds' own modules go in and out of training mode.
+        self.template = copy_module(modules[0]).train()
+        self._holder = _Holder(self.template)
+
+        # With the penalised weights first, a row is at most two tensors to the optimiser, which is much quicker.
+        trained = trained_parameters(self.template)
+        penalised = [name for name in trained if settings.penalises(trained[name])]
+        spared = [name for name in trained if name not in penalised]
+        names = penalised + spared
+        fold_tensors = [tensors_of(module) for module in modules]
+        rows = [torch.cat([tensors[name].detach().flatten() for name in names]) for tensors in fold_tensors]
+        matrix = torch.stack(rows)  # (folds, weights)
+
+        blocks = matrix.split([trained[name].numel() for name in names], dim=1)
+        self._trained = {
+            name: block.view(self.folds, *trained[name].shape).requires_grad_()
+            for name, block in zip(names, blocks, strict=True)
+        }
+        self._untrained = {
+            name: torch.stack([tensors[name].detach() for tensors in fold_tensors])
+            for name in fold_tensors[0]
+            if name not in trained
+        }
+        stacked = self._trained | self._untrained  # each is (folds, *its shape in a module)
+        for fold, tensors in enumerate(fold_tensors):
+            for name, values in stacked.items():
+                tensors[name].data = values.detach()[fold]
+        self._state = {f"module.{name}": values for name, values in stacked.items()}
+
+        self._gradient = torch.empty_like(matrix)
+        self._gradient_parts: list[tuple[int, Tensor]] = []  # each with its fold
+        parts = []
+        parts_penalised = []
+        boundary = sum(trained[name].numel() for name in penalised)
+        for fold in range(self.folds):
+            for columns, is_penalised in ((slice(boundary), True), (slice(boundary, None), False)):
+                if matrix[fold, columns].numel():
+                    parts.append(matrix[fold, columns])
+                    parts_penalised.append(is_penalised)
+                    self._gradient_parts.append((fold, self._gradient[fold, columns]))
+        self.optimiser = AdamW(parts, parts_penalised, settings)
+
+    def map(self, function: Callable[..., Result], *inputs: Tensor) -> Result:
+        """`function(module, *inputs)` in every fold. The folds are the first axis of each input and each result."""
+
+        def in_one_fold(state: dict[str, Tensor], *own_inputs: Tensor) -> Result:
+            return functional_call(self._holder, state, (function, *own_inputs))
+
+        return vmap(in_one_fold, randomness="different")(self._state, *inputs)
+
+    def step(self, losses: Tensor, importance: Tensor, idle: Collection[int] = ()) -> None:
+        """Descend the weighted sum of the losses from `map`. The weights and moments of the idle folds stand still."""
+        gradients = torch.autograd.grad(losses, list(self._trained.values()), importance, materialize_grads=True)
+        torch.cat([gradient.reshape(self.folds, -1) for gradient in gradients], dim=1, out=self._gradient)
+        self.optimiser.step([None if fold in idle else part for fold, part in self._gradient_parts])
+
+    @contextmanager
+    def keeping_buffers(self, idle: list[int]) -> Iterator[None]:
+        """Undo what a pass writes into these folds' buffers, such as the running means of batch normalisation."""
+        before = {name: values.clone() for name, values in self._untrained.items()}
+        yield
+        for name, values in before.items():
+            self._untrained[name][idle] = values[idle]
