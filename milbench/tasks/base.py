@@ -8,6 +8,8 @@ import numpy as np
 from milbench.tasks.forms import TargetForm
 from milbench.tasks.target_rows import TargetRows
 
+SKILL_RESAMPLES = 100
+
 
 class Metric(NamedTuple):
     name: str
@@ -28,6 +30,9 @@ class Task:
     meaning_of_scores: ClassVar[str]
     skill: ClassVar[str]  # the metric that needs no threshold, and by which an ensemble weighs its members
     loss_name: ClassVar[str]  # what the compiled trainers call `loss`
+    # Which of the models' solvers fit its targets. The methods that need one do not take a task that names none.
+    linear_solver: ClassVar[str] = ""
+    kernel_solver: ClassVar[str] = ""
     form: ClassVar[TargetForm] = TargetForm()  # the columns that `read` is given
     implied_by: ClassVar[tuple[str, ...]] = ()  # the reading options that mean this task
     special_cases: ClassVar[tuple[str, ...]] = ()  # other tasks that `read` may find the targets to have
@@ -128,6 +133,15 @@ class Task:
 
     def skill_of(self, y: np.ndarray, scores: np.ndarray) -> float:
         return float(self.measure([y], [scores])[self.skill][0])
+
+    def compare_skills(self, y: np.ndarray, scores: Sequence[np.ndarray], seed: int) -> tuple[np.ndarray, float]:
+        """Several models' skills on the same bags, and the standard error of the best one's, here by the bootstrap."""
+        skills = np.nan_to_num([self.skill_of(y, own) for own in scores])
+        best = scores[skills.argmax()]
+        samples = np.random.default_rng(seed).integers(len(y), size=(SKILL_RESAMPLES, len(y)))
+        resampled = self.measure(list(y[samples]), list(best[samples]))[self.skill]
+        # A model that is perfect on these bags is so on every resample, which does not make it certain.
+        return skills, max(float(np.nanstd(resampled)), 1 / len(y))
 
     def can_tell_apart(self, y: np.ndarray) -> bool:
         """Whether bags with these targets can show that one model is better than another."""

@@ -29,6 +29,8 @@ class Binary(Classification):
     headline: ClassVar = ("accuracy", "eer", "auc")
     meaning_of_scores: ClassVar = "a score above 0 must mean positive"
     loss_name: ClassVar = "cross-entropy"
+    linear_solver: ClassVar = "logistic"
+    kernel_solver: ClassVar = "svm"
     implied_by: ClassVar = ("positive",)
     every_fold_needs_the_scarcest: ClassVar = False  # a fold with one class only goes without an AUC
 
@@ -90,6 +92,20 @@ class Binary(Classification):
         from sklearn.metrics import roc_auc_score
 
         return float(roc_auc_score(y, scores)) if np.ptp(y) else np.nan
+
+    def compare_skills(self, y: np.ndarray, scores: Sequence[np.ndarray], seed: int) -> tuple[np.ndarray, float]:
+        """The standard error of an AUC has a formula, by Hanley and McNeil."""
+        from scipy.stats import rankdata
+
+        positives = int(y.sum())
+        negatives = len(y) - positives
+        mean_ranks = rankdata(np.array(scores), axis=1)[:, y == 1].mean(axis=1)
+        aucs = (mean_ranks - (positives + 1) / 2) / negatives
+        best = np.clip(aucs.max(), 0.5, 1 - 1 / len(y))  # at 1, the formula gives no error
+        among_positives = best / (2 - best) - best**2
+        among_negatives = 2 * best**2 / (1 + best) - best**2
+        variance = best * (1 - best) + (positives - 1) * among_positives + (negatives - 1) * among_negatives
+        return aucs, float(np.sqrt(variance / (positives * negatives)))
 
     def numeric_targets(self, y: np.ndarray) -> np.ndarray:
         return y[:, None].astype(float)

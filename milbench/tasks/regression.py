@@ -27,6 +27,8 @@ class Regression(Task):
     skill: ClassVar = "r2"
     meaning_of_scores: ClassVar = "a score must be the predicted target"
     loss_name: ClassVar = "squared"
+    linear_solver: ClassVar = "ridge"
+    kernel_solver: ClassVar = "svr"
     scores_are_targets: ClassVar = True
 
     def admits(self, y: np.ndarray) -> bool:

@@ -78,6 +78,8 @@ class Survival(Task):
     skill: ClassVar = "c-index"
     meaning_of_scores: ClassVar = "a higher score must mean an earlier event"
     loss_name: ClassVar = "hazards"
+    linear_solver: ClassVar = "cox"
+    kernel_solver: ClassVar = "cox"
     form: ClassVar = TimeAndEvent()
     implied_by: ClassVar = tuple(TimeAndEvent.options.values())
 
