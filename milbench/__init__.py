@@ -18,7 +18,7 @@ __all__ = [
 
 if TYPE_CHECKING:
     from milbench.bags import Bags
-    from milbench.data.loading import load
+    from milbench.data.api import load
     from milbench.errors import InputError
     from milbench.evaluation.api import evaluate
     from milbench.models.checking import check_model
@@ -33,7 +33,7 @@ _HOMES = {
     "PoolingNetwork": "models.user.pooling",
     "check_model": "models.checking",
     "evaluate": "evaluation.api",
-    "load": "data.loading",
+    "load": "data.api",
     "load_model": "models.saving",
     "make_model": "models.specs.parsing",
     "save_model": "models.saving",

@@ -1,4 +1,3 @@
-from dataclasses import replace
 from typing import Annotated
 
 import typer
@@ -15,9 +14,6 @@ def audit(
     models: Models,
     datasets: Datasets,
     metric: Annotated[str | None, Option(help="The metric to audit. Default: the task's first.")] = None,
-    site_column: Annotated[
-        str | None, Option(help="The column of hospitals or other sites. Whole sites are then held out too.")
-    ] = None,
     folds: Folds = 10,
     repeats: Repeats = 5,
     seed: Seed = 0,
@@ -37,8 +33,7 @@ def audit(
     from milbench.tasks import find_metric
 
     audited_metric = find_metric(metric) if metric else None
-    options = replace(data.options, site_column=site_column)
-    settings = Settings(protocol=CrossValidation(folds, repeats, seed), jobs=jobs, device=device, options=options)
+    settings = Settings(protocol=CrossValidation(folds, repeats, seed), jobs=jobs, device=device, options=data.options)
     specs = choose_models(models)
     plans = plan_cells(specs, datasets, settings, data.sources)
     # They are planned dataset by dataset, and shown model by model.

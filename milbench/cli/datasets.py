@@ -1,4 +1,3 @@
-from dataclasses import replace
 from typing import Annotated
 
 import typer
@@ -19,7 +18,7 @@ def datasets(
     from milbench.report.rendering.datasets import datasets_text
 
     wanted = expand_suites(names or ["all", *BUILT_IN])
-    options = replace(data.options, need_labels=False)
+    options = data.options.for_inspection()
     rows = [describe_dataset(name, options, data.sources, in_depth=len(wanted) == 1) for name in wanted]
     if json:
         console.print_json(rows)

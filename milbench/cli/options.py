@@ -4,12 +4,17 @@ import functools
 import inspect
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple
 
 from typer import Option
 
 from milbench.cli.console import progress
+from milbench.data.flags import FLAGS
 from milbench.data.options import ReadOptions
+from milbench.flags import Flag
+
+if TYPE_CHECKING:
+    from milbench.data.catalogue.sources import Sources
 
 Models = Annotated[
     list[str],
@@ -35,89 +40,49 @@ Tune = Annotated[bool, Option("--tune", help="Search the model's grid by cross-v
 Output = Annotated[Path | None, Option("--output", "-o", help="Write to this file, not standard output.")]
 Cache = Annotated[Path | None, Option(help="The dataset cache. Default: MILBENCH_CACHE, else the platform's.")]
 Mirror = Annotated[str | None, Option(help="A folder or URL to get datasets from. Default: MILBENCH_MIRROR.")]
-Encoding = Annotated[str | None, Option(help="The encoding of text files. Default: UTF-8.")]
-Decimal = Annotated[str | None, Option(help="The decimal mark, . or , where a file leaves it open.")]
+Encoding = Annotated[str | None, Option(help=FLAGS["encoding"].help)]
+Decimal = Annotated[str | None, Option(help=FLAGS["decimal"].help)]
 
 
 class DataAccess(NamedTuple):
     options: ReadOptions
-    sources: Any
-
-
-def _data_access(
-    labels: Annotated[
-        list[str] | None,
-        Option(metavar="FILE", help="The sheet of a folder's labels. Repeat it to join sheets. Default: labels.csv."),
-    ] = None,
-    sheet: Annotated[str | None, Option(metavar="NAME", help="The sheet to read in an Excel workbook.")] = None,
-    bag_column: Annotated[str | None, Option(help="The column of bag ids.")] = None,
-    label_column: Annotated[str | None, Option(help="The column of labels.")] = None,
-    task: Annotated[
-        Literal["binary", "multiclass", "regression", "survival"] | None,
-        Option(
-            metavar="NAME",
-            case_sensitive=False,
-            help="binary, multiclass, regression or survival. Default: as the labels suggest.",
-        ),
-    ] = None,
-    time_column: Annotated[str | None, Option(help="For survival: the column of times.")] = None,
-    event_column: Annotated[str | None, Option(help="For survival: 1 where the event happened.")] = None,
-    censored_column: Annotated[str | None, Option(help="In place of --event-column: 1 where it was not seen.")] = None,
-    group_column: Annotated[
-        str | None,
-        Option(help="Bags that share a value here stay in one fold. Default: the patient column; none turns it off."),
-    ] = None,
-    merge_by: Annotated[
-        str | None, Option(metavar="COLUMN", help="Make one bag of the slides that share a value here.")
-    ] = None,
-    skip_missing: Annotated[
-        bool, Option("--skip-missing", help="Leave out listed slides that have no file or no label.")
-    ] = False,
-    ignore_column: Annotated[
-        list[str] | None, Option(metavar="COLUMN", help="A column that is no feature. Repeatable.")
-    ] = None,
-    positive: Annotated[
-        str | None, Option(metavar="CLASS", help="The positive label; all others are negative.")
-    ] = None,
-    layout: Annotated[str | None, Option(help="For files without names: label-bag-csv, uci-musk or mat-cell.")] = None,
-    impute: Annotated[Literal["median"] | None, Option(help="Fill missing values from the training bags.")] = None,
-    encoding: Encoding = None,
-    decimal: Decimal = None,
-    cache: Cache = None,
-    mirror: Mirror = None,
-) -> DataAccess:
-    from milbench.data.catalogue.sources import Sources
-
-    options = ReadOptions(
-        label_files=tuple(labels or ()),
-        sheet=sheet,
-        merge_by=merge_by,
-        skip_missing=skip_missing,
-        bag_column=bag_column,
-        label_column=label_column,
-        task=task,
-        time_column=time_column,
-        event_column=event_column,
-        censored_column=censored_column,
-        group_column=group_column,
-        ignore_columns=tuple(ignore_column or ()),
-        layout=layout,
-        positive=positive,
-        encoding=encoding,
-        decimal=decimal,
-        allow_missing=impute is not None,
-    )
-    return DataAccess(options, Sources(cache, mirror, progress=progress()))
+    sources: "Sources"
 
 
 def reads_data(command: Callable[..., None]) -> Callable[..., None]:
     """Give a command the options for reading data, gathered into its first parameter."""
-    own, shared = (inspect.signature(function).parameters for function in (command, _data_access))
 
     @functools.wraps(command)
-    def wrapper(**given: Any) -> None:
-        command(_data_access(**{name: given.pop(name) for name in shared}), **given)
+    def wrapper(cache: Path | None, mirror: str | None, **given: object) -> None:
+        from milbench.data.catalogue.sources import Sources
 
-    wrapper.__signature__ = inspect.Signature([*list(own.values())[1:], *shared.values()])  # type: ignore[attr-defined]
-    wrapper.__annotations__ = command.__annotations__ | _data_access.__annotations__
+        keywords = {flag.keyword: given.pop(flag.keyword) for flag in FLAGS.values()}
+        sources = Sources(cache, mirror, progress=progress())
+        command(DataAccess(ReadOptions.from_keywords(keywords), sources), **given)
+
+    # typer learns a command's options from its signature and annotations.
+    _, *parameters = inspect.signature(command).parameters.values()
+    parameters += [_parameter_for(flag) for flag in FLAGS.values()]
+    parameters += [_parameter("cache", Cache), _parameter("mirror", Mirror)]
+    wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return wrapper
+
+
+def _parameter(name: str, annotation: object, default: bool | None = None) -> inspect.Parameter:
+    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
+
+
+def _parameter_for(flag: Flag) -> inspect.Parameter:
+    option = Option(
+        flag.spelling,
+        help=flag.help,
+        metavar="COLUMN" if flag.names_column else flag.metavar,
+        case_sensitive=False,
+    )
+    if flag.is_switch:
+        return _parameter(flag.keyword, Annotated[bool, option], default=False)
+    value_type: Any = Literal[flag.choices] if flag.choices else str
+    if flag.repeats:
+        value_type = list[value_type]
+    return _parameter(flag.keyword, Annotated[value_type | None, option])

@@ -1,34 +1,40 @@
 """How `--help` lists a command's options: under which headings, and with what for their values."""
 
-from typing import Any
+from typer.core import TyperCommand, TyperOption
 
-_PANELS = {
-    "What to run": "models datasets sweep names study",
-    "Protocol": "folds repeats seed tune pooled splits test test_labels",
-    "Reading the data": "labels sheet bag_column ignore_column layout skip_missing impute encoding decimal",
-    "Targets and patients": "label_column task positive time_column event_column censored_column group_column merge_by",
-    "Output": "json results force save_splits save_scores save_study",
-    "Where it runs": "jobs timeout device scheduler cache mirror",
+from milbench.data.flags import FLAGS
+from milbench.flags import Panel
+
+# The options for reading data declare their own panels.
+_OPTIONS_IN = {
+    Panel.WHAT_TO_RUN: ("models", "datasets", "sweep", "names", "study"),
+    Panel.PROTOCOL: ("folds", "repeats", "seed", "tune", "pooled", "splits", "test", "test_labels"),
+    Panel.OUTPUT: ("json", "results", "force", "save_splits", "save_scores", "save_study"),
+    Panel.MACHINE: ("jobs", "timeout", "device", "scheduler", "cache", "mirror"),
 }
-_PANEL_OF = {option: title for title, options in _PANELS.items() for option in options.split()}
 
 
-def group_options(command: Any) -> None:
+def group_options(command: TyperCommand) -> None:
     """For the commands that read data, which have too many options for one list."""
-    if any(option.name == "bag_column" for option in command.params):
-        for option in command.params:
-            if option.param_type_name == "option":
-                option.rich_help_panel = _PANEL_OF.get(option.name)
-        # Panels appear in the order of their first options.
-        places = {name: place for place, name in enumerate(_PANEL_OF)}
-        command.params.sort(key=lambda option: places.get(option.name, -1))
+    options = {option.name: option for option in _options_of(command)}
+    if not all(flag.keyword in options for flag in FLAGS.values()):
+        return
+    # Panels appear in the order of their first options, so each option moves to the end in its turn.
+    for panel in Panel:
+        reading = [flag.keyword for flag in FLAGS.values() if flag.panel is panel]
+        for name in (*_OPTIONS_IN.get(panel, ()), *reading):
+            if name in options:
+                options[name].rich_help_panel = panel.value
+                command.params.remove(options[name])
+                command.params.append(options[name])
 
 
-def name_values(command: Any) -> None:
+def name_values(command: TyperCommand) -> None:
     """typer would show Python's types, and so <bool> beside a flag that takes no value."""
-    for option in command.params:
-        if option.param_type_name == "option" and option.metavar is None:
-            if option.is_flag:
-                option.metavar = " "
-            elif option.name.endswith("column"):
-                option.metavar = "COLUMN"
+    for option in _options_of(command):
+        if option.is_flag and option.metavar is None:
+            option.metavar = " "
+
+
+def _options_of(command: TyperCommand) -> list[TyperOption]:
+    return [parameter for parameter in command.params if isinstance(parameter, TyperOption)]

@@ -10,6 +10,7 @@ from milbench.cli import console
 from milbench.cli.options import Decimal, Encoding, Output, Pooled
 from milbench.data.options import ReadOptions
 from milbench.errors import InputError, some
+from milbench.task_list import TASK_NAMES
 
 _BY_SUFFIX = {".md": "markdown", ".csv": "csv", ".json": "json", ".tex": "latex", ".html": "html"}
 
@@ -32,7 +33,7 @@ def report(
         ),
     ] = None,
     task: Annotated[
-        Literal["binary", "multiclass", "regression", "survival"] | None,
+        Literal[TASK_NAMES] | None,  # type: ignore[valid-type]
         Option(case_sensitive=False, help="Only this task. Default: one ranking for each."),
     ] = None,
     names: Annotated[

@@ -69,7 +69,7 @@ def run(
 ) -> None:
     """Cross-validate models on datasets, training only what is missing."""
     from milbench.evaluation.runner import run_cells
-    from milbench.evaluation.studies.files import Study, reading_of, study_text
+    from milbench.evaluation.studies.files import Study, study_text
     from milbench.evaluation.studies.plans import inputs_of, plan_study, settings_of, specs_of, stored_names
     from milbench.locations import results_folder
     from milbench.results.figures import summarise
@@ -80,7 +80,7 @@ def run(
     experiment = _given(models=models, datasets=datasets, sweep=sweep)
     protocol = {"folds": folds, "repeats": repeats, "seed": seed}
     optional = _given(tune=tune, pooled=pooled, splits=splits and str(splits), test=test, test_labels=test_labels)
-    described = Study([experiment], protocol | optional, reading_of(data.options), _names(names or []))
+    described = Study([experiment], protocol | optional, data.options.keywords(), _names(names or []))
     if study:
         _refuse_beside_study(described)
         described = _read_study(study)

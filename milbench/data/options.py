@@ -1,118 +1,151 @@
-"""How a user's data is to be read, and the limits on it."""
+"""All that a reader is told: the user's flags, what the bags are for, and what a trained model knows."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from enum import Enum, auto
+from typing import TYPE_CHECKING, Self
 
+from milbench.data.flags import FLAGS, ReadFlags
 from milbench.errors import InputError, unknown_name
-from milbench.tables.columns import PATIENT_NAMES, plain
-from milbench.tables.options import TableOptions
+from milbench.flags import Flag, Value
+from milbench.spelling import plain
+from milbench.tables.columns import PATIENT_NAMES
+
+if TYPE_CHECKING:
+    from milbench.tasks.forms import TargetForm
 
 MAX_BAGS = 2_000_000
 MAX_FILE_BYTES = 8 * 10**9  # a file that is read whole; a folder of bags has no limit on its total
 
-SURVIVAL_COLUMNS = ("time_column", "event_column", "censored_column")
-_COLUMNS = ("bag_column", "label_column", "group_column", "merge_by", "site_column", *SURVIVAL_COLUMNS)
-_REMEMBERED = dict.fromkeys((*_COLUMNS, "positive", "layout", "encoding", "decimal", "sheet"), str) | {
-    "ignore_columns": list,
-    "skip_missing": bool,
-}
 
-
-def flag_of(option: str) -> str:
-    return "--" + option.replace("_", "-")
+class Purpose(Enum):
+    TRAIN = auto()
+    INSPECT = auto()  # by `load` or `datasets`, which take the targets if there are any
+    TEST = auto()  # as the external cohort of some training data
+    PREDICT = auto()
 
 
 @dataclass(frozen=True, kw_only=True)
-class ReadOptions(TableOptions):
-    bag_column: str | None = None
-    label_column: str | None = None
+class TrainingSchema:
+    """What a model was trained on: its features are never taken for labels, and its classes keep their meaning."""
+
     task: str | None = None
-    time_column: str | None = None
-    event_column: str | None = None
-    censored_column: str | None = None
-    group_column: str | None = None
-    site_column: str | None = None
-    ignore_columns: tuple[str, ...] = ()
-    layout: str | None = None
-    positive: str | None = None
-    label_files: tuple[str, ...] = ()
-    merge_by: str | None = None
-    skip_missing: bool = False
-    allow_missing: bool = False
-    need_labels: bool = True
-    # What a trained model knows: its features are never taken for labels, and its classes keep their meaning.
-    known_task: str | None = None
-    known_features: tuple[str, ...] = ()
-    known_classes: tuple[str, ...] = ()
-    known_labels: tuple[str, ...] = ()
+    features: tuple[str, ...] = ()
+    classes: tuple[str, ...] = ()
+    labels: tuple[str, ...] = ()  # all those that were merged into the classes
 
-    def remembered(self) -> dict[str, Any]:
-        """How columns and files are read, as JSON values. Which sheets to read is no part of it."""
-        return {name: kind(value) for name, kind in _REMEMBERED.items() if (value := getattr(self, name))}
 
-    def recalling(self, remembered: dict[str, Any]) -> "ReadOptions":
-        """These options, with what is `remembered` in place of those that were not given."""
-        taken = {name: value for name, value in remembered.items() if name in _REMEMBERED and not getattr(self, name)}
-        if wrong := [name for name, value in taken.items() if not isinstance(value, _REMEMBERED[name] | None)]:
-            raise InputError(f"The remembered option {wrong[0]} is damaged. Train the model again.")
-        taken = {name: value for name, value in taken.items() if value}
-        if self.event_column or self.censored_column:  # either replaces the other
-            taken = {name: value for name, value in taken.items() if name not in ("event_column", "censored_column")}
-        recalled = self.recalled | set(taken)
-        if "ignore_columns" in taken:
-            taken["ignore_columns"] = tuple(map(str, taken["ignore_columns"]))
-        taken.pop("skip_missing", None)  # bags without labels are still to be scored: see `skips_absent_files`
-        return replace(self, **taken, recalled=recalled)
+@dataclass(frozen=True, kw_only=True)
+class ReadOptions(ReadFlags):
+    purpose: Purpose = Purpose.TRAIN
+    schema: TrainingSchema = TrainingSchema()  # empty, unless the purpose is to test or to predict
+
+    @property
+    def need_labels(self) -> bool:
+        return self.purpose in (Purpose.TRAIN, Purpose.TEST)
 
     @property
     def for_model(self) -> bool:
-        return bool(self.known_task or self.known_classes)
-
-    @property
-    def reads_times(self) -> bool:
-        """Whether the targets are times and events, in place of labels."""
-        return any(getattr(self, name) for name in SURVIVAL_COLUMNS) or "survival" in (self.task, self.known_task)
-
-    def named_task(self) -> str | None:
-        """The one task that the options speak of, if any."""
-        from milbench.tasks import TASKS  # --help builds these options, and must not load numpy
-
-        if self.task not in (None, *TASKS):
-            raise unknown_name("task", str(self.task), TASKS)
-        claims = {f"--task {self.task}": self.task, "the training data": self.known_task}
-        if self.task == "multiclass" and self.known_task == "binary":
-            del claims["--task multiclass"]
-        if self.positive is not None and "positive" not in self.recalled:
-            claims["--positive"] = "binary"
-        claims |= {flag_of(name): "survival" for name in SURVIVAL_COLUMNS if getattr(self, name)}
-        reasons = {task: reason for reason, task in claims.items() if task}
-        if len(reasons) > 1:
-            both = " but ".join(f"{reason} means the {task} task" for task, reason in list(reasons.items())[:2])
-            raise InputError(f"The options disagree: {both}. Leave out the option that does not apply.")
-        return next(iter(reasons), None)
+        return self.purpose in (Purpose.TEST, Purpose.PREDICT)
 
     @property
     def skips_absent_files(self) -> bool:
         return self.skip_missing or "skip_missing" in self.recalled
 
-    def for_columns(self, names: Iterable[str]) -> "ReadOptions":
+    @property
+    def is_ungrouped(self) -> bool:
+        return plain(self.group_column or "") == "none"
+
+    def for_inspection(self) -> Self:
+        return replace(self, purpose=Purpose.INSPECT)
+
+    def for_test(self, schema: TrainingSchema, label_files: tuple[str, ...]) -> Self:
+        """The training cohort's options, as they apply to an external one with these sheets."""
+        optional = {flag.name for flag in FLAGS.values() if flag.per_cohort}
+        return replace(
+            self, purpose=Purpose.TEST, schema=schema, label_files=label_files, recalled=self.recalled | optional
+        )
+
+    def for_prediction(self, schema: TrainingSchema, remembered: Mapping[str, object]) -> Self:
+        """These options, with what a saved model has `remembered` in place of those that were not given."""
+        given = {flag.name for flag in self.given()}
+        taken: dict[str, Value] = {}
+        for flag in FLAGS.values():
+            value = remembered.get(flag.name)
+            if value is None or not flag.remembered or flag.name in given or flag.rival in given:
+                continue
+            if not isinstance(value, flag.stored_type):
+                raise InputError(f"The remembered option {flag.name} is damaged. Train the model again.")
+            if value:
+                taken[flag.name] = flag.parse(value)
+        recalled = self.recalled | set(taken)
+        # Bags without labels are still to be scored, so of this option only `skips_absent_files` is left.
+        taken.pop("skip_missing", None)
+        return replace(self.with_values(taken), purpose=Purpose.PREDICT, schema=schema, recalled=recalled)
+
+    def for_columns(self, names: Iterable[str]) -> Self:
         """Without the recalled options that name none of these columns. With no names, features go by number."""
         if not self.recalled:
             return self
         present = {plain(name) for name in names}
-        changes: dict[str, Any] = {
-            option: None
-            for option in self.recalled.intersection(_COLUMNS)
-            if plain(getattr(self, option) or "") not in {*present, "none"}
+        changes = {
+            flag.name: self._among(present, flag, value) for flag, value in self.given().items() if flag.names_column
         }
+        return self.with_values(changes)
+
+    def _among(self, present: set[str], flag: Flag, value: Value) -> Value:
+        """What is left of an option that names columns, where these are all the columns."""
         # Another cohort may have another of the usual names for its patients.
-        if len(patients := present & PATIENT_NAMES) == 1:
-            for option in ("merge_by", "group_column"):
-                if plain(getattr(self, option) or "") in PATIENT_NAMES - present:
-                    changes[option] = next(iter(patients))
-        if "ignore_columns" in self.recalled:
-            changes["ignore_columns"] = tuple(
-                name for name in self.ignore_columns if plain(name) in present or (not present and name.isdigit())
-            )
-        return replace(self, **changes)
+        patient_columns = present & PATIENT_NAMES
+        if flag.names_patients and len(patient_columns) == 1 and plain(str(value)) in PATIENT_NAMES - present:
+            return patient_columns.pop()
+        if flag.name not in self.recalled:
+            return value
+        if not isinstance(value, tuple):
+            return value if plain(str(value)) in {*present, "none"} else None
+        if present:
+            return tuple(name for name in value if plain(name) in present)
+        return tuple(name for name in value if name.isdigit())
+
+    def with_values(self, values: Mapping[str, Value]) -> Self:
+        return replace(self, **values)  # type: ignore[arg-type]
+
+    def named_task(self) -> str | None:
+        """The one task that the options speak of, if any."""
+        from milbench.tasks import TASKS  # --help builds these options, and must not load numpy
+
+        reasons: dict[str, str] = {}  # by task
+        if self.task is not None:
+            if self.task not in TASKS:
+                raise unknown_name("task", self.task, TASKS)
+            if self.schema.task not in TASKS[self.task].special_cases:
+                reasons[self.task] = f"--task {self.task}"
+        if self.schema.task:
+            reasons[self.schema.task] = "the training data"
+        for task in TASKS.values():
+            for option in task.implied_by:
+                if getattr(self, option) is not None and option not in self.recalled:
+                    reasons[task.name] = FLAGS[option].spelling
+        if len(reasons) > 1:
+            first, second, *_ = (f"{reason} means the {task} task" for task, reason in reasons.items())
+            raise InputError(f"The options disagree: {first} but {second}. Leave out the option that does not apply.")
+        return next(iter(reasons), None)
+
+    @property
+    def target_form(self) -> "TargetForm":
+        """Which columns make a target. Until a task is named, it is one column of labels."""
+        from milbench.tasks import TASKS, Task
+
+        name = self.named_task()
+        return TASKS[name].form if name else Task.form
+
+    def target_names(self) -> dict[str, str]:
+        """The columns of the target that the options name, by role."""
+        names = {role: getattr(self, option) for role, option in self.target_form.options.items()}
+        return {role: name for role, name in names.items() if name is not None}
+
+    @property
+    def main_target_column(self) -> str | None:
+        """The column by which a sheet of targets is known."""
+        first_role = next(iter(self.target_form.options))
+        return self.target_names().get(first_role) or self.label_column

@@ -115,7 +115,7 @@ def evaluate(
         scheduler=client,
         splits=Path(splits) if splits else None,
         test=test,
-        options=ReadOptions(allow_missing=bool(impute)),
+        options=ReadOptions(impute="median" if impute else None),
     )
     plans = plan_cells(choose_models(_as_list(models)), _as_list(datasets), settings, Sources(cache, mirror))
     cells = run_cells(plans, settings, Store(results_folder(results)), Progress())

@@ -110,8 +110,9 @@ def takers_of(specs: Sequence[Spec], task: str, dataset: str, from_suite: bool =
 
 def options_for(specs: Sequence[Spec], settings: Settings) -> ReadOptions:
     """Missing values are let through if any of the models fills them."""
-    allowed = settings.options.allow_missing or any(spec.model.impute for spec in specs)
-    return replace(settings.options, allow_missing=allowed)
+    if any(spec.model.impute for spec in specs):
+        return replace(settings.options, impute="median")
+    return settings.options
 
 
 def _open_datasets(

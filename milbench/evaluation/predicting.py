@@ -9,7 +9,7 @@ import numpy as np
 from milbench.bags import Bags
 from milbench.data.catalogue.sources import Sources
 from milbench.data.loading import open_dataset
-from milbench.data.options import ReadOptions
+from milbench.data.options import ReadOptions, TrainingSchema
 from milbench.errors import some
 from milbench.evaluation.planning import log_notes
 from milbench.evaluation.training import fingerprints
@@ -23,15 +23,14 @@ def class_names(model: Any) -> list[str] | None:
 
 def open_new_bags(model: Any, data: str, options: ReadOptions, sources: Sources) -> Bags:
     """Read as the model's training data was, unless `options` says otherwise. Labels are not needed."""
-    options = replace(
-        options.recalling(model.origin_.get("reading", {})),
-        need_labels=False,
-        allow_missing=model.impute is not None,
-        known_task=model.task_,
-        known_features=tuple(model.feature_names_ or ()),
-        known_classes=tuple(class_names(model) or ()),
-        known_labels=tuple(model.origin_.get("known_labels") or ()),
+    schema = TrainingSchema(
+        task=model.task_,
+        features=tuple(model.feature_names_ or ()),
+        classes=tuple(class_names(model) or ()),
+        labels=tuple(model.origin_.get("known_labels") or ()),
     )
+    options = options.for_prediction(schema, model.origin_.get("reading", {}))
+    options = replace(options, impute=model.impute)
     dataset = open_dataset(data, options, sources)
     bags = dataset.bags
     log_notes(dataset)

@@ -69,7 +69,7 @@ def _stamp(entry: Entry) -> str:
 
 def _options(entry: Entry, first_file: Path) -> ReadOptions:
     reading: dict[str, Any] = entry.reading
-    options = ReadOptions(**reading, allow_missing=entry.fill_missing is not None)
+    options = ReadOptions(**reading, impute=None if entry.fill_missing is None else "median")
     if entry.slides_url:  # the first file of a cohort is its sheet
         return replace(options, label_files=(str(first_file),))
     return replace(options, layout=entry.layout)

@@ -1,7 +1,6 @@
 """An external cohort, read as the training cohort was and placed after it in one dataset."""
 
 import hashlib
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import chain
@@ -14,13 +13,10 @@ from milbench.bags import DETAILS, Bags, compact, coordinates_hash, is_sparse, i
 from milbench.data.cache.copies import copy_behind, digest, open_copy
 from milbench.data.catalogue.sources import Sources
 from milbench.data.loading import Dataset, as_label_files, open_dataset
-from milbench.data.options import ReadOptions
-from milbench.errors import InputError, some
+from milbench.data.options import ReadOptions, TrainingSchema
+from milbench.errors import InputError, TargetOptionError, some
 from milbench.notes import warning
 from milbench.spelling import id_key, slide_key, tcga_patient
-
-# How the training cohort's files are laid out, which the other's need not share.
-_OPTIONAL = frozenset({"bag_column", "group_column", "site_column", "ignore_columns", "layout", "sheet", "decimal"})
 
 
 def join_external(
@@ -28,21 +24,15 @@ def join_external(
 ) -> tuple[Dataset, Dataset]:
     """The training bags followed by the other cohort's, and that cohort by itself."""
     train = dataset.bags
-    test_options = replace(
-        options,
-        label_files=as_label_files(test_labels),
-        need_labels=True,
-        known_task=train.task,
-        known_classes=tuple(train.class_names or ()),
-        known_labels=tuple(train.known_labels or ()),
-        known_features=tuple(train.feature_names or ()),
-        recalled=options.recalled | _OPTIONAL,
+    schema = TrainingSchema(
+        task=train.task,
+        features=tuple(train.feature_names or ()),
+        classes=tuple(train.class_names or ()),
+        labels=tuple(train.known_labels or ()),
     )
     try:
-        other = open_dataset(test_data, test_options, sources)
-    except InputError as error:
-        if not re.search("--(positive|(label|time|event|censored)-column)", str(error)):
-            raise
+        other = open_dataset(test_data, options.for_test(schema, as_label_files(test_labels)), sources)
+    except TargetOptionError as error:
         raise InputError(
             f"{error} Here such options apply to both cohorts: to give each its own, use train and then predict."
         ) from error

@@ -22,7 +22,8 @@ class Slide(NamedTuple):
 
 class SlideFiles:
     def __init__(self, folder: Path, paths: Iterable[Path]) -> None:
-        self.folder, self.paths = folder, sorted(paths, key=lambda path: (path.name, path))
+        self.folder = folder
+        self.paths = sorted(paths, key=lambda path: (path.name, path))
         self._by_key: dict[str, list[Path]] = {}
         for path in self.paths:
             key = slide_key(path.name)
@@ -36,7 +37,8 @@ class SlideFiles:
         """The files that each id could stand for. An ending that all the ids share is one, whether known or not."""
         keys = [slide_key(name) for name in ids]
         endings = {key.rpartition(".")[2] for key in keys if key}
-        if not any(key in self._by_key for key in keys) and len(endings) == 1 and endings.pop().isalpha():
+        share_an_ending = len(endings) == 1 and endings.pop().isalpha()
+        if share_an_ending and not any(key in self._by_key for key in keys):
             keys = [id_key(key.rpartition(".")[0]) for key in keys]
         return [self._by_key.get(key, []) for key in keys]
 
@@ -45,9 +47,15 @@ class SlideFiles:
         *folders, last = re.split(r"[/\\]", name)
 
         def likeness(path: Path) -> tuple[int, bool, bool]:
-            pairs = zip(reversed(folders), reversed(path.relative_to(self.folder).parent.parts), strict=False)
-            shared = [ours == theirs and ours not in CLAM_FOLDERS for ours, theirs in pairs]
-            return [*shared, False].index(False), last == path.stem, path.stem in (last, last.rpartition(".")[0])
+            parents = path.relative_to(self.folder).parent.parts
+            shared_folders = 0
+            for ours, theirs in zip(reversed(folders), reversed(parents), strict=False):
+                if ours != theirs or ours in CLAM_FOLDERS:
+                    break
+                shared_folders += 1
+            is_exact = path.stem == last
+            is_exact_but_for_ending = is_exact or path.stem == last.rpartition(".")[0]
+            return shared_folders, is_exact, is_exact_but_for_ending
 
         best = max(map(likeness, candidates))
         return self._one_slide([path for path in candidates if likeness(path) == best], last)
@@ -87,6 +95,7 @@ class SlideFiles:
         return Slide(features[0], coordinates[0] if len(coordinates) == 1 else None)
 
     def _rank(self, path: Path) -> int:
+        """Of copies of the same features, the one with the lowest rank is read."""
         return -1 if path.parent == self.folder else CLAM_FOLDERS.index(path.parent.name)
 
     def _has_only_coordinates(self, path: Path) -> bool:
@@ -97,14 +106,21 @@ class SlideFiles:
 def find_slide_files(folder: Path, sheets: Collection[Path]) -> Iterator[SlideFiles]:
     """The sets of files that could be the bags, the likeliest first. Deeper folders are searched only if need be."""
     not_bags = {sheet.resolve() for sheet in sheets}
-    top = [path for place in (folder, *(folder / name for name in CLAM_FOLDERS)) for path in place.glob("[!.]*")]
-    if arrays := _with_suffix(top, ARRAY_SUFFIXES):
+    top = []
+    for place in (folder, *(folder / name for name in CLAM_FOLDERS)):
+        top += place.glob("[!.]*")
+    arrays = _with_suffix(top, ARRAY_SUFFIXES)
+    if arrays:
         yield SlideFiles(folder, arrays)
-    deeper = [path for pattern in ("[!.]*/[!.]*", "[!.]*/[!.]*/[!.]*") for path in folder.glob(pattern)]
-    if arrays := _with_suffix(deeper, ARRAY_SUFFIXES):
+
+    deeper = [*folder.glob("[!.]*/[!.]*"), *folder.glob("[!.]*/[!.]*/[!.]*")]
+    arrays = _with_suffix(deeper, ARRAY_SUFFIXES)
+    if arrays:
         yield SlideFiles(folder, arrays)
+
     for paths in (top, deeper):
-        if tables := [path for path in _with_suffix(paths, TABLE_SUFFIXES) if path.resolve() not in not_bags]:
+        tables = [path for path in _with_suffix(paths, TABLE_SUFFIXES) if path.resolve() not in not_bags]
+        if tables:
             yield SlideFiles(folder, tables)
 
 

@@ -15,7 +15,7 @@ import pandas as pd
 
 from milbench.bags import Bags
 from milbench.data.cohorts.identifiers import check_bag_count
-from milbench.data.options import MAX_BAGS, MAX_FILE_BYTES, SURVIVAL_COLUMNS, ReadOptions
+from milbench.data.options import MAX_BAGS, MAX_FILE_BYTES, ReadOptions
 from milbench.data.readers.rows import NOT_A_NUMBER, bags_from_rows, kept_columns
 from milbench.data.readers.table import read_numbered_rows
 from milbench.errors import InputError, check_limit
@@ -100,15 +100,15 @@ def _read_flat(attributes: list[_Attribute], data: Lines, options: ReadOptions) 
             )
         options = replace(options, bag_column=names[0])
         notes.append(Note(f"The first attribute, {names[0]!r}, is taken for the bag id."))
-    named = [getattr(options, option) for option in ("bag_column", "site_column", *SURVIVAL_COLUMNS)]
+    named = [options.bag_column, options.site_column, *options.target_names().values()]
     last_is_free = plain(names[-1]) not in map(
-        plain, [*filter(None, named), *options.ignore_columns, *options.known_features]
+        plain, [*filter(None, named), *options.ignore_columns, *options.schema.features]
     )
     if (
         not options.label_column
         and not spelt & (set(LABEL_NAMES) - {"y"})
         and last_is_free
-        and (not attributes[-1].is_numeric or (options.task and not options.reads_times))
+        and (not attributes[-1].is_numeric or (options.task and options.target_form.is_one_label))
     ):
         options = replace(options, label_column=names[-1])
         notes.append(Note(f"The last attribute, {names[-1]!r}, is taken for the label."))
@@ -156,7 +156,7 @@ def _read_relational(attributes: list[_Attribute], data: Lines, options: ReadOpt
             records.append((number, name, targets))
     numbers, ids, rows = zip(*records, strict=True)
     labels: Any = pd.DataFrame(rows, columns=[attribute.name for attribute in attributes[2:]], dtype=object)
-    if labels.shape[1] == 1 and not options.reads_times:
+    if labels.shape[1] == 1 and options.target_form.is_one_label:
         labels = labels.iloc[:, 0].tolist()
     kept = kept_columns(len(names), names, options)
     matrix, names = np.array(cells, object)[:, kept], [names[index] for index in kept]

@@ -16,6 +16,7 @@ from milbench.data.options import ReadOptions
 from milbench.data.readers.bag_files import BagFile, numbers_its_columns, read_bag_file, read_coordinates
 from milbench.data.readers.rows import check_values, kept_columns
 from milbench.errors import InputError, some
+from milbench.formats.reading import later_changes
 from milbench.tables.faults import blaming_file
 
 
@@ -41,7 +42,8 @@ def _stamp(folder: Path, cohort: Cohort, options: ReadOptions) -> str:
         (path.name if path.parent in usual else str(path.resolve()), *file_state(path)) for path in cohort.paths()
     ]
     further = cohort.slides_per_bag, options.decimal
-    return digest((states, options.ignore_columns, options.allow_missing, *(further if any(further) else ())))
+    released = (states, options.ignore_columns, options.allow_missing, *(further if any(further) else ()))
+    return digest((*released, *later_changes(options.given())))
 
 
 def _arrays(

@@ -8,7 +8,7 @@ import pandas as pd
 from scipy import io
 
 from milbench.bags import Bags, dense, offsets_of, stack
-from milbench.data.options import MAX_BAGS, SURVIVAL_COLUMNS, ReadOptions
+from milbench.data.options import MAX_BAGS, ReadOptions
 from milbench.data.readers.rows import bags_from_rows, check_width, without_ignored
 from milbench.errors import InputError, check_limit, some
 from milbench.notes import Note
@@ -43,7 +43,7 @@ def read_matlab(path: Path, options: ReadOptions) -> Bags:
                 f"the variables are {some(variables) or 'none'}. Expected a PRTools dataset; features, bag_ids and "
                 "labels; or a cell array with one row per bag."
             )
-        times = _times(named, options) if options.reads_times else None
+        times = None if options.target_form.is_one_label else _times(named, options)
     if cells:
         return _read_cells(cells[0], labels, times, ids, options)
     instances = without_ignored(instances, options)
@@ -54,7 +54,7 @@ def read_matlab(path: Path, options: ReadOptions) -> Bags:
 
 def _times(named: dict[str, Any], options: ReadOptions) -> pd.DataFrame | None:
     """The variables that the options name as times and events."""
-    wanted = [name for option in SURVIVAL_COLUMNS if (name := getattr(options.for_columns(named), option))]
+    wanted = [name for name in options.for_columns(named).target_names().values() if name]
     if absent := [name for name in wanted if plain(name) not in named]:
         raise InputError(f"there is no variable {absent[0]!r}. The variables are {some(named)}.")
     columns = {name: _vector(named[plain(name)]) for name in wanted}

@@ -8,12 +8,13 @@ import numpy as np
 import pandas as pd
 
 from milbench.bags import Bags, as_bags, compact, is_streamed, notes_of, pieces, stack
-from milbench.data.cohorts.targets import is_ungrouped, read_labels, read_targets
+from milbench.data.cohorts.targets import read_labels, read_targets
 from milbench.data.options import ReadOptions
 from milbench.data.readers.rows import check_values, kept_columns, missing_notes, refuse_column_options
 from milbench.errors import InputError
 from milbench.spelling import canonical
 from milbench.tasks import task_of
+from milbench.tasks.choosing import task_with_classes
 
 
 def read_bags(data: Any, labels: Any, options: ReadOptions) -> Bags:
@@ -23,7 +24,7 @@ def read_bags(data: Any, labels: Any, options: ReadOptions) -> Bags:
         bags.ids = np.arange(1, len(bags) + 1).astype(str)
     if (repeated := pd.Index(bags.ids).duplicated()).any():
         raise InputError(f"Two bags have the id {bags.ids[repeated.argmax()]}. Give each its own.")
-    if is_ungrouped(options):
+    if options.is_ungrouped:
         bags.groups = None
     # What the bags bring with them stands in for the column.
     refuse_column_options(
@@ -37,10 +38,10 @@ def read_bags(data: Any, labels: Any, options: ReadOptions) -> Bags:
     if labels is None and bags.labels is None:
         if options.need_labels:
             raise InputError("it has no labels. Pass milbench.load(bags, labels=...).")
-    elif labels is not None or options.named_task() or options.known_classes or not _has_two_named_classes(bags):
+    elif labels is not None or options.named_task() or options.schema.classes or not _has_two_named_classes(bags):
         relabel(bags, labels, options)
     else:
-        bags.task = "binary"
+        bags.task = task_with_classes(2).name
     bags.notes = list(dict.fromkeys(notes_of(bags) + missing_notes(missing)))
     return bags
 
@@ -94,7 +95,7 @@ def _own_labels(bags: Bags, options: ReadOptions) -> np.ndarray:
 def _own_task(bags: Bags) -> str | None:
     """None where the labels have to suggest it, as a file's do."""
     if _has_named_classes(bags):
-        return "binary" if _has_two_named_classes(bags) else "multiclass"
+        return task_with_classes(len(bags.class_names or ())).name
     if bags.task is None and bags.labels.dtype.kind == "f" and not np.isnan(bags.labels).any():
         return None if len(np.unique(bags.labels)) <= 2 else task_of(bags.labels).name
     return bags.task
@@ -103,7 +104,7 @@ def _own_task(bags: Bags) -> str | None:
 def relabel(bags: Bags, labels: Any, options: ReadOptions) -> None:
     """Read `labels`, or else the bags' own, as the options say. The bags are changed."""
     if labels is None:
-        if not options.named_task() and not options.known_classes:
+        if not options.named_task() and not options.schema.classes:
             options = replace(options, task=_own_task(bags))
         labels = _own_labels(bags, options)
     owners, found = np.arange(len(bags)), dict[str, Any]()
@@ -111,31 +112,25 @@ def relabel(bags: Bags, labels: Any, options: ReadOptions) -> None:
     def place(index: int) -> str:
         return f"Bag {bags.ids[index]}"
 
-    if isinstance(labels, pd.DataFrame) and options.reads_times and len(labels) == len(bags):
+    if isinstance(labels, pd.DataFrame) and not options.target_form.is_one_label and len(labels) == len(bags):
         found = read_targets(labels.rename(columns=str), owners, options.for_columns(map(str, labels.columns)), place)
     elif np.shape(labels) != (len(bags),):
         raise InputError(f"There are {len(bags)} bags, but the labels have shape {np.shape(labels)}. Give one per bag.")
     elif not (labels := np.asarray(labels)).dtype.names:
         found = read_labels(labels, owners, options, place)
-    elif options.known_task and not options.reads_times:
+    elif options.for_model and options.target_form.is_one_label:
         found = read_labels(None, owners, options, place)
     else:
-        found = read_targets(pd.DataFrame(labels), owners, _for_records(labels.dtype, options), place)
+        found = read_targets(pd.DataFrame(labels), owners, _for_records(labels, options), place)
     # The old notes would say which label used to be positive.
     bags.labels = bags.class_names = bags.known_labels = bags.task = None
     for name, value in found.items():
         setattr(bags, name, value)
 
 
-def _for_records(dtype: np.dtype, options: ReadOptions) -> ReadOptions:
-    """Unless the options name them, the event is the field of that name, or of truth values, or else the first."""
-    fields = list(dtype.names or ())
-    options = replace(options, label_column=None, group_column=None, site_column=None)
-    if options.time_column in fields and (options.event_column or options.censored_column) in fields:
-        return options
-    if len(fields) != 2:
-        raise InputError("Survival targets have two fields: whether the event was seen, then the time.")
-    event, time = sorted(fields, key=lambda name: (name != "event", dtype[name].kind != "b", name == "time"))
-    if options.censored_column == event:
-        return replace(options, time_column=time)
-    return replace(options, time_column=time, event_column=event, censored_column=None)
+def _for_records(records: np.ndarray, options: ReadOptions) -> ReadOptions:
+    """The options that name the records' fields, as the task of such records understands them."""
+    form = task_of(records).form
+    named = {role: getattr(options, option) for role, option in form.options.items()}
+    columns = {form.options[role]: name for role, name in form.record_columns(records.dtype, named).items()}
+    return options.with_values({"label_column": None, "group_column": None, "site_column": None, **columns})

@@ -10,8 +10,9 @@ from scipy import sparse
 
 from milbench.bags import Bags, Matrix, as_matrix, compact, offsets_of, stored_values
 from milbench.data.cohorts.identifiers import Place, check_bag_count, identify, per_bag
-from milbench.data.cohorts.targets import has_no_label, has_no_target, is_ungrouped, read_labels, read_targets
-from milbench.data.options import ReadOptions, flag_of
+from milbench.data.cohorts.targets import has_no_label, has_no_target, read_labels, read_targets
+from milbench.data.flags import FLAGS
+from milbench.data.options import ReadOptions
 from milbench.errors import InputError, check_limit, some
 from milbench.notes import Note, warning
 from milbench.spelling import plain
@@ -110,9 +111,9 @@ def refuse_summary(ids: pd.Series) -> None:
 def refuse_column_options(options: ReadOptions) -> None:
     """For formats that have no column to group or merge by, and none of sites."""
     options = options.for_columns(())
-    for option in ("merge_by", "site_column") if is_ungrouped(options) else ("merge_by", "site_column", "group_column"):
+    for option in ("merge_by", "site_column") if options.is_ungrouped else ("merge_by", "site_column", "group_column"):
         if getattr(options, option):
-            raise InputError(f"{flag_of(option)} needs a table with a header, or a folder's sheet of labels.")
+            raise InputError(f"{FLAGS[option].spelling} needs a table with a header, or a folder's sheet of labels.")
 
 
 def bags_from_rows(

@@ -138,7 +138,7 @@ def _for_header(names: list[str], options: ReadOptions) -> tuple[ReadOptions, li
 def _roles(names: list[str], options: ReadOptions) -> Roles:
     check_distinct(names)
     ignored = tuple(find_column(names, name, (), "--ignore-column") or 0 for name in options.ignore_columns)
-    features = {plain(name) for name in options.known_features}
+    features = {plain(name) for name in options.schema.features}
     taken = [*ignored, *(index for index, name in enumerate(names) if plain(name) in features)]
     bag = find_column(names, options.bag_column, BAG_NAMES, "--bag-column", taken)
     if bag is None:
@@ -161,8 +161,8 @@ def _label_or_coordinate(frame: pd.DataFrame, names: list[str], roles: Roles, op
     y = next((index for index in roles.targets if plain(names[index]) == "y"), None)
     chosen = (
         options.label_column
-        or options.reads_times
-        or options.known_features
+        or not options.target_form.is_one_label
+        or options.schema.features
         or plain(options.group_column or "") == "y"
     )
     if y is None or chosen or "x" not in map(plain, names):

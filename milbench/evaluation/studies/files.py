@@ -3,20 +3,24 @@
 import os
 import re
 import tomllib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from milbench.data.catalogue.entries import is_known, suites
+from milbench.data.flags import FLAGS
 from milbench.data.options import ReadOptions
 from milbench.errors import InputError, check_limit, unknown_name
+from milbench.formats.versions import STUDY
 from milbench.results.experiments import PAPERS
 
-FORMAT, VERSION = "milbench-study", 1
 MAX_BYTES = 10**6
 
+Table = dict[str, Any]  # as TOML has it
+
+# The keys of each table, with their types.
 _TEXTS = list[str]
 _PROTOCOL = {
     "folds": int,
@@ -28,16 +32,7 @@ _PROTOCOL = {
     "test": str,
     "test_labels": _TEXTS,
 }
-_READING_TEXTS = (
-    *("bag_column", "label_column", "task", "time_column", "event_column", "censored_column", "group_column"),
-    *("positive", "layout", "merge_by", "sheet", "encoding", "decimal"),
-)
-_READING = dict.fromkeys(_READING_TEXTS, str) | {
-    "labels": _TEXTS,
-    "ignore_columns": _TEXTS,
-    "skip_missing": bool,
-    "impute": str,
-}
+_READING = {flag.keyword: _TEXTS if flag.repeats else flag.stored_type for flag in FLAGS.values()}
 _EXPERIMENT = {"models": _TEXTS, "datasets": _TEXTS, "sweep": _TEXTS, "paper": dict, "figure": dict}
 _TOP = {"format": str, "version": int, "protocol": dict, "reading": dict, "names": dict, "experiments": list}
 _KINDS = {
@@ -55,9 +50,9 @@ _MODEL_FILE = re.compile(r"(.+?\.py)(:.*)")
 class Study:
     """Its paths are relative to the current folder; in a file they are relative to that file."""
 
-    experiments: list[dict[str, Any]]  # each with `models`, `datasets` and perhaps a `sweep`
-    protocol: dict[str, Any] = field(default_factory=dict)
-    reading: dict[str, Any] = field(default_factory=dict)
+    experiments: list[Table]  # each with `models`, `datasets` and perhaps a `sweep`
+    protocol: Table = field(default_factory=dict)
+    reading: Table = field(default_factory=dict)
     names: dict[str, str] = field(default_factory=dict)
     file: Path | None = None  # None if it was typed as flags
 
@@ -72,106 +67,131 @@ class Study:
             raise InputError(f"{self.file}: {key}: {error}") from error
 
     def options(self) -> ReadOptions:
-        texts = {name: self.reading.get(name) for name in _READING_TEXTS}
-        return ReadOptions(
-            label_files=tuple(self.reading.get("labels", ())),
-            ignore_columns=tuple(self.reading.get("ignore_columns", ())),
-            skip_missing=self.reading.get("skip_missing", False),
-            allow_missing="impute" in self.reading,
-            **texts,  # type: ignore[arg-type]
-        )
-
-
-def reading_of(options: ReadOptions) -> dict[str, Any]:
-    reading = {name: getattr(options, name) for name in (*_READING_TEXTS, "skip_missing")}
-    reading |= {"labels": list(options.label_files), "ignore_columns": list(options.ignore_columns)}
-    reading["impute"] = "median" if options.allow_missing else None
-    return {name: value for name, value in reading.items() if value}
+        return ReadOptions.from_keywords(self.reading)
 
 
 def study_text(study: Study, folder: Path) -> str:
+    """The study as the content of a file in this folder."""
     import tomli_w
 
     moved = _with_paths(study, lambda path: os.path.relpath(os.path.expanduser(path), folder))
-    sections = {name: content for name in ("protocol", "reading", "names") if (content := getattr(moved, name))}
-    return tomli_w.dumps({"format": FORMAT, "version": VERSION, **sections, "experiments": moved.experiments})
+    sections = {"protocol": moved.protocol, "reading": moved.reading, "names": moved.names}
+    filled = {name: content for name, content in sections.items() if content}
+    return tomli_w.dumps({**STUDY.header(), **filled, "experiments": moved.experiments})
 
 
 def find_study(name: str) -> Path:
-    """A file or, failing that, one of the two papers."""
+    """A file or, failing that, one of the papers that milbench ships."""
     shipped = {path.stem: path for path in PAPERS.glob("*.toml")}
-    return shipped[name.lower()] if name.lower() in shipped and not Path(name).is_file() else Path(name).expanduser()
+    if name.lower() in shipped and not Path(name).is_file():
+        return shipped[name.lower()]
+    return Path(name).expanduser()
 
 
 def read_study(path: Path) -> Study:
     try:
         check_limit(path.stat().st_size, MAX_BYTES, "bytes", "Is this the right file?")
-        study = _checked(tomllib.loads(path.read_text(encoding="utf-8-sig")))
+        content = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        _check_version(content)
+        study = _checked(content)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}.") from error
     except InputError as error:
-        raise InputError(f"{path}: {error}") from error
+        raise type(error)(f"{path}: {error}") from error
     except ValueError as error:
         raise InputError(f"{path} is not a TOML file in UTF-8: {error}.") from error
-    return replace(_with_paths(study, lambda own: os.path.relpath(path.parent / os.path.expanduser(own))), file=path)
+    moved = _with_paths(study, lambda own: os.path.relpath(path.parent / os.path.expanduser(own)))
+    return replace(moved, file=path)
 
 
-def _checked(content: dict[str, Any]) -> Study:
-    if isinstance(version := content.get("version"), int) and version > VERSION:
-        raise InputError(f"it has format version {version}; this milbench reads up to {VERSION}. Upgrade milbench.")
+def _check_version(content: Table) -> None:
+    # A study that was written by hand may leave out its format and version.
+    header = STUDY.header()
+    header |= {key: content[key] for key in header if key in content}
+    _check_keys(header, _TOP, "")
+    if header["format"] != STUDY.name:
+        raise InputError(f'format must be "{STUDY.name}".')
+    STUDY.check(header, "it")
+
+
+def _checked(content: Table) -> Study:
     _check_keys(content, _TOP, "")
-    if content.get("format", FORMAT) != FORMAT:
-        raise InputError(f'format must be "{FORMAT}".')
-    study = Study(*(content.get(key, {}) for key in ("experiments", "protocol", "reading", "names")))
+    study = Study(
+        experiments=content.get("experiments", []),
+        protocol=content.get("protocol", {}),
+        reading=content.get("reading", {}),
+        names=content.get("names", {}),
+    )
     _check_keys(study.protocol, _PROTOCOL, "protocol.")
-    _check_keys(study.reading, _READING, "reading.")
+    _check_reading(study.reading)
     _check_keys(study.names, dict.fromkeys(study.names, str), "names.")
-    if study.reading.get("impute", "median") != "median":
-        raise InputError('reading.impute must be "median".')
     if not study.experiments or not all(isinstance(entry, dict) for entry in study.experiments):
         raise InputError("experiments must list at least one table with models and datasets, under [[experiments]].")
     for number, entry in enumerate(study.experiments, 1):
         _check_keys(entry, _EXPERIMENT, f"experiments[{number}].")
-        if absent := [key for key in ("models", "datasets") if not entry.get(key)]:
-            raise InputError(f"experiments[{number}].{absent[0]} is missing or empty.")
+        for key in ("models", "datasets"):
+            if not entry.get(key):
+                raise InputError(f"experiments[{number}].{key} is missing or empty.")
     return study
 
 
-def _check_keys(table: dict[str, Any], kinds: dict[str, Any], prefix: str) -> None:
+def _check_reading(reading: Table) -> None:
+    _check_keys(reading, _READING, "reading.")
+    for flag in FLAGS.values():
+        try:
+            flag.parse(reading.get(flag.keyword))
+        except InputError as error:
+            raise InputError(f"reading.{flag.keyword}: {error}") from error
+
+
+def _check_keys(table: Table, types: Mapping[str, Any], prefix: str) -> None:
     for key, value in table.items():
-        if key not in kinds:
-            raise unknown_name("key", prefix + key, [prefix + known for known in kinds])
-        if kinds[key] == _TEXTS:
-            right = isinstance(value, list) and all(isinstance(item, str) for item in value)
+        if key not in types:
+            raise unknown_name("key", prefix + key, [prefix + known for known in types])
+        if types[key] == _TEXTS:
+            is_right = isinstance(value, list) and all(isinstance(item, str) for item in value)
         else:
-            right = type(value) is kinds[key]
-        if not right:
-            raise InputError(f"{prefix}{key} must be {_KINDS[kinds[key]]}, not {value!r}.")
+            is_right = type(value) is types[key]  # to isinstance, true would be a whole number
+        if not is_right:
+            raise InputError(f"{prefix}{key} must be {_KINDS[types[key]]}, not {value!r}.")
 
 
 def _with_paths(study: Study, move: Callable[[str], str]) -> Study:
-    def path(text: str) -> str:
+    """The study with each of its paths moved."""
+
+    def move_path(text: str) -> str:
         return Path(move(text)).as_posix()
 
-    def is_name(text: str) -> bool:
-        return is_known(text) or text.lower() in suites()
-
-    def data(text: str) -> str:
-        if is_name(text):
+    def move_dataset(text: str) -> str:
+        if _is_in_catalogue(text):
             return text
-        return f"./{path(text)}" if is_name(path(text)) else path(text)
+        path = move_path(text)
+        return f"./{path}" if _is_in_catalogue(path) else path  # a folder may be called musk1
 
-    def model(text: str) -> str:
-        return path(match[1]) + match[2] if (match := _MODEL_FILE.fullmatch(text)) else text
+    def move_model(text: str) -> str:
+        match = _MODEL_FILE.fullmatch(text)
+        return move_path(match[1]) + match[2] if match else text
 
-    moves = {"models": model, "datasets": data, "labels": path, "splits": path, "test": data, "test_labels": path}
+    in_experiment = {"models": move_model, "datasets": move_dataset}
+    in_protocol = {"splits": move_path, "test": move_dataset, "test_labels": move_path}
+    in_reading = {flag.keyword: move_path for flag in FLAGS.values() if flag.is_path}
+    return Study(
+        experiments=[_moved(entry, in_experiment) for entry in study.experiments],
+        protocol=_moved(study.protocol, in_protocol),
+        reading=_moved(study.reading, in_reading),
+        names={name: move_model(model) for name, model in study.names.items()},
+    )
 
-    def moved(table: dict[str, Any]) -> dict[str, Any]:
-        return table | {
-            key: [moves[key](item) for item in value] if isinstance(value, list) else moves[key](value)
-            for key, value in table.items()
-            if key in moves
-        }
 
-    names = {name: model(text) for name, text in study.names.items()}
-    return Study([moved(entry) for entry in study.experiments], moved(study.protocol), moved(study.reading), names)
+def _is_in_catalogue(name: str) -> bool:
+    return is_known(name) or name.lower() in suites()
+
+
+def _moved(table: Table, moves: Mapping[str, Callable[[str], str]]) -> Table:
+    moved = dict(table)
+    for key, move in moves.items():
+        if isinstance(table.get(key), list):
+            moved[key] = [move(item) for item in table[key]]
+        elif key in table:
+            moved[key] = move(table[key])
+    return moved

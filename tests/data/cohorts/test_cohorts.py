@@ -12,7 +12,7 @@ from milbench import InputError, load
 from milbench.data.cache.bagfile import read_bags
 from milbench.data.catalogue.sources import Sources
 from milbench.data.loading import open_dataset
-from milbench.data.options import ReadOptions
+from milbench.data.options import ReadOptions, TrainingSchema
 from tests.conftest import require
 from tests.samples import assert_same_bags, witness_bags, write_folder
 
@@ -158,18 +158,21 @@ def test_labels_are_for_folders(table):
         load(table, labels="s.csv")
 
 
+NO_AND_YES = TrainingSchema(classes=("no", "yes"))
+
+
 def test_remembered_options_serve_data_that_lacks_their_columns():
     trained = ReadOptions(
         label_files=("x.csv",), label_column="grade", merge_by="patient", ignore_columns=("2",), skip_missing=True
     )
     remembered = json.loads(json.dumps(trained.remembered())) | {"later": 1}
     assert "x.csv" not in str(remembered)
-    assert ReadOptions(label_column="other").recalling(remembered).label_column == "other"
+    assert ReadOptions(label_column="other").for_prediction(NO_AND_YES, remembered).label_column == "other"
 
     def scored(*sheet):
         Path("s.csv").write_text("".join(sheet))
-        given = ReadOptions(need_labels=False, known_classes=("no", "yes"), label_files=("s.csv",) if sheet else ())
-        return open_dataset("d", given.recalling(remembered), Sources()).bags
+        given = ReadOptions(label_files=("s.csv",) if sheet else ())
+        return open_dataset("d", given.for_prediction(NO_AND_YES, remembered), Sources()).bags
 
     assert (len(scored()), scored().n_features) == (6, 4) and noted(scored(), "each file is a bag")
     assert scored(SLIDES).ids.tolist() == ["ann", "bob", "cy", "dee"]
@@ -191,13 +194,13 @@ def test_remembered_options_serve_tables_too(name, text):
         bag_column="scan", label_column="grade", group_column="site", merge_by="who", ignore_columns=("remark",)
     )
     Path(name).write_text(text)
-    options = ReadOptions(need_labels=False, known_classes=("no", "yes")).recalling(trained.remembered())
+    options = ReadOptions().for_prediction(NO_AND_YES, trained.remembered())
     found = open_dataset(name, options, Sources()).bags
     assert (found.ids.tolist(), found.instances.tolist()) == (["a", "b"], [[1, 2], [3, 4]])
 
 
 def test_a_remembered_layout_gives_way_to_a_header(table):
-    options = ReadOptions().recalling({"layout": "label-bag-csv"})
+    options = ReadOptions().for_prediction(TrainingSchema(), {"layout": "label-bag-csv"})
     pd.read_csv(table).to_parquet("bags.parquet")
     for path in (table, "bags.parquet"):
         assert open_dataset(path, options, Sources()).bags.feature_names[0] == "f0"

@@ -99,3 +99,17 @@ def test_a_borrowed_decimal_comma_is_pointed_out_where_it_alone_decides():
     Path("away.csv").write_text("bag;label;x\nc;0;1.250\nd;1;2.500\n")
     other = joined("home.csv", "away.csv", decimal=",")[1].bags
     assert other.instances.ravel().tolist() == [1250, 2500] and "as in the training data" in other.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("sheet", "is_advised"),
+    [
+        ("slide,other\nx0,clear\nx1,papillary\n", True),
+        ("slide,kind\nx0,odd\nx1,rare\n", True),
+        ("slide,kind\nx0,clear\nx0,--positive\n--positive,clear\n", False),
+    ],
+)
+def test_only_faults_in_the_options_for_targets_get_the_advice_to_train_and_predict(sheet, is_advised):
+    with pytest.raises(InputError) as raised:
+        folders(sheet)
+    assert ("use train and then predict" in str(raised.value)) == is_advised

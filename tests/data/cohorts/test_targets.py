@@ -7,7 +7,7 @@ import pytest
 from milbench import Bags, InputError, load
 from milbench.bags import is_streamed
 from milbench.data.checks.misleading import check_bags
-from milbench.data.options import ReadOptions
+from milbench.data.options import Purpose, ReadOptions, TrainingSchema
 from milbench.data.readers.choosing import read_object
 
 
@@ -15,6 +15,10 @@ def read(labels=(1, 1, 0, 0), columns=None, **options):
     count = len(labels)
     frame = pd.DataFrame({"bag": list("abcdef"[:count]), "label": labels, **(columns or {}), "u": range(count)})
     return read_object(frame, None, ReadOptions(**options))
+
+
+def for_model(cells, purpose=Purpose.PREDICT, positive=None, **schema):
+    return read(cells, positive=positive, purpose=purpose, schema=TrainingSchema(**schema))
 
 
 def test_none_is_a_class_among_words_and_a_gap_among_codes():
@@ -30,15 +34,15 @@ def test_merged_labels_are_named_with_their_counts():
 
 
 def test_blank_labels():
-    assert read([None, None], need_labels=False).labels is None
-    partly = read([1, None], need_labels=False, known_classes=("0", "1"))
+    assert read([None, None], purpose=Purpose.INSPECT).labels is None
+    partly = for_model([1, None], classes=("0", "1"))
     assert partly.labels is None and partly.notes[0].startswith("Warning: Row 2 has no label")
     skipped = read([1, None, 0], skip_missing=True)
     assert skipped.ids.tolist() == ["a", "c"] and skipped.instances.tolist() == [[0], [2]]
     assert "no label: b" in skipped.notes[0]
 
 
-AGAINST_THE_REST = {"known_classes": ("not x", "x"), "known_labels": ("x", "y", "z")}
+AGAINST_THE_REST = {"classes": ("not x", "x"), "labels": ("x", "y", "z")}
 
 
 @pytest.mark.parametrize(
@@ -48,21 +52,21 @@ AGAINST_THE_REST = {"known_classes": ("not x", "x"), "known_labels": ("x", "y", 
         (["x", "w"], AGAINST_THE_REST, None),
         (["x", "w"], AGAINST_THE_REST | {"positive": "x"}, None),
         (["v", "w"], AGAINST_THE_REST | {"positive": "w"}, [0, 1]),
-        (["v", "w"], {"known_classes": ("not x", "x")}, None),
-        (["x", "w"], {"known_classes": ("not x", "x")}, [1, 0]),
-        (["yes", "no"], {"known_classes": ("0", "1")}, [1, 0]),
-        (["1", "2"], {"known_classes": ("0", "1")}, None),
-        (["0", "1"], {"known_classes": ("1", "2")}, None),
+        (["v", "w"], {"classes": ("not x", "x")}, None),
+        (["x", "w"], {"classes": ("not x", "x")}, [1, 0]),
+        (["yes", "no"], {"classes": ("0", "1")}, [1, 0]),
+        (["1", "2"], {"classes": ("0", "1")}, None),
+        (["0", "1"], {"classes": ("1", "2")}, None),
     ],
 )
 def test_labels_that_a_model_does_not_know_are_never_used(labels, options, expected):
-    bags = read(labels, need_labels=False, **options)
+    bags = for_model(labels, **options)
     if expected:
         assert bags.labels.tolist() == expected
         return
     assert bags.labels is None and bags.notes[0].startswith("Warning: ")
     with pytest.raises(InputError, match="doesn't know the label"):
-        read(labels, **options)
+        for_model(labels, Purpose.TEST, **options)
 
 
 @pytest.mark.parametrize("name", ["case_id", "PATIENT", "Subject ID"])

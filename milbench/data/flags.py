@@ -1,0 +1,153 @@
+"""All that a user can say of how data is read.
+
+A field that is declared here is a flag of every command that reads data, a key of a study's `[reading]` table and a
+keyword of `milbench.load`. Its `Flag` says what else follows from it.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Self
+
+from milbench.flags import Flag, Panel, StoredValue, Value, declare, declared_flags
+from milbench.tables.options import TableOptions
+from milbench.task_list import TASK_NAMES
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReadFlags(TableOptions):
+    label_files: tuple[str, ...] = declare(
+        Flag(
+            "The sheet of a folder's labels. Repeat it to join sheets. Default: labels.csv.",
+            default=(),
+            metavar="FILE",
+            spelling="--labels",
+            keyword="labels",
+            is_path=True,
+        )
+    )
+    bag_column: str | None = declare(
+        Flag("The column of bag ids.", names_column=True, chooses_data=False, remembered=True, per_cohort=True)
+    )
+    ignore_columns: tuple[str, ...] = declare(
+        Flag(
+            "A column that is no feature. Repeatable.",
+            default=(),
+            spelling="--ignore-column",
+            names_column=True,
+            changes_instances=True,
+            remembered=True,
+            per_cohort=True,
+        )
+    )
+    layout: str | None = declare(
+        Flag(
+            "For files without names: label-bag-csv, uci-musk or mat-cell.",
+            chooses_data=False,
+            remembered=True,
+            per_cohort=True,
+        )
+    )
+    skip_missing: bool = declare(
+        Flag(
+            "Leave out listed slides that have no file or no label.",
+            default=False,
+            chooses_data=False,
+            remembered=True,
+        )
+    )
+    impute: str | None = declare(
+        Flag(
+            "Fill missing values from the training bags.",
+            choices=("median",),
+            chooses_data=False,
+            changes_instances=True,
+        )
+    )
+    label_column: str | None = declare(Flag("The column of labels.", Panel.TARGETS, names_column=True, remembered=True))
+    task: str | None = declare(
+        Flag(
+            f"{', '.join(TASK_NAMES[:-1])} or {TASK_NAMES[-1]}. Default: as the labels suggest.",
+            Panel.TARGETS,
+            metavar="NAME",
+            choices=TASK_NAMES,
+        )
+    )
+    positive: str | None = declare(
+        Flag("The positive label; all others are negative.", Panel.TARGETS, metavar="CLASS", remembered=True)
+    )
+    time_column: str | None = declare(
+        Flag("For survival: the column of times.", Panel.TARGETS, names_column=True, remembered=True)
+    )
+    event_column: str | None = declare(
+        Flag(
+            "For survival: 1 where the event happened.",
+            Panel.TARGETS,
+            names_column=True,
+            remembered=True,
+            rival="censored_column",
+        )
+    )
+    censored_column: str | None = declare(
+        Flag(
+            "In place of --event-column: 1 where it was not seen.",
+            Panel.TARGETS,
+            names_column=True,
+            remembered=True,
+            rival="event_column",
+        )
+    )
+    group_column: str | None = declare(
+        Flag(
+            "Bags that share a value here stay in one fold. Default: the patient column; none turns it off.",
+            Panel.TARGETS,
+            names_column=True,
+            names_patients=True,
+            remembered=True,
+            per_cohort=True,
+        )
+    )
+    merge_by: str | None = declare(
+        Flag(
+            "Make one bag of the slides that share a value here.",
+            Panel.TARGETS,
+            names_column=True,
+            names_patients=True,
+            remembered=True,
+        )
+    )
+    site_column: str | None = declare(
+        Flag(
+            "The column of hospitals or other sites. An audit then holds out whole sites too.",
+            Panel.TARGETS,
+            names_column=True,
+            chooses_data=False,
+            remembered=True,
+            per_cohort=True,
+        )
+    )
+
+    @classmethod
+    def from_keywords(cls, given: Mapping[str, object]) -> Self:
+        """From the keywords of `load`, a study's table or the command line."""
+        values = {flag.name: flag.parse(given.get(flag.keyword)) for flag in FLAGS.values()}
+        return cls(**values)  # type: ignore[arg-type]
+
+    def given(self) -> dict[Flag, Value]:
+        """The flags that have a value, each with it."""
+        return {flag: getattr(self, flag.name) for flag in FLAGS.values() if getattr(self, flag.name)}
+
+    def keywords(self) -> dict[str, StoredValue]:
+        """For a study's table."""
+        return {flag.keyword: flag.stored_type(value) for flag, value in self.given().items()}
+
+    def remembered(self) -> dict[str, StoredValue]:
+        """For a saved model."""
+        return {flag.name: flag.stored_type(value) for flag, value in self.given().items() if flag.remembered}
+
+    @property
+    def allow_missing(self) -> bool:
+        """Whether features may lack values, since a model will fill them."""
+        return self.impute is not None
+
+
+FLAGS = declared_flags(ReadFlags)

@@ -1,0 +1,64 @@
+"""The identity of a dataset that is read from a path. Results are stored under it, so its spelling never changes."""
+
+from pathlib import Path
+
+from milbench.bags import Bags
+from milbench.data.options import ReadOptions
+from milbench.formats.reading import later_choices, names_its_task
+from milbench.identities import DatasetId
+
+
+def identify_dataset(path: Path, bags: Bags, options: ReadOptions) -> DatasetId:
+    resolved = path.resolve()
+    return DatasetId(
+        cohort=resolved.name,
+        origin=str(resolved),
+        family=resolved.name,
+        choices=_choices(path, bags, options),
+        reading=_reading(bags, options),
+    )
+
+
+def _choices(path: Path, bags: Bags, options: ReadOptions) -> tuple[str, ...]:
+    """What chose among the labels, as in the name `kidney:clinical,subtype=CCRCC,per-patient`."""
+    parts: list[str | None] = [_sheet_name(Path(file).expanduser(), path) for file in options.label_files]
+    parts.append(options.sheet)
+    if names_its_task(bags.task):
+        columns = _target_columns(options)
+        parts += [columns] if columns else [options.label_column, options.task]
+    elif path.is_dir():
+        one_against_rest = options.positive if len(bags.known_labels or ()) > 2 else None
+        parts.append("=".join(filter(None, [options.label_column, one_against_rest])))
+    if options.merge_by:
+        parts.append(f"per-{options.merge_by}")
+    if options.is_ungrouped:
+        parts.append("ungrouped")
+    return tuple(filter(None, parts))
+
+
+def _reading(bags: Bags, options: ReadOptions) -> tuple[str, ...]:
+    """What tells two datasets from one path apart."""
+    parts = [options.label_column, options.positive, options.group_column, *sorted(options.ignore_columns)]
+    parts += [str(Path(file).expanduser().resolve()) for file in options.label_files]
+    parts.append(options.sheet)
+    if options.merge_by:
+        parts.append(f"per-{options.merge_by}")
+    if names_its_task(bags.task):
+        parts += [bags.task, _target_columns(options)]
+    parts += later_choices(options.given())
+    return tuple(filter(None, parts))
+
+
+def _target_columns(options: ReadOptions) -> str:
+    """Those of a target that has several, as one text."""
+    form = options.target_form
+    return "" if form.is_one_label else form.describe(options.target_names())
+
+
+def _sheet_name(sheet: Path, folder: Path) -> str:
+    """A sheet that is only called `labels` goes by its folder, unless that is the dataset's own."""
+    stem = Path(sheet.name.removesuffix(".zip")).stem
+    if stem.casefold() != "labels":
+        return stem
+    parent = sheet.resolve().parent
+    return "" if parent == folder.resolve() else parent.name
