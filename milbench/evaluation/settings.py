@@ -2,11 +2,14 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from milbench.data.options import ReadOptions
 from milbench.errors import InputError
 from milbench.folds import CrossValidation
+
+if TYPE_CHECKING:
+    from distributed import Client
 
 MAX_JOBS = 1024
 
@@ -19,9 +22,9 @@ class Settings:
     tune: bool = False
     timeout: float | None = None
     device: str = "cpu"
-    scheduler: Any = None
+    scheduler: "str | Client | None" = None  # a Dask scheduler's address, or a client of one
     splits: Path | None = None
-    test: Any = None  # an external cohort, scored in place of cross-validation
+    test: object = None  # an external cohort, scored in place of cross-validation
     test_labels: tuple[str, ...] = ()
     options: ReadOptions = field(default_factory=ReadOptions)
 
@@ -43,7 +46,7 @@ class Settings:
     @property
     def impute(self) -> str | None:
         """What every model is told to do about missing values."""
-        return "median" if self.options.allow_missing else None
+        return self.options.impute
 
     @property
     def torch_device(self) -> str | None:
