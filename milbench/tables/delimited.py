@@ -9,26 +9,11 @@ import pandas as pd
 from milbench.errors import InputError, check_limit, some
 from milbench.notes import Note
 from milbench.tables.cells import Head, as_texts, filled
-from milbench.tables.faults import blaming_file, parsing, refuse_lfs_pointer
-from milbench.tables.numbers import is_number, to_numbers
+from milbench.tables.faults import refuse_lfs_pointer
 from milbench.tables.options import MAX_SMALL_TABLE_BYTES, TableOptions
 from milbench.tables.text_table import TextTable
 from milbench.tables.workbook import Workbook
 from milbench.text import as_text
-
-__all__ = [
-    "Table",
-    "blaming_file",
-    "check_distinct",
-    "is_number",
-    "left_out_notes",
-    "open_table",
-    "parsing",
-    "read_small_table",
-    "refuse_lfs_pointer",
-    "refuse_short_rows",
-    "to_numbers",
-]
 
 Table = TextTable | Workbook
 

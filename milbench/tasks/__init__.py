@@ -22,6 +22,7 @@ def task_of(y: np.ndarray, name: str | None = None) -> Task:
 
 
 def find_metric(name: str) -> Metric:
-    if (key := name.lower().replace("_", "-")) not in METRICS:
+    key = name.lower().replace("_", "-")
+    if key not in METRICS:
         raise unknown_name("metric", name, METRICS)
     return METRICS[key]

@@ -1,12 +1,16 @@
 """What every task provides. `y` holds encoded targets, and `scores` what a model's `decision_function` gives."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from milbench.tasks.forms import TargetForm
 from milbench.tasks.target_rows import TargetRows
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
 
 SKILL_RESAMPLES = 100
 
@@ -173,7 +177,7 @@ class Task:
     def network_targets(self, y: np.ndarray, anchors: np.ndarray) -> np.ndarray:
         return np.stack([y, np.zeros(len(y))], axis=1)
 
-    def loss(self, outputs: Any, target: Any) -> Any:
+    def loss(self, outputs: "Tensor", target: "Tensor") -> "Tensor":
         """One bag's loss, from torch tensors: the network's (outputs,) and one row of `network_targets`."""
         raise NotImplementedError
 

@@ -1,7 +1,7 @@
 """Two classes. A bag has one score, and above 0 means positive."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
@@ -12,7 +12,10 @@ from milbench.tasks.base import Metric
 from milbench.tasks.classes import ACCURACY, AUC, BALANCED_ACCURACY, Classification
 from milbench.tasks.labels import choose_positive
 from milbench.tasks.roc import Sweep
-from milbench.tasks.target_rows import TargetRows
+from milbench.tasks.target_rows import Column, TargetRows
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 
 class Binary(Classification):
@@ -39,26 +42,24 @@ class Binary(Classification):
 
     def read(self, rows: TargetRows) -> dict[str, Any]:
         """Where the instances of a bag differ in label, it is positive if any of them is."""
-        column, owners = rows.columns["label"], rows.owners
-        codes, texts = column.codes, column.texts
-        _, firsts, classes = np.unique([canonical(text) for text in texts], return_index=True, return_inverse=True)
+        column = rows.columns["label"]
+        texts = column.texts
         if rows.merged:
-            rows.per_bag(column, classes[codes])
+            rows.per_bag(column, _classes(texts)[1][column.codes])  # refuses slides of one bag that disagree
         is_positive, names = choose_positive(texts, rows.positive, rows.known_classes, rows.known_labels)
-        positives = np.bincount(owners, is_positive[codes])
-        labels = (positives > 0).astype(np.int64)
+        positive_rows = np.bincount(rows.owners, is_positive[column.codes])
+        labels = (positive_rows > 0).astype(np.int64)
         notes = [Note(f"The label {names[1]!r} is taken as positive, and {names[0]!r} as negative.")]
-        if mixed := int(((positives > 0) & (positives < np.bincount(owners))).sum()):
+        mixed = ((positive_rows > 0) & (positive_rows < np.bincount(rows.owners))).sum()
+        if mixed:
             notes.append(Note(f"Labels differ within {mixed} bags; a bag is positive if any of its instances is."))
-        if len(negatives := np.sort(firsts[~is_positive[firsts]])) > 1:
-            counts = np.bincount(np.unique(owners * len(firsts) + classes[codes]) % len(firsts))
-            listed = [f"{texts[index]!r} ({counts[classes[index]]:,})" for index in negatives]
-            notes.append(
-                Note(
-                    f"{labels.sum():,} bags are positive. These labels are merged into the negative class, each with "
-                    f"its number of bags: {some(listed, 50)}."
-                )
+        negatives = _negative_labels(column, rows.owners, is_positive)
+        if len(negatives) > 1:
+            text = (
+                f"{labels.sum():,} bags are positive. These labels are merged into the negative class, each with its "
+                f"number of bags: {some(negatives, 50)}."
             )
+            notes.append(Note(text))
         return {"labels": labels, "task": self.name, "class_names": names, "known_labels": texts, "notes": notes}
 
     def facts(self, y: np.ndarray, names: Sequence[str] | None) -> dict[str, Any]:
@@ -110,7 +111,23 @@ class Binary(Classification):
     def numeric_targets(self, y: np.ndarray) -> np.ndarray:
         return y[:, None].astype(float)
 
-    def loss(self, outputs: Any, target: Any) -> Any:
+    def loss(self, outputs: "Tensor", target: "Tensor") -> "Tensor":
         from torch.nn.functional import softplus
 
         return softplus((1 - 2 * target[0]) * outputs[0])
+
+
+def _classes(texts: list[str]) -> tuple[np.ndarray, np.ndarray]:
+    """Each class's first text, and each text's class."""
+    _, firsts, classes = np.unique([canonical(text) for text in texts], return_index=True, return_inverse=True)
+    return firsts, classes
+
+
+def _negative_labels(column: Column, owners: np.ndarray, is_positive: np.ndarray) -> list[str]:
+    """Each label that is not the positive one, with the number of bags that have it."""
+    firsts, classes = _classes(column.texts)
+    # One number for each pair of bag and class, so that a bag counts once however many of its rows have the label.
+    pairs = np.unique(owners * len(firsts) + classes[column.codes])
+    bags = np.bincount(pairs % len(firsts))
+    negatives = np.sort(firsts[~is_positive[firsts]])
+    return [f"{column.texts[index]!r} ({bags[classes[index]]:,})" for index in negatives]

@@ -27,10 +27,13 @@ def suggested_task(rows: TargetRows) -> Task:
     numbers = [label for label in labels if _NUMBER.fullmatch(label)]
     # A stray word among numbers, such as >100, must not turn each number into a class.
     mostly_numbers = 2 * len(numbers) > len(labels)
-    if mostly_numbers and not all(map(_WHOLE.fullmatch, numbers)) and np.modf(column.numbers())[0].any():
-        return TASKS["regression"]
+    if mostly_numbers and not all(map(_WHOLE.fullmatch, numbers)):
+        fractions, _ = np.modf(column.numbers())  # 1e3 is whole too
+        if fractions.any():
+            return TASKS["regression"]
     amounts = [label for label in labels if _AMOUNT.fullmatch(label)]
-    if 2 * len(amounts) > len(labels) > 2 and any(re.search(r"\d[.,]\d", label) for label in amounts):
+    mostly_amounts = len(labels) > 2 and 2 * len(amounts) > len(labels)
+    if mostly_amounts and any(re.search(r"\d[.,]\d", label) for label in amounts):
         return TASKS["regression"]  # which names the first that is no plain number
     if len(labels) <= 2:
         return TASKS["binary"]

@@ -27,21 +27,17 @@ class UnknownPositive(UnknownLabels, TargetOptionError):
     """The labels might be read with another --positive, or with none."""
 
 
-def folded(label: str) -> str:
-    """Without letter case or spacing."""
-    return "".join(canonical(label).split())
-
-
 def natural_order(label: str) -> tuple[float, list[str | int]]:
     """A sort key that puts -1 before 2 before 10, and G2 before G10, whatever the letter case."""
     text = canonical(label)
     number = float(text.replace(",", ".")) if re.fullmatch(r"[+-]?\d+([.,]\d+)?", text) else np.inf
-    return number, [int(part) if index % 2 else part for index, part in enumerate(re.split(r"(\d{1,18})", text))]
+    parts = re.split(r"(\d{1,18})", text)  # every second one is digits
+    return number, [int(part) if index % 2 else part for index, part in enumerate(parts)]
 
 
-def without_zeros(label: str) -> str:
-    """1.0 as 1."""
-    return re.sub(r"^([+-]?\d+)[.,]0*$", r"\1", label.strip())
+def spellings(labels: Sequence[str]) -> dict[str, str]:
+    """By its canonical form, each label as the user first spelt it, but 1.0 as 1."""
+    return {canonical(label): re.sub(r"^([+-]?\d+)[.,]0*$", r"\1", label.strip()) for label in reversed(labels)}
 
 
 def known_positive(classes: set[str]) -> str | None:
@@ -67,8 +63,9 @@ def choose_positive(
 
     A trained model has `known_classes`, and `known_labels` are all the labels that were merged into those two.
     """
-    spelling = {canonical(value): without_zeros(value) for value in reversed(values)}
-    found, listed = set(spelling), some(sorted(spelling.values()))
+    spelling = spellings(values)
+    found = set(spelling)
+    listed = some(sorted(spelling.values()))
     if known_classes:
         positive: str | None = _positive_for_model(spelling, given, known_classes, known_labels)
     else:
@@ -80,7 +77,8 @@ def choose_positive(
     if positive is None:
         ending = "; the others are then negative." if len(found) > 2 else "."
         raise TargetOptionError(f"The labels are {listed}. Say which is positive with --positive CLASS{ending}")
-    name, others = spelling.get(positive, positive), [spelling[other] for other in found - {positive}]
+    name = spelling.get(positive, positive)
+    others = [spelling[other] for other in found - {positive}]
     is_positive = np.array([canonical(value) == positive for value in values])
     return is_positive, [others[0] if len(others) == 1 else f"not {name}", name]
 
@@ -88,16 +86,19 @@ def choose_positive(
 def _positive_for_model(
     spelling: dict[str, str], given: str | None, classes: Sequence[str], labels: Sequence[str]
 ) -> str:
-    found, (negative, positive) = set(spelling), map(canonical, classes)
+    """Which of the labels found stands for the positive class of a trained model."""
+    found = set(spelling)
+    negative, positive = map(canonical, classes)
+    known = {negative, *map(canonical, labels)}
     if given is not None and canonical(given) != positive:  # the user says how this data spells the positive class
         if canonical(given) not in found:
             raise UnknownLabels(f"No bag has the label {given!r}. The labels are {some(sorted(spelling.values()))}.")
-        if canonical(given) in {negative, *map(canonical, labels)} - KNOWN_LABELS:
+        if canonical(given) in known - KNOWN_LABELS:
             raise UnknownPositive(
                 f"The model takes {given!r} for negative, and {classes[1]!r} for positive. Leave out --positive."
             )
         return canonical(given)
-    unknown = found - {negative, positive, *map(canonical, labels)}
+    unknown = found - known - {positive}
     # A model that doesn't list the labels behind "not X" takes any for negative, if X shows the spelling to be its own.
     if not unknown or (not labels and negative == f"not {positive}" and positive in found):
         return positive

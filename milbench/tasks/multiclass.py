@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 from scipy.special import log_softmax
@@ -13,9 +13,12 @@ from milbench.spelling import canonical
 from milbench.tasks.base import Metric
 from milbench.tasks.binary import Binary
 from milbench.tasks.classes import ACCURACY, AUC, BALANCED_ACCURACY, Classification
-from milbench.tasks.labels import UnknownLabels, folded, known_positive, natural_order, without_zeros
+from milbench.tasks.labels import UnknownLabels, known_positive, natural_order, spellings
 from milbench.tasks.roc import Sweep
 from milbench.tasks.target_rows import Column, TargetRows
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 
 class Multiclass(Classification):
@@ -37,16 +40,16 @@ class Multiclass(Classification):
 
     def read(self, rows: TargetRows) -> dict[str, Any]:
         column = rows.columns["label"]
-        spellings = {canonical(text): without_zeros(text) for text in reversed(column.texts)}
-        names = list(rows.known_classes) or sorted(spellings.values(), key=natural_order)
+        spelling = spellings(column.texts)
+        names = list(rows.known_classes) or sorted(spelling.values(), key=natural_order)
         if len(names) <= 2:
-            positive = None if known_positive(set(spellings)) else names[-1]
+            positive = None if known_positive(set(spelling)) else names[-1]
             found = Binary().read(replace(rows, positive=positive))
             return found | {"notes": [Note("There are only two classes, so the task is binary."), *found["notes"]]}
         if not rows.known_classes:
-            _refuse_near_twins(rows, column)
-        numbers = {folded(name): number for number, name in enumerate(names)}
-        classes = np.array([numbers.get(folded(text), -1) for text in column.texts], np.int64)[column.codes]
+            _refuse_similar_labels(rows, column)
+        numbers = {_unspaced(name): number for number, name in enumerate(names)}
+        classes = np.array([numbers.get(_unspaced(text), -1) for text in column.texts], np.int64)[column.codes]
         if (classes < 0).any():
             raise UnknownLabels(
                 f"The model doesn't know some labels: {rows.named(column, classes < 0)}. Its own are "
@@ -86,7 +89,10 @@ class Multiclass(Classification):
         """Means over classes leave out those that a fold lacks, as scikit-learn's do."""
         folds = list(zip(targets, scores, strict=True))
         counts = np.array([confusion(y, self.predict(score), score.shape[1]) for y, score in folds])
-        hits, true, called = counts.diagonal(axis1=1, axis2=2), counts.sum(axis=2), counts.sum(axis=1)
+        # Each is (folds, classes).
+        hits = counts.diagonal(axis1=1, axis2=2)
+        true = counts.sum(axis=2)
+        predicted = counts.sum(axis=1)
         aucs = [
             Sweep([y == label for y in targets], [score[:, label] for score in scores]).metrics()["auc"]
             for label in range(counts.shape[1])
@@ -95,7 +101,7 @@ class Multiclass(Classification):
             return {
                 "accuracy": hits.sum(axis=1) / true.sum(axis=1),
                 "balanced-accuracy": _mean_of_defined(hits / true),
-                "macro-f1": _mean_of_defined(2 * hits / (true + called)),
+                "macro-f1": _mean_of_defined(2 * hits / (true + predicted)),
                 "auc": _mean_of_defined(np.transpose(aucs)),
             }
 
@@ -105,7 +111,7 @@ class Multiclass(Classification):
     def outputs(self, y: np.ndarray) -> int:
         return int(y.max()) + 1
 
-    def loss(self, outputs: Any, target: Any) -> Any:
+    def loss(self, outputs: "Tensor", target: "Tensor") -> "Tensor":
         from torch.nn.functional import cross_entropy
 
         return cross_entropy(outputs, target[0].long())
@@ -115,12 +121,17 @@ class Multiclass(Classification):
         return log_softmax(outputs, axis=1)
 
 
-def _refuse_near_twins(rows: TargetRows, column: Column) -> None:
+def _unspaced(label: str) -> str:
+    return "".join(canonical(label).split())
+
+
+def _refuse_similar_labels(rows: TargetRows, column: Column) -> None:
     """They could be one class or two. The spellings of a whole number are surely one."""
     first: dict[str, int] = {}
     for code, text in enumerate(column.texts):
-        other = first.setdefault(folded(text), code)
-        if other != code and not all(canonical(column.texts[index]).lstrip("-").isdigit() for index in (other, code)):
+        other = first.setdefault(_unspaced(text), code)
+        are_whole_numbers = all(canonical(column.texts[index]).lstrip("-").isdigit() for index in (other, code))
+        if other != code and not are_whole_numbers:
             rare, usual = sorted((code, other), key=lambda index: (column.codes == index).sum())
             raise InputError(
                 f"The labels {column.texts[usual]!r} and {column.texts[rare]!r} differ only in case or spacing: "

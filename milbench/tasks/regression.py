@@ -1,7 +1,7 @@
 """A number per bag. A bag's score is its predicted target."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
@@ -9,6 +9,10 @@ from milbench.errors import InputError, TargetOptionError, some
 from milbench.notes import Note
 from milbench.tasks.base import Metric, Task
 from milbench.tasks.target_rows import TargetRows
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
 
 STRATA = 10
 TELLING_CORRELATION = 0.5
@@ -35,7 +39,8 @@ class Regression(Task):
         return y.dtype.kind in "iuf"
 
     def encode(self, y: np.ndarray, classes: np.ndarray | None = None) -> tuple[np.ndarray, None]:
-        if len(bad := np.flatnonzero(~np.isfinite(y))):
+        bad = np.flatnonzero(~np.isfinite(y))
+        if len(bad):
             raise InputError(f"The target of bag {some(bad)} is missing or infinite.")
         return y.astype(np.float64), None
 
@@ -59,8 +64,11 @@ class Regression(Task):
     def separations(self, y: np.ndarray, ranks: np.ndarray, names: Sequence[str] | None) -> dict[str, np.ndarray]:
         from scipy.stats import rankdata
 
-        spearman = np.corrcoef(own := rankdata(y), ranks)[0, 1]
-        return {f"a Spearman's correlation of {spearman:.2f}": own} if abs(spearman) >= TELLING_CORRELATION else {}
+        target_ranks = rankdata(y)
+        spearman = np.corrcoef(target_ranks, ranks)[0, 1]
+        if abs(spearman) >= TELLING_CORRELATION:
+            return {f"a Spearman's correlation of {spearman:.2f}": target_ranks}
+        return {}
 
     def from_list(self, values: list[Any]) -> np.ndarray:
         return self.encode(np.array(values, float))[0]
@@ -69,7 +77,8 @@ class Regression(Task):
         return 10 + levels / 2, levels / 2
 
     def strata(self, y: np.ndarray) -> np.ndarray:
-        return np.searchsorted(np.sort(y)[len(y) * np.arange(1, STRATA) // STRATA], y, side="right")
+        deciles = np.sort(y)[len(y) * np.arange(1, STRATA) // STRATA]
+        return np.searchsorted(deciles, y, side="right")
 
     def lack(self, y: np.ndarray, train: np.ndarray) -> str | None:
         return "training bags with different targets" if len(np.unique(y[train])) < 2 else None
@@ -101,10 +110,12 @@ class Regression(Task):
         return np.array([y.mean(), y.std() or 1.0])
 
     def network_targets(self, y: np.ndarray, anchors: np.ndarray) -> np.ndarray:
-        return super().network_targets((y - anchors[0]) / anchors[1], anchors)
+        mean, scale = anchors
+        return super().network_targets((y - mean) / scale, anchors)
 
-    def loss(self, outputs: Any, target: Any) -> Any:
+    def loss(self, outputs: "Tensor", target: "Tensor") -> "Tensor":
         return (outputs[0] - target[0]) ** 2
 
     def network_scores(self, outputs: np.ndarray, anchors: np.ndarray) -> np.ndarray:
-        return anchors[0] + anchors[1] * outputs[:, 0]
+        mean, scale = anchors
+        return mean + scale * outputs[:, 0]

@@ -1,7 +1,7 @@
 """The time to an event, which for some bags was not seen. A bag's score is its risk: higher means earlier."""
 
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 from scipy.special import expit
@@ -14,15 +14,24 @@ from milbench.tasks.forms import TargetForm
 from milbench.tasks.labels import NO_TARGET, UnknownLabels
 from milbench.tasks.target_rows import Column, TargetRows
 
+if TYPE_CHECKING:
+    from torch import Tensor
+
+
 OUTCOME = np.dtype([("event", bool), ("time", np.float64)])  # as scikit-survival has it
 BINS = 4
-TELLING_C_INDEX, RARE_EVENTS = 0.65, 0.1
+TELLING_C_INDEX = 0.65
+RARE_EVENTS = 0.1
 
 # A flag means what its column says. A status says itself whether the event was seen, as do cBioPortal's 1:DECEASED.
-_FLAGS = dict.fromkeys(("1", "true", "yes", "y"), True) | dict.fromkeys(("0", "false", "no", "n"), False)
-_STATUSES = dict.fromkeys(("dead", "deceased", "died", "death", "event", "1:"), True) | dict.fromkeys(
-    ("alive", "living", "censored", "0:"), False
-)
+_FLAGS = {
+    **dict.fromkeys(("1", "true", "yes", "y"), True),
+    **dict.fromkeys(("0", "false", "no", "n"), False),
+}
+_STATUSES = {
+    **dict.fromkeys(("dead", "deceased", "died", "death", "event", "1:"), True),
+    **dict.fromkeys(("alive", "living", "censored", "0:"), False),
+}
 _TWO_FIELDS = "Survival targets have two fields: whether the event was seen, then the time."
 
 
@@ -92,18 +101,23 @@ class Survival(Task):
             fields = ("event", "time")
         if len(fields) != 2 or not np.isin(y[fields[0]], (0, 1)).all():
             raise InputError(_TWO_FIELDS)
-        if len(bad := np.flatnonzero(~np.isfinite(y[fields[1]]) | (y[fields[1]] < 0))):
+        time = y[fields[1]]
+        bad = np.flatnonzero(~np.isfinite(time) | (time < 0))
+        if len(bad):
             raise InputError(f"The time of bag {some(bad)} is negative or missing.")
-        return outcomes(y[fields[0]], y[fields[1]]), None
+        return outcomes(y[fields[0]], time), None
 
     def read(self, rows: TargetRows) -> dict[str, Any]:
-        times, flag_means_event = rows.columns["time"], "event" in rows.columns
+        times = rows.columns["time"]
+        flag_means_event = "event" in rows.columns
         events = rows.columns["event" if flag_means_event else "censored"]
-        if ((time := rows.finite(times)) < 0).any():
+        time = rows.finite(times)
+        if (time < 0).any():
             raise InputError(
                 f"A time cannot be negative, but {rows.named(times, time < 0)} in {times.name!r}. Correct it."
             )
-        y = outcomes(rows.per_bag(events, _seen(rows, events, flag_means_event)), rows.per_bag(times, time))
+        seen = _seen(rows, events, flag_means_event)
+        y = outcomes(rows.per_bag(events, seen), rows.per_bag(times, time))
         count = int(y["event"].sum())
         other_flag = "--censored-column" if flag_means_event else "--event-column"
         if not count and not rows.for_model:
@@ -189,13 +203,13 @@ class Survival(Task):
     def network_targets(self, y: np.ndarray, anchors: np.ndarray) -> np.ndarray:
         return np.stack([np.searchsorted(anchors, y["time"]), y["event"]], axis=1).astype(float)
 
-    def loss(self, outputs: Any, target: Any) -> Any:
+    def loss(self, outputs: "Tensor", target: "Tensor") -> "Tensor":
         """Each output is the logit of a bin's hazard. A censored bag is taken to have come through its last bin."""
         import torch
 
         bins = torch.arange(BINS, device=outputs.device)
-        struck = (bins == target[0]) * target[1]
-        return (torch.nn.functional.softplus((1 - 2 * struck) * outputs) * (bins <= target[0])).sum()
+        has_event = (bins == target[0]) * target[1]
+        return (torch.nn.functional.softplus((1 - 2 * has_event) * outputs) * (bins <= target[0])).sum()
 
     def network_scores(self, outputs: np.ndarray, anchors: np.ndarray) -> np.ndarray:
         """Minus the number of bins that the bag is expected to come through."""
@@ -205,8 +219,10 @@ class Survival(Task):
 def _seen(rows: TargetRows, column: Column, flag_means_event: bool) -> np.ndarray:
     """Whether each row's event was seen."""
     meanings = {word: flag == flag_means_event for word, flag in _FLAGS.items()} | _STATUSES
+    # Of a status such as 1:DECEASED, the 1 and the colon count.
     words = ["".join(canonical(text).partition(":")[:2]) for text in column.texts]
-    if (unknown := np.array([word not in meanings for word in words])[column.codes]).any():
+    unknown = np.array([word not in meanings for word in words])[column.codes]
+    if unknown.any():
         raise UnknownLabels(
             f"{rows.named(column, unknown)} in {column.name!r}, which does not say whether the event was seen. Use 1 "
             "and 0, true and false, yes and no, dead and alive, or deceased and living."
@@ -216,7 +232,8 @@ def _seen(rows: TargetRows, column: Column, flag_means_event: bool) -> np.ndarra
 
 def outcomes(event: np.ndarray, time: np.ndarray) -> np.ndarray:
     y = np.empty(len(time), OUTCOME)
-    y["event"], y["time"] = event, time
+    y["event"] = event
+    y["time"] = time
     return y
 
 
@@ -226,7 +243,10 @@ def concordance(y: np.ndarray, risk: np.ndarray) -> float:
     It is counted here because scikit-survival is under the GPL and lifelines holds pandas back. A test compares it
     with lifelines'.
     """
-    events, agreement, pairs = np.flatnonzero(y["event"]), 0.0, 0
+    events = np.flatnonzero(y["event"])
+    agreement = 0.0
+    pairs = 0
+    # In blocks, since all the pairs of a large cohort would not fit in memory.
     for block in np.array_split(events, 1 + len(events) * len(y) // 10**7):
         time = y["time"][block, None]
         later = (y["time"] > time) | ((y["time"] == time) & ~y["event"])

@@ -8,7 +8,6 @@ from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -32,6 +31,7 @@ _ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]+)\s*(.*)", re.IGNOREC
 _FIELD = re.compile(rf"""((?:{_QUOTED}|[^,'"]++)*+),""")
 _BEFORE_COMMENT = re.compile(rf"""(?:{_QUOTED}|[^%'"]++)*+""")
 _WEIGHT = re.compile(r",\s*\{[^{}]*\}$")
+_ESCAPED_LINE_END = re.compile(r"\\r\\n|\\n|\\r")  # between the instances of a bag
 _WEIGHTS_UNUSED = Note("The file gives weights, which are not used.")
 
 Lines = dict[int, str]  # by their number in the file
@@ -50,15 +50,19 @@ class _Attribute:
     @property
     def default(self) -> str:
         """What a sparse row means by leaving it out: zero, or the first of the values that it lists."""
-        if self.kind.startswith("{") and (first := _FIELD.match(self.kind[1:].partition("}")[0] + ",")):
-            return _unquote(first[1].strip())
+        if self.kind.startswith("{"):
+            listed = self.kind[1:].partition("}")[0]
+            first = _FIELD.match(listed + ",")
+            if first:
+                return _unquote(first[1].strip())
         return "0" if self.is_numeric else "?"
 
 
 def read_arff(path: Path, options: ReadOptions) -> Bags:
     refuse_lfs_pointer(path)
     with path.open(encoding=text_encoding(options)) as file:
-        lines = ((number, line) for number, line in enumerate(map(str.strip, file), 1) if line and line[0] != "%")
+        numbered = enumerate(map(str.strip, file), 1)
+        lines = ((number, line) for number, line in numbered if line and not line.startswith("%"))
         attributes = _read_header(lines)
         data = dict(lines)
     if not data:
@@ -79,7 +83,8 @@ def _read_header(lines: Iterator[tuple[int, str]]) -> list[_Attribute]:
             break
         if keyword == "@end":
             current = outer
-        elif declared := _ATTRIBUTE.fullmatch(line):
+        declared = _ATTRIBUTE.fullmatch(line)
+        if declared:
             current.append(_Attribute(_unquote(declared[1]), declared[2]))
             check_column_count(len(current))
             if declared[2].lower().startswith("relational"):
@@ -101,19 +106,16 @@ def _read_flat(attributes: list[_Attribute], data: Lines, options: ReadOptions) 
         options = replace(options, bag_column=names[0])
         notes.append(Note(f"The first attribute, {names[0]!r}, is taken for the bag id."))
     named = [options.bag_column, options.site_column, *options.target_names().values()]
-    last_is_free = plain(names[-1]) not in map(
-        plain, [*filter(None, named), *options.ignore_columns, *options.schema.features]
-    )
-    if (
-        not options.label_column
-        and not spelt & (set(LABEL_NAMES) - {"y"})
-        and last_is_free
-        and (not attributes[-1].is_numeric or (options.task and options.target_form.is_one_label))
-    ):
+    taken = [*filter(None, named), *options.ignore_columns, *options.schema.features]
+    last_is_free = plain(names[-1]) not in map(plain, taken)
+    # y may be a coordinate, so it does not outrank the last attribute.
+    label_is_named = options.label_column or spelt & (set(LABEL_NAMES) - {"y"})
+    last_could_be_label = not attributes[-1].is_numeric or (options.task and options.target_form.is_one_label)
+    if not label_is_named and last_is_free and last_could_be_label:
         options = replace(options, label_column=names[-1])
         notes.append(Note(f"The last attribute, {names[-1]!r}, is taken for the label."))
     bag_is_first = plain(names[0]) in ([plain(options.bag_column)] if options.bag_column else BAG_NAMES)
-    if bag_is_first and len(data) > MAX_BAGS:
+    if bag_is_first and len(data) > MAX_BAGS:  # ahead of the slow parsing, so that the refusal is quick
         check_bag_count([line.partition(",")[0] for line in data.values()])
     _check_cells(len(data), len(names))
     defaults = [attribute.default for attribute in attributes]
@@ -137,7 +139,8 @@ def _read_relational(attributes: list[_Attribute], data: Lines, options: ReadOpt
     check_distinct(names)
     outer_defaults = [attribute.default for attribute in attributes]
     defaults = [attribute.default for attribute in attributes[1].inner]
-    records, any_weighted = [], False
+    records = []  # for each instance: its line's number, its bag's name and the bag's targets
+    any_weighted = False
     cells: list[list[str]] = []
     owners: dict[str, int] = {}
     for number, line in data.items():
@@ -145,8 +148,8 @@ def _read_relational(attributes: list[_Attribute], data: Lines, options: ReadOpt
         any_weighted |= weighted
         if owners.setdefault(name, number) != number:
             raise InputError(f"Rows {owners[name]} and {number} are both bag {name}. Give each its own id.")
-        instances = [text.strip() for text in re.split(r"\\r\\n|\\n|\\r", content) if text.strip() and content != "?"]
-        if not instances:
+        instances = [text.strip() for text in _ESCAPED_LINE_END.split(content) if text.strip()]
+        if not instances or content == "?":
             raise InputError(f"Row {number}: bag {name} is empty. Remove it.")
         _check_cells(len(cells) + len(instances), len(names))
         for text in instances:
@@ -155,11 +158,12 @@ def _read_relational(attributes: list[_Attribute], data: Lines, options: ReadOpt
             cells.append(values)
             records.append((number, name, targets))
     numbers, ids, rows = zip(*records, strict=True)
-    labels: Any = pd.DataFrame(rows, columns=[attribute.name for attribute in attributes[2:]], dtype=object)
+    labels = pd.DataFrame(rows, columns=[attribute.name for attribute in attributes[2:]], dtype=object)
     if labels.shape[1] == 1 and options.target_form.is_one_label:
         labels = labels.iloc[:, 0].tolist()
     kept = kept_columns(len(names), names, options)
-    matrix, names = np.array(cells, object)[:, kept], [names[index] for index in kept]
+    matrix = np.array(cells, object)[:, kept]
+    names = [names[index] for index in kept]
     try:
         matrix = matrix.astype(np.float64)
     except ValueError:  # missing or wordy values: the slow way names them
@@ -183,19 +187,31 @@ def _check_cells(rows: int, columns: int) -> None:
 
 def _record(line: str, defaults: list[str], number: int) -> tuple[list[str], bool]:
     """A dense or sparse row's values, and whether it has a weight."""
-    if "%" in line and (kept := _BEFORE_COMMENT.match(line)) and line[kept.end() :].startswith("%"):
-        line = kept[0].rstrip()
+    line = _without_comment(line)
     weighted = 0
     if line.endswith("}"):
         line, weighted = _WEIGHT.subn("", line)
         line = line.rstrip()
-    if not (line.startswith("{") and line.endswith("}")):
-        values = [_unquote(text.strip()) for text in _fields(line.removesuffix(","), number)]
-        if len(values) != len(defaults):
-            raise InputError(f"Row {number} has {len(values)} values, not {len(defaults)}. Correct it.")
-        return values, bool(weighted)
-    values, seen = list(defaults), set()
-    for entry in filter(str.strip, _fields(line[1:-1], number)):
+    if line.startswith("{") and line.endswith("}"):
+        return _sparse_values(line[1:-1], defaults, number), bool(weighted)
+    values = [_unquote(text.strip()) for text in _fields(line.removesuffix(","), number)]
+    if len(values) != len(defaults):
+        raise InputError(f"Row {number} has {len(values)} values, not {len(defaults)}. Correct it.")
+    return values, bool(weighted)
+
+
+def _without_comment(line: str) -> str:
+    """A % begins a comment, unless it is within quotes."""
+    before = _BEFORE_COMMENT.match(line) if "%" in line else None
+    if before and line[before.end() :].startswith("%"):
+        return before[0].rstrip()
+    return line
+
+
+def _sparse_values(entries: str, defaults: list[str], number: int) -> list[str]:
+    values = list(defaults)
+    seen: set[int] = set()
+    for entry in filter(str.strip, _fields(entries, number)):
         index, *value = entry.split(maxsplit=1)
         if not (value and index.isdecimal() and int(index) < len(values)) or int(index) in seen:
             raise InputError(
@@ -204,15 +220,18 @@ def _record(line: str, defaults: list[str], number: int) -> tuple[list[str], boo
             )
         seen.add(int(index))
         values[int(index)] = _unquote(value[0].strip())
-    return values, bool(weighted)
+    return values
 
 
 def _fields(text: str, number: int) -> list[str]:
     if "'" not in text and '"' not in text:
         return text.split(",")
-    fields, start, text = [], 0, text + ","
+    text += ","
+    fields = []
+    start = 0
     while start < len(text):
-        if not (found := _FIELD.match(text, start)):
+        found = _FIELD.match(text, start)
+        if not found:
             raise InputError(f"Row {number} has a quote that is not closed. Correct it.")
         fields.append(found[1])
         start = found.end()

@@ -59,7 +59,8 @@ def read_with_inputs(path: Path, options: ReadOptions, cache: Path | None) -> tu
         by_name = read_three_files if path.is_dir() else _BY_SUFFIX.get(path.suffix.lower())
         if options.layout and "layout" in options.recalled and by_name not in (None, _BY_LAYOUT[options.layout]):
             options = replace(options, layout=None)
-        if (reader := _BY_LAYOUT[options.layout] if options.layout else by_name) is None:
+        reader = _BY_LAYOUT[options.layout] if options.layout else by_name
+        if reader is None:
             raise InputError(
                 f"unknown kind of file. Use one of {', '.join(_BY_SUFFIX)}, or a folder with one file per bag."
             )

@@ -50,7 +50,8 @@ def _arrays(
     folder: Path, cohort: Cohort, options: ReadOptions, found: dict[str, Any]
 ) -> Iterator[tuple[str, np.ndarray]]:
     """Each slide's instances in turn, then the arrays that describe them. The features' names go into `found`."""
-    sizes, all_coords = [], []
+    sizes = []
+    all_coords = []
     first: BagFile | None = None
     all_are_numbered = functools.cache(
         lambda: all(numbers_its_columns(slide.features, options) for slide in cohort.slides)
@@ -72,8 +73,9 @@ def _arrays(
     else:
         yield "sizes", np.add.reduceat(sizes, offsets_of(cohort.slides_per_bag)[:-1])
         yield "slides", np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)
-    if not np.isnan(joined := np.concatenate(all_coords)).all():
-        yield "coords", joined
+    coords = np.concatenate(all_coords)
+    if not np.isnan(coords).all():
+        yield "coords", coords
 
 
 def _read_slide(slide: Slide, options: ReadOptions, all_are_numbered: Callable[[], bool]) -> BagFile:
@@ -92,12 +94,14 @@ def _read_slide(slide: Slide, options: ReadOptions, all_are_numbered: Callable[[
 
 def _like_first(file: BagFile, first: BagFile, first_name: str) -> np.ndarray:
     """The file's values, with named columns in the order of the first file's."""
-    width, names = first.values.shape[1], file.feature_names or []
+    width = first.values.shape[1]
+    names = file.feature_names or []
     if file.values.shape[1] != width:
         raise InputError(f"it has {file.values.shape[1]} features, {first_name} has {width}. Give all the same width.")
     if file.feature_names == first.feature_names:
         return file.values
-    if different := set(names) ^ set(first.feature_names or ()):
+    different = set(names) ^ set(first.feature_names or ())
+    if different:
         raise InputError(f"its header and {first_name}'s differ in {some(sorted(different))}. Give all the same one.")
     position = {name: index for index, name in enumerate(names)}
     return file.values[:, [position[name] for name in first.feature_names or ()]]

@@ -9,7 +9,7 @@ from milbench.data.readers.rows import NOT_A_NUMBER, bags_from_rows, check_width
 from milbench.errors import InputError, TargetOptionError
 from milbench.notes import Note
 from milbench.spelling import canonical
-from milbench.tables.cells import Head, could_be_counts, filled, without_trailing_separators
+from milbench.tables.cells import Head, are_positions, could_be_counts, filled, without_trailing_separators
 from milbench.tables.delimited import Table, left_out_notes, refuse_short_rows
 from milbench.tables.numbers import is_number, to_numbers
 from milbench.tasks.labels import KNOWN_LABELS, known_positive
@@ -26,6 +26,7 @@ def first_data_row(head: Head, options: ReadOptions) -> int | None:
             start = index
         elif filled(head[index]):
             break
+    # A row above that is as full as the numbers' is their header.
     fullest = max(map(filled, head[start:]))
     return None if any(filled(row) >= fullest for row in head[:start]) else start
 
@@ -40,12 +41,16 @@ def _is_row_with_gaps(row: list[str], below: Head) -> bool:
         return False
     if not all(is_number(cell) or cell.casefold() in MISSING for cell in row[2:-1]):
         return False
-    ends = [(row[end], {other[end] for other in below if other}) for end in (0, -1)]
-    return any(cell and (canonical(cell) in KNOWN_LABELS or cell in others) for cell, others in ends)
+    for end in (0, -1):
+        labels_below = {other[end] for other in below if other}
+        if row[end] and (canonical(row[end]) in KNOWN_LABELS or row[end] in labels_below):
+            return True
+    return False
 
 
 def read_headerless(table: Table, start: int, options: ReadOptions) -> Bags:
-    notes, first = left_out_notes(table.head, start), 0
+    notes = left_out_notes(table.head, start)
+    first = 0  # the first column that is not a row index
     if _numbers_the_columns(table.head, start):
         notes.append(Note(f"Row {start + 1} numbers the columns, and is taken for a header."))
         if not table.head[start][0]:
@@ -57,11 +62,18 @@ def read_headerless(table: Table, start: int, options: ReadOptions) -> Bags:
     frame = without_trailing_separators(table.body(start, {first, first + 1}), keep=first + 3)
     last = frame.shape[1] - 1
     layout = options.layout or _recognise_layout(frame[first], frame[first + 1], frame[last])
-    bag, label, end = (first + 1, first, last + 1) if layout == "label-bag-csv" else (first, last, last)
+    if layout == "label-bag-csv":
+        label = first
+        bag = first + 1
+        columns = range(first + 2, last + 1)
+    else:  # the second column names the instance
+        bag = first
+        label = last
+        columns = range(first + 2, last)
     check_bag_count(frame[bag])
     refuse_short_rows(table, frame, start, last + 1)
     refuse_summary(frame[bag])
-    features = [first + 2 + index for index in kept_columns(end - first - 2, None, options)]
+    features = [columns[index] for index in kept_columns(len(columns), None, options)]
     numbers = frame[features].set_axis([str(index + 1) for index in features], axis=1)
     bags = bags_from_rows(
         to_numbers(numbers, options, NOT_A_NUMBER),
@@ -79,9 +91,8 @@ def read_headerless(table: Table, start: int, options: ReadOptions) -> Bags:
 def _numbers_the_columns(head: Head, start: int) -> bool:
     """pandas writes 0, 1, 2 and so on above unnamed columns, and starts again at each part that it joined."""
     row = list(filter(None, head[start]))
-    counting = [str(number) for number in range(len(row) + 1)]
-    joined = len(row) > 4 and row[0] == "0" and row[1] in ("0", "1") and row[2:] == counting[:-3]
-    if not (row in (counting[:-1], counting[1:]) or joined):
+    joined = len(row) > 4 and row[0] == row[2] == "0" and row[1] in ("0", "1") and are_positions(row[2:])
+    if not (are_positions(row) or joined):
         return False
     if head[start][0] and could_be_counts(row, [other[2:] for other in head[start + 1 :]]):
         raise InputError(
@@ -98,6 +109,7 @@ def _recognise_layout(first: pd.Series, second: pd.Series, last: pd.Series) -> s
     named_instances = not any(map(is_number, second.head(50).dropna().astype(str)))
     fits = {"label-bag-csv": has_labels(first), "uci-musk": named_instances and has_labels(last)}
     matching = [name for name, fit in fits.items() if fit]
+    # Where both of the first columns look like labels, either could be the bags'. The head spares a full count.
     two_valued = second.head(1000).nunique() < 3 and second.nunique() < 3
     if len(matching) != 1 or (two_valued and has_labels(first) and has_labels(second)):
         raise TargetOptionError(

@@ -1,18 +1,18 @@
 """MATLAB files: a PRTools object, Andrews' three variables, or a cell array of bags."""
 
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import io
 
-from milbench.bags import Bags, dense, offsets_of, stack
+from milbench.bags import Bags, Matrix, dense, offsets_of, stack
 from milbench.data.options import MAX_BAGS, ReadOptions
-from milbench.data.readers.rows import bags_from_rows, check_width, without_ignored
+from milbench.data.readers.rows import bags_from_rows, check_width, refuse_repeated_ids, without_ignored
 from milbench.errors import InputError, check_limit, some
 from milbench.notes import Note
 from milbench.spelling import plain
+from milbench.tables.cells import holds_numbers
 from milbench.tables.columns import BAG_NAMES, LABEL_NAMES
 from milbench.tables.faults import parsing, refuse_lfs_pointer
 
@@ -26,18 +26,19 @@ def read_matlab(path: Path, options: ReadOptions) -> Bags:
             raise InputError("this is a MATLAB v7.3 file. In MATLAB, save it again with save(..., '-v7').")
         _check_declared_sizes(path)
         variables = {name: value for name, value in io.loadmat(path).items() if not name.startswith("__")}
-        objects = [value for value in variables.values() if {"data", "nlab", "ident"} <= set(value.dtype.names or ())]
+        objects = [value for value in variables.values() if _is_prtools_dataset(value)]
         cells = [value for value in variables.values() if _is_cell_of_bags(value)]
         named = {plain(name): value for name, value in variables.items()}
-        labels, ids = (
-            next((named[name] for name in names if name in named), None) for names in (LABEL_NAMES, BAG_NAMES)
-        )
+        labels = _first_named(named, LABEL_NAMES)
+        ids = _first_named(named, BAG_NAMES)
         if len(objects) + len(cells) > 1:
             raise InputError(f"several variables hold bags, among {some(variables)}. Save one dataset per file.")
         if objects:
             instances, ids, labels = _read_prtools(objects[0][0, 0])
         elif "features" in named and ids is not None and not cells:
-            instances, ids, labels = named["features"], _vector(ids), None if labels is None else _vector(labels)
+            instances = named["features"]
+            ids = _vector(ids)
+            labels = None if labels is None else _vector(labels)
         elif not cells:
             raise InputError(
                 f"the variables are {some(variables) or 'none'}. Expected a PRTools dataset; features, bag_ids and "
@@ -52,15 +53,20 @@ def read_matlab(path: Path, options: ReadOptions) -> Bags:
     return bags_from_rows(instances, ids, times, options.for_columns(times.columns))
 
 
-def _times(named: dict[str, Any], options: ReadOptions) -> pd.DataFrame | None:
+def _times(named: dict[str, Matrix], options: ReadOptions) -> pd.DataFrame | None:
     """The variables that the options name as times and events."""
     wanted = [name for name in options.for_columns(named).target_names().values() if name]
-    if absent := [name for name in wanted if plain(name) not in named]:
+    absent = [name for name in wanted if plain(name) not in named]
+    if absent:
         raise InputError(f"there is no variable {absent[0]!r}. The variables are {some(named)}.")
     columns = {name: _vector(named[plain(name)]) for name in wanted}
     if len(set(map(len, columns.values()))) > 1:
         raise InputError(f"the variables {some(columns)} differ in length. Give as many times as events.")
     return pd.DataFrame(columns) if columns else None
+
+
+def _first_named(named: dict[str, Matrix], names: tuple[str, ...]) -> Matrix | None:
+    return next((named[name] for name in names if name in named), None)
 
 
 def _check_declared_sizes(path: Path) -> None:
@@ -72,7 +78,7 @@ def _check_declared_sizes(path: Path) -> None:
             check_limit(shape[0], MAX_BAGS, "bags", "Take a sample.")
 
 
-def _vector(value: Any) -> np.ndarray:
+def _vector(value: Matrix) -> np.ndarray:
     """Numbers, a character matrix or a cell array of either, as a vector."""
     value = dense(value)
     if value.size != max(value.shape, default=1):
@@ -82,12 +88,16 @@ def _vector(value: Any) -> np.ndarray:
     return value.ravel()
 
 
-def _is_cell_of_bags(value: Any) -> bool:
+def _is_prtools_dataset(value: Matrix) -> bool:
+    return {"data", "nlab", "ident"} <= set(value.dtype.names or ())
+
+
+def _is_cell_of_bags(value: Matrix) -> bool:
     is_cell = value.dtype == object and value.ndim == 2
-    return is_cell and any(cell.dtype.kind in "biuf" and np.prod(cell.shape) > 1 for cell in value.ravel())
+    return is_cell and any(holds_numbers(cell.dtype) and np.prod(cell.shape) > 1 for cell in value.ravel())
 
 
-def _read_prtools(dataset: Any) -> tuple[Any, np.ndarray, np.ndarray | None]:
+def _read_prtools(dataset: np.void) -> tuple[Matrix, np.ndarray, np.ndarray | None]:
     if "milbag" not in (dataset["ident"].dtype.names or ()):
         raise InputError("the PRTools dataset has no bag ids in ident.milbag. Make it with the MIL toolbox's genmil.")
     classes = dataset["lablist"]
@@ -98,9 +108,12 @@ def _read_prtools(dataset: Any) -> tuple[Any, np.ndarray, np.ndarray | None]:
     return dataset["data"], _vector(dataset["ident"][0, 0]["milbag"]), labels
 
 
-def _read_cells(cells: np.ndarray, labels: Any, times: pd.DataFrame | None, ids: Any, options: ReadOptions) -> Bags:
+def _read_cells(
+    cells: np.ndarray, labels: Matrix | None, times: pd.DataFrame | None, ids: Matrix | None, options: ReadOptions
+) -> Bags:
     if labels is None and cells.shape[1] == 2:
-        matrices, labels = cells[:, 0], cells[:, 1]
+        matrices = cells[:, 0]
+        labels = cells[:, 1]
     elif 1 in cells.shape:
         matrices = cells.ravel()
     else:
@@ -113,23 +126,27 @@ def _read_cells(cells: np.ndarray, labels: Any, times: pd.DataFrame | None, ids:
         labels = times
     if len(names) != len(matrices) or (labels is not None and len(labels) != len(matrices)):
         raise InputError(f"There are {len(matrices)} bags, but not as many ids or labels. Give one per bag.")
-    if (repeated := pd.Index(names).duplicated()).any():
-        raise InputError(f"Two bags have the id {names[repeated.argmax()]}. Give each its own.")
+    refuse_repeated_ids(names)
+    width = matrices[0].shape[-1]
     for name, matrix in zip(names, matrices, strict=True):
         if matrix.shape[0] == 0:
             raise InputError(f"Bag {name} is empty. Remove it.")
-        if matrix.ndim != 2 or matrix.dtype.kind not in "biuf":
+        if matrix.ndim != 2 or not holds_numbers(matrix.dtype):
             raise InputError(f"Bag {name} is not a matrix of real numbers. Give it one row per instance.")
-        if matrix.shape[1] != (width := matrices[0].shape[1]):
+        if matrix.shape[1] != width:
             raise InputError(
                 f"Bag {name} has {matrix.shape[1]} features, the first bag {width}. Give all the same width."
             )
     check_width(width - 1 if options.layout == "mat-cell" else width)
     sizes = [matrix.shape[0] for matrix in matrices]
-    instances, owners, offsets = stack(list(matrices)), np.repeat(np.arange(len(sizes)), sizes), offsets_of(sizes)
-    instance_labels, notes = None, []
+    instances = stack(list(matrices))
+    owners = np.repeat(np.arange(len(sizes)), sizes)
+    offsets = offsets_of(sizes)
+    instance_labels = None
+    notes = []
     if options.layout == "mat-cell":
-        instances, instance_labels = instances[:, :-1], (dense(instances[:, [-1]])[:, 0] > 0).astype(np.int64)
+        instance_labels = (dense(instances[:, [-1]])[:, 0] > 0).astype(np.int64)
+        instances = instances[:, :-1]
         notes.append(Note("The last column is taken for the instances' labels, and left out."))
     return bags_from_rows(
         without_ignored(instances, options),

@@ -1,29 +1,35 @@
 """Bags that are in Python already, or a list of matrices."""
 
 import copy
+from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
-from milbench.bags import Bags, as_bags, compact, is_streamed, notes_of, pieces, stack
+from milbench.bags import Bags, Matrix, as_bags, compact, fields_of, is_streamed, notes_of, pieces, stack
 from milbench.data.cohorts.targets import read_labels, read_targets
 from milbench.data.options import ReadOptions
-from milbench.data.readers.rows import check_values, kept_columns, missing_notes, refuse_column_options
+from milbench.data.readers.rows import (
+    check_values,
+    kept_columns,
+    missing_notes,
+    refuse_column_options,
+    refuse_repeated_ids,
+)
 from milbench.errors import InputError
 from milbench.spelling import canonical
 from milbench.tasks import task_of
 from milbench.tasks.choosing import task_with_classes
 
 
-def read_bags(data: Any, labels: Any, options: ReadOptions) -> Bags:
+def read_bags(data: Bags | Iterable[Matrix], labels: ArrayLike | None, options: ReadOptions) -> Bags:
     """The same bags, checked, with their labels in their task's form. The caller's object is never changed."""
     bags = _with_kept_columns(as_bags(data), options)
     if bags.ids is None:
         bags.ids = np.arange(1, len(bags) + 1).astype(str)
-    if (repeated := pd.Index(bags.ids).duplicated()).any():
-        raise InputError(f"Two bags have the id {bags.ids[repeated.argmax()]}. Give each its own.")
+    refuse_repeated_ids(bags.ids)
     if options.is_ungrouped:
         bags.groups = None
     # What the bags bring with them stands in for the column.
@@ -49,11 +55,11 @@ def read_bags(data: Any, labels: Any, options: ReadOptions) -> Bags:
 def _with_kept_columns(bags: Bags, options: ReadOptions) -> Bags:
     if is_streamed(bags) and not options.ignore_columns:
         return copy.copy(bags)
-    details = {name: value for name, value in vars(bags).items() if not name.startswith("_") and name != "sizes"}
-    details["notes"] = notes_of(bags)
+    details = fields_of(bags)
     if not options.ignore_columns:
         return Bags(compact(bags.instances), bags.offsets, **details)
-    if not (kept := kept_columns(bags.n_features, bags.feature_names, options)):
+    kept = kept_columns(bags.n_features, bags.feature_names, options)
+    if not kept:
         raise InputError("There are no feature columns left.")
     if bags.feature_names:
         details["feature_names"] = [bags.feature_names[index] for index in kept]
@@ -61,7 +67,10 @@ def _with_kept_columns(bags: Bags, options: ReadOptions) -> Bags:
 
 
 def _check_values(bags: Bags, options: ReadOptions) -> int:
-    offsets, start, missing = bags.offsets, 0, 0
+    """The number of missing values let through."""
+    offsets = bags.offsets
+    start = 0  # the row at which the current piece begins
+    missing = 0
 
     def place(row: int) -> str:
         bag = int(np.searchsorted(offsets, start + row, side="right")) - 1
@@ -101,13 +110,13 @@ def _own_task(bags: Bags) -> str | None:
     return bags.task
 
 
-def relabel(bags: Bags, labels: Any, options: ReadOptions) -> None:
+def relabel(bags: Bags, labels: ArrayLike | None, options: ReadOptions) -> None:
     """Read `labels`, or else the bags' own, as the options say. The bags are changed."""
     if labels is None:
         if not options.named_task() and not options.schema.classes:
             options = replace(options, task=_own_task(bags))
         labels = _own_labels(bags, options)
-    owners, found = np.arange(len(bags)), dict[str, Any]()
+    owners = np.arange(len(bags))
 
     def place(index: int) -> str:
         return f"Bag {bags.ids[index]}"
@@ -116,13 +125,14 @@ def relabel(bags: Bags, labels: Any, options: ReadOptions) -> None:
         found = read_targets(labels.rename(columns=str), owners, options.for_columns(map(str, labels.columns)), place)
     elif np.shape(labels) != (len(bags),):
         raise InputError(f"There are {len(bags)} bags, but the labels have shape {np.shape(labels)}. Give one per bag.")
-    elif not (labels := np.asarray(labels)).dtype.names:
-        found = read_labels(labels, owners, options, place)
+    elif not np.asarray(labels).dtype.names:
+        found = read_labels(np.asarray(labels), owners, options, place)
     elif options.for_model and options.target_form.is_one_label:
         found = read_labels(None, owners, options, place)
     else:
-        found = read_targets(pd.DataFrame(labels), owners, _for_records(labels, options), place)
-    # The old notes would say which label used to be positive.
+        records = np.asarray(labels)
+        found = read_targets(pd.DataFrame(records), owners, _for_records(records, options), place)
+    # The notes are replaced too: the old ones would say which label used to be positive.
     bags.labels = bags.class_names = bags.known_labels = bags.task = None
     for name, value in found.items():
         setattr(bags, name, value)

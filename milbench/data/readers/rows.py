@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -18,6 +18,8 @@ from milbench.notes import Note, warning
 from milbench.spelling import plain
 from milbench.tables.columns import SUMMARY_NAMES, find_column
 from milbench.tables.options import MAX_FEATURES
+
+Cells: TypeAlias = pd.Series | np.ndarray | Sequence[object]  # one per instance
 
 NOT_A_NUMBER = "Correct it, or leave the column out with --ignore-column."
 
@@ -37,7 +39,8 @@ def check_values(matrix: Matrix, options: ReadOptions, place: Place, names: list
         return int(np.isnan(values).sum())
     first = int(bad.argmax())
     if sparse.issparse(matrix):
-        row, column = int(np.searchsorted(matrix.indptr, first, side="right")) - 1, matrix.indices[first]
+        row = int(np.searchsorted(matrix.indptr, first, side="right")) - 1
+        column = matrix.indices[first]
     else:
         row, column = divmod(first, matrix.shape[1])
     where = f"{place(row)}, column {repr(names[column]) if names else column + 1}"
@@ -50,14 +53,16 @@ def missing_notes(count: int) -> list[Note]:
     return [Note(f"{count:,} values are missing; each fit fills them from its training bags.")] if count else []
 
 
-def precision_notes(exact: Any, rounded: Matrix, names: list[str] | None) -> list[Note]:
+def precision_notes(exact: pd.DataFrame | Matrix, rounded: Matrix, names: list[str] | None) -> list[Note]:
     """A warning for the columns of a DataFrame or matrix whose different values float32 cannot tell apart."""
     if sparse.issparse(rounded) or getattr(exact, "dtype", None) == np.float32:
         return []
-    low, high = np.fmin.reduce(rounded).astype(np.float64), np.fmax.reduce(rounded).astype(np.float64)
+    low = np.fmin.reduce(rounded).astype(np.float64)
+    high = np.fmax.reduce(rounded).astype(np.float64)
     size = np.maximum(np.abs(low), np.abs(high))
     narrow = high - low < 1e-4 * size + 1e-42  # about 1,000 steps of a float32
-    suspects = np.flatnonzero(narrow | (size > 2**24))
+    large = size > 2**24  # from here on, a float32 skips whole numbers
+    suspects = np.flatnonzero(narrow | large)
     if isinstance(exact, pd.DataFrame):
         block = exact.iloc[:, suspects].to_numpy(np.float64, na_value=np.nan)
     else:
@@ -66,7 +71,8 @@ def precision_notes(exact: Any, rounded: Matrix, names: list[str] | None) -> lis
     varies = np.fmax.reduce(block) - np.fmin.reduce(block) > 1e-14 * size[suspects]
     collapsed = []
     for index in np.flatnonzero(varies):
-        column, values = suspects[index], np.unique(block[:, index])
+        column = suspects[index]
+        values = np.unique(block[:, index])
         share = len(np.unique(values.astype(np.float32))) / len(values)
         if share < (1 if narrow[column] else 0.9):  # a column with a wide range loses a few values by chance
             collapsed.append(repr(names[column]) if names else column + 1)
@@ -84,14 +90,15 @@ def kept_columns(count: int, names: list[str] | None, options: ReadOptions) -> l
     """The features left after --ignore-column, which counts from 1 where they have no names."""
     known = [name.casefold() for name in names] if names else [str(number + 1) for number in range(count)]
     ignored = {name.strip().casefold() for name in options.for_columns(names or ()).ignore_columns}
-    if unknown := ignored - set(known):
+    unknown = ignored - set(known)
+    if unknown:
         raise InputError(
             f"There is no column {some(sorted(unknown))} to ignore. The features are {some(names or known)}."
         )
     return [index for index, name in enumerate(known) if name not in ignored]
 
 
-def without_ignored(matrix: Any, options: ReadOptions) -> Any:
+def without_ignored(matrix: Matrix, options: ReadOptions) -> Matrix:
     """For features that have no names."""
     if not options.ignore_columns:
         return matrix
@@ -99,12 +106,23 @@ def without_ignored(matrix: Any, options: ReadOptions) -> Any:
     return matrix[:, kept_columns(matrix.shape[1], None, options)]
 
 
+def refuse_repeated_ids(ids: np.ndarray) -> None:
+    """For one id per bag."""
+    repeated = pd.Index(ids).duplicated()
+    if repeated.any():
+        raise InputError(f"Two bags have the id {ids[repeated.argmax()]}. Give each its own.")
+
+
 def refuse_summary(ids: pd.Series) -> None:
     if len(ids) < 2:
         return
     before, last = map(str, ids.iloc[-2:])
-    name, other_name = (plain(re.sub(r"[:(].*", "", text)) for text in (last, before))  # as in "Total (n=36):"
-    if name in SUMMARY_NAMES and name != other_name:
+
+    def name(text: str) -> str:
+        return plain(re.sub(r"[:(].*", "", text))  # as in "Total (n=36):"
+
+    # Two such rows are a bag of that name.
+    if name(last) in SUMMARY_NAMES and name(last) != name(before):
         raise InputError(f"Row {ids.index[-1]} looks like a summary: {last!r}. Remove it, or rename that bag.")
 
 
@@ -117,9 +135,9 @@ def refuse_column_options(options: ReadOptions) -> None:
 
 
 def bags_from_rows(
-    instances: Any,
-    ids: Any,
-    targets: Any,
+    instances: pd.DataFrame | Matrix,
+    ids: Cells,
+    targets: pd.DataFrame | Cells | None,
     options: ReadOptions,
     *,
     place: Place = lambda row: f"Instance {row + 1}",
@@ -143,18 +161,19 @@ def bags_from_rows(
         matrix = as_matrix(instances)
     owners, names = identify(ids, "bag id", place)
     notes = list(notes)
-    if options.skip_missing and (skipped := _unlabelled(targets, owners, options)).any():
+    skipped = _skipped_rows(targets, owners, options)
+    if skipped.any():
         notes.append(
             Note(f"Bags left out for having no label: {some(np.array(names)[np.unique(owners[skipped])], 10)}.")
         )
-        rows, whole_place = np.flatnonzero(~skipped), place
+        rows = np.flatnonzero(~skipped)
         instances = instances.iloc[rows] if isinstance(instances, pd.DataFrame) else matrix[rows]
         return bags_from_rows(
             instances,
             np.array(names)[owners[rows]],
             targets.iloc[rows] if isinstance(targets, pd.DataFrame) else np.asarray(targets)[rows],
             options,
-            place=lambda row: whole_place(rows[row]),
+            place=lambda row: place(rows[row]),
             feature_names=feature_names,
             instance_labels=None if instance_labels is None else instance_labels[rows],
             notes=notes,
@@ -166,7 +185,8 @@ def bags_from_rows(
         refuse_column_options(options)
         details |= read_labels(targets, owners, options, place)
     elif options.merge_by:
-        per_instance["slides"], details["slide_names"] = owners, names
+        per_instance["slides"] = owners
+        details["slide_names"] = names
         owners, names = _merged(targets, owners, options.merge_by, place)
         notes.append(
             Note(f"{len(details['slide_names']):,} bags are merged into {len(names):,} by {options.merge_by!r}.")
@@ -177,6 +197,7 @@ def bags_from_rows(
     details["notes"] = notes + details["notes"] + missing_notes(missing)
     details["notes"] += precision_notes(instances, matrix, feature_names)
 
+    # A bag's rows may lie anywhere in the file. They keep their order, slide by slide.
     slides = per_instance.get("slides")
     order = np.argsort(owners, kind="stable") if slides is None else np.lexsort((slides, owners))
     details |= {name: values[order] for name, values in per_instance.items() if values is not None}
@@ -185,17 +206,23 @@ def bags_from_rows(
     return Bags(compact(matrix), offsets_of(np.bincount(owners)), ids=names, **details)
 
 
-def _unlabelled(targets: Any, owners: np.ndarray, options: ReadOptions) -> np.ndarray:
-    """The rows of the bags that have no label in any row, unless that is all of them."""
-    lacking = has_no_target if isinstance(targets, pd.DataFrame) else has_no_label
-    if targets is None or (blank := lacking(targets, options)).all():
-        return np.zeros(len(owners), bool)
-    return (np.bincount(owners, ~blank) == 0)[owners]
+def _skipped_rows(targets: pd.DataFrame | Cells | None, owners: np.ndarray, options: ReadOptions) -> np.ndarray:
+    """Under --skip-missing, the rows of the bags that have no label in any row, unless that is all of them."""
+    none = np.zeros(len(owners), bool)
+    if not options.skip_missing or targets is None:
+        return none
+    blank = has_no_target(targets, options) if isinstance(targets, pd.DataFrame) else has_no_label(targets, options)
+    if blank.all():
+        return none
+    labelled_rows = np.bincount(owners, ~blank)
+    return (labelled_rows == 0)[owners]
 
 
 def _merged(table: pd.DataFrame, slides: np.ndarray, name: str, place: Place) -> tuple[np.ndarray, list[str]]:
+    """Each row's bag after merging by the named column, and the names of those bags."""
     column = table.iloc[:, find_column(list(table.columns), name, (), "--merge-by")]
     owners, names = identify(column, f"value in {column.name!r}", place)
-    if (torn := per_bag(owners, slides)[1]) is not None:
-        raise InputError(f"{place(torn)}: its bag has two values in {column.name!r}. Give each bag one.")
+    _, conflict = per_bag(owners, slides)
+    if conflict is not None:
+        raise InputError(f"{place(conflict)}: its bag has two values in {column.name!r}. Give each bag one.")
     return owners, names

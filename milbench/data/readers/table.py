@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -20,10 +20,13 @@ from milbench.notes import Note
 from milbench.spelling import plain
 from milbench.tables.cells import Head, as_texts, filled
 from milbench.tables.columns import BAG_NAMES, check_column_count, find_column, header_row
-from milbench.tables.delimited import check_distinct, left_out_notes, open_table, refuse_short_rows
+from milbench.tables.delimited import check_distinct, left_out_notes, open_table, padded, refuse_short_rows
 from milbench.tables.faults import parsing, refuse_lfs_pointer
 from milbench.tables.numbers import is_number, to_numbers
 from milbench.tables.options import MAX_FEATURES
+
+if TYPE_CHECKING:
+    from pyarrow.parquet import ParquetFile
 
 
 @dataclass
@@ -53,12 +56,14 @@ def read_table(path: Path, options: ReadOptions) -> Bags:
         return first_data_row(head, unnamed) is not None if header is None else _has_numbers(head[header + 1 :])
 
     table = open_table(path, options, holds_bags)
-    if (header := find_header(table.head)) is None:
-        if (start := first_data_row(table.head, unnamed)) is not None:
+    header = find_header(table.head)
+    if header is None:
+        start = first_data_row(table.head, unnamed)
+        if start is not None:
             return read_headerless(table, start, unnamed)
         if options.layout:
             raise InputError(f"--layout {options.layout} is for rows of numbers with no header. Leave it out.")
-        _roles(max(table.head, key=filled), options)
+        _roles(max(table.head, key=filled), options)  # its refusal names the column that is lacking
         raise TargetOptionError("the header was not understood. Name the columns with --bag-column and --label-column.")
     names = table.head[header]
     options, notes = _for_header(names, options)
@@ -67,19 +72,25 @@ def read_table(path: Path, options: ReadOptions) -> Bags:
     check_bag_count(frame[roles.bag])
     width = max(index + 1 for index, name in enumerate(names) if name)
     refuse_short_rows(table, frame, header + 1, width)
-    names = names + [""] * (frame.shape[1] - len(names))
-    suspects = as_texts(frame[frame[roles.bag] == names[roles.bag]])
-    if repeats := [row for row, *cells in suspects.itertuples() if cells == names[: len(cells)]]:
+    names = padded(names, frame.shape[1])
+    repeats = _repeated_headers(frame, names, roles.bag)
+    if repeats:
         frame = frame.drop(index=repeats)
         _refuse_bags_in_two_parts(frame[roles.bag], repeats)
         notes.append(Note(f"Row {some(repeats)} repeats the header, and is left out."))
     return _bags(frame, names, roles, options, table.notes + left_out_notes(table.head, header) + notes)
 
 
+def _repeated_headers(frame: pd.DataFrame, names: list[str], bag: int) -> list[int]:
+    suspects = as_texts(frame[frame[bag] == names[bag]])
+    return [row for row, *cells in suspects.itertuples() if cells == names[: len(cells)]]
+
+
 def _refuse_bags_in_two_parts(ids: pd.Series, headers: list[int]) -> None:
     """Two exports that were joined may each count their bags from 1."""
     parts = pd.Series(np.searchsorted(headers, ids.index), ids.index).groupby(ids).nunique()
-    if len(shared := parts.index[parts > 1]):
+    shared = parts.index[parts > 1]
+    if len(shared):
         raise InputError(
             f"Row {headers[0]} repeats the header, and the bag {some(shared)} is on both sides of it. Remove that row "
             "if it is one bag, and give each its own id if not."
@@ -96,7 +107,8 @@ def read_parquet(path: Path, options: ReadOptions) -> Bags:
     refuse_lfs_pointer(path)
     with parsing("Parquet file"):
         file = pyarrow.parquet.ParquetFile(path)
-        rows, columns = file.metadata.num_rows, file.metadata.num_columns
+        rows = file.metadata.num_rows
+        columns = file.metadata.num_columns
         check_column_count(columns)
         check_limit(rows * columns, MAX_FILE_BYTES // 4, "values", "Use a folder of bags.")
         check_distinct(file.schema_arrow.names)
@@ -106,7 +118,7 @@ def read_parquet(path: Path, options: ReadOptions) -> Bags:
     return read_frame(frame, options)
 
 
-def _check_parquet_size(file: Any, options: ReadOptions) -> None:
+def _check_parquet_size(file: "ParquetFile", options: ReadOptions) -> None:
     """From the names and the bag column alone. pandas stores an unnamed index under a name of its own."""
     names = [name for name in file.schema_arrow.names if not name.startswith("__index_level_")]
     bag = _roles([name.strip() for name in names], options.for_columns(names)).bag
@@ -144,7 +156,8 @@ def _roles(names: list[str], options: ReadOptions) -> Roles:
     if bag is None:
         raise InputError(f"no bag column was found among {some(names, 8)}. Name it with --bag-column.")
     targets = target_columns(names, options, [*ignored, bag]).positions()
-    if (merged := find_column(names, options.merge_by, (), "--merge-by")) is not None:
+    merged = find_column(names, options.merge_by, (), "--merge-by")
+    if merged is not None:
         targets.add(merged)
     roles = Roles(bag, tuple(sorted(targets)), ignored)
     others = roles.not_features()
@@ -167,7 +180,10 @@ def _label_or_coordinate(frame: pd.DataFrame, names: list[str], roles: Roles, op
     )
     if y is None or chosen or "x" not in map(plain, names):
         return []
-    if per_bag(distinct_texts(frame[y])[0], distinct_texts(frame[roles.bag])[0])[1] is not None:
+    values, _ = distinct_texts(frame[y])
+    owners, _ = distinct_texts(frame[roles.bag])
+    _, conflict = per_bag(values, owners)
+    if conflict is not None:
         raise TargetOptionError(
             f"the column {names[y]!r} stands beside x and varies within bags, so it could be a coordinate or the "
             "label. Name the column of labels with --label-column."
@@ -185,16 +201,21 @@ def _bags(frame: pd.DataFrame, names: list[str], roles: Roles, options: ReadOpti
     notes = [*notes, *_label_or_coordinate(frame, names, roles, options)]
     features: list[int] = []
     others = roles.not_features()
-    for index in (index for index in range(len(names)) if index not in others):
-        if _is_named(names[index]):
+    for index, name in enumerate(names):
+        if index in others:
+            continue
+        if _is_named(name):
             features.append(index)
-        elif len(values := frame[index].dropna()):
-            counter = pd.to_numeric(values, errors="coerce").fillna(0)
-            if features or len(values) < len(frame) or (counter % 1).any() or (index and not names[index]):
-                raise InputError(
-                    f"Row {values.index[0]} has a value in column {index + 1}, which has no name. Name it."
-                )
-            notes.append(Note(f"The unnamed column {index + 1} is taken for a row index, and left out."))
+            continue
+        values = frame[index].dropna()
+        if values.empty:
+            continue
+        # A row index is whole, has no gap, and stands first, or before the features under a name that pandas gave it.
+        is_whole = not (pd.to_numeric(values, errors="coerce").fillna(0) % 1).any()
+        is_in_place = not features and (index == 0 or bool(name))
+        if not (is_whole and len(values) == len(frame) and is_in_place):
+            raise InputError(f"Row {values.index[0]} has a value in column {index + 1}, which has no name. Name it.")
+        notes.append(Note(f"The unnamed column {index + 1} is taken for a row index, and left out."))
     feature_names = [names[index] for index in features]
     numbers = to_numbers(frame[features].set_axis(feature_names, axis=1), options, NOT_A_NUMBER)
     targets = frame[list(roles.targets)].set_axis([names[index] for index in roles.targets], axis=1)
