@@ -14,6 +14,7 @@ class Table:
     labels: int = 1  # leading columns of names; the others hold numbers
     footer: list[str] = field(default_factory=list)
     marks: dict[tuple[int, int], int] = field(default_factory=dict)  # (row, column): BEST or SECOND_BEST
+    own_rows: set[int] = field(default_factory=set)  # those of the user's models, on a leaderboard
     caution: str = ""  # what must be said wherever the table is shown
     advice: str = ""  # what its author could do about that, which a paper would not print
     key: str = ""  # a short name for cross-references
@@ -32,7 +33,7 @@ class Table:
         header = [corner, *columns[0][1:]]
         # Marks count the column of names but not the header, hence the shifts.
         marks = {(column - 1, row + 1): mark for (row, column), mark in self.marks.items()}
-        return replace(self, header=header, rows=columns[1:], footer=[], marks=marks, alternative=self)
+        return replace(self, header=header, rows=columns[1:], footer=[], marks=marks, own_rows=set(), alternative=self)
 
 
 @dataclass

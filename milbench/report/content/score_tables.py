@@ -93,6 +93,12 @@ def _in_order(section: Section, scores: Scores) -> Scores:
     return scores.only(scores.datasets, models + section.baselines)
 
 
+def _own_rows(section: Section, models: list[str]) -> set[int]:
+    if not section.board:
+        return set()
+    return {row for row, model in enumerate(models) if model in section.own and model not in section.baselines}
+
+
 def _score_table(section: Section, scores: Scores) -> Table:
     scores = _in_order(section, scores)
     table = _figures(section, scores)
@@ -101,6 +107,7 @@ def _score_table(section: Section, scores: Scores) -> Table:
         table.footer = ["mean rank", *ranks]
         table.footer += [MISSING] * (len(table.header) - len(table.footer))
     turned = table.turned("model")
+    turned.own_rows = _own_rows(section, scores.models)
     if section.board or len(scores.models) > max(MOST_MODELS_ACROSS, len(scores.datasets)):
         return turned
     return replace(table, alternative=turned)
@@ -118,7 +125,8 @@ def _metrics_table(section: Section, dataset: str, models: list[str]) -> Table:
     metrics = [scores.metric for scores in section.scores]
     subject = metrics[0].title if len(metrics) == 1 else "Results"
     title = section.titled(f"{subject} on {dataset}; {_directions(metrics)}")
-    return replace(table.turned("model"), title=title, key="results", alternative=None)
+    own_rows = _own_rows(section, models)
+    return replace(table.turned("model"), title=title, key="results", own_rows=own_rows, alternative=None)
 
 
 def figure_tables(section: Section) -> list[Table]:
@@ -193,7 +201,8 @@ def _means_table(section: Section, board: Board, models: list[str], metrics: lis
     for metric in metrics:
         for row, mean in zip(rows, board_means(section, board, models, metric.name), strict=True):
             row.append(number(mean))
-    return Table("", ["model", "mean rank", *(metric.heading for metric in metrics)], rows)
+    header = ["model", "mean rank", *(metric.heading for metric in metrics)]
+    return Table("", header, rows, own_rows=_own_rows(section, models))
 
 
 def _minutes(section: Section, board: Board, model: str) -> str:

@@ -2,7 +2,8 @@
 
 from typing import Any, TypeAlias
 
-from milbench.report.rendering.layout import Table, paragraph, text_table
+from milbench.report.content.grid import Table
+from milbench.report.rendering.layout import paragraph, text_table
 
 Row: TypeAlias = dict[str, Any]
 

@@ -9,7 +9,8 @@ from matplotlib import colormaps
 from matplotlib.image import imread
 
 from milbench import Bags
-from milbench.report.rendering.heatmaps import patch_pitch, save_heatmaps
+from milbench.report.rendering.heatmap_panels import patch_pitch
+from milbench.report.rendering.heatmaps import save_heatmaps
 from tests.samples import witness_bags
 
 

@@ -1,7 +1,8 @@
 import pytest
 from rich.cells import cell_len
 
-from milbench.report.rendering.layout import Table, text_table
+from milbench.report.content.grid import Table
+from milbench.report.rendering.layout import text_table
 
 
 def test_a_small_table():

@@ -8,7 +8,8 @@ from scipy import stats
 
 from milbench.report.content.verdicts import verdict
 from milbench.report.statistics import significance as statistics
-from milbench.report.statistics.ranking import Method, Scores, rank
+from milbench.report.statistics.ranking import Method, rank
+from milbench.report.statistics.scores import Scores
 from milbench.tasks import METRICS
 
 
@@ -18,7 +19,8 @@ def table(seed, datasets=12, models=5):
 
 
 def ranked(values, metric="accuracy", families=None, **method):
-    datasets, models = [f"d{index}" for index in range(len(values))], list("abcdefgh"[: len(values[0])])
+    datasets = [f"d{index}" for index in range(len(values))]
+    models = list("abcdefgh"[: len(values[0])])
     return rank(
         Scores(METRICS[metric], datasets, families or datasets, models, np.array(values, float)), Method(**method)
     )
