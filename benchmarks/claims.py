@@ -5,8 +5,9 @@ from pathlib import Path
 import numpy as np
 
 from milbench.data.catalogue.entries import expand_suites
+from milbench.identities import read_model_name
 from milbench.report.content.numbers import p_value
-from milbench.report.content.published import published_accuracy
+from milbench.report.content.published import published_figures
 from milbench.report.content.report import report_on_cells
 from milbench.report.content.score_tables import board_means
 from milbench.report.content.sections import Request
@@ -85,6 +86,13 @@ def regrets():
         rows.append([auto.dataset, f"{own:.3f}", f"`{best}`", f"{skills[best]:.3f}", f"{gaps[-1]:.3f}"])
     print_table(["dataset", "`auto`", "best other model", "its figure", "regret"], rows)
     print(f"Mean regret {np.mean(gaps):.3f}; worst {max(gaps):.3f}")
+
+
+def published_accuracy(model, dataset):
+    for figure in published_figures(read_model_name(model), dataset):
+        if figure["metric"] == "accuracy":
+            return figure["published"]
+    return None
 
 
 def duels(pairs, datasets, metric):

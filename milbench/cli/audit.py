@@ -40,7 +40,7 @@ def audit(
     plans = [plan for spec in specs for plan in plans if plan.spec is spec]
     rows = audit_cells(plans, settings, console.progress(), audited_metric)
     for row, plan in zip(rows, plans, strict=True):
-        figures = published_figures(row["model"], plan.cell.source)
+        figures = published_figures(plan.cell.model_id, plan.cell.source)
         comparable = [figure["published"] for figure in figures if figure["metric"] == row["metric"]]
         row["published"] = comparable[0] if comparable else None
     if json:

@@ -1,10 +1,12 @@
 """The two papers' figures. They are shown beside ours and never ranked with them."""
 
 import csv
+from dataclasses import replace
 from functools import cache
 from importlib.resources import files
 from typing import TypedDict
 
+from milbench.identities import ModelId
 from milbench.results.experiments import ALIASES
 
 CITATIONS = {
@@ -48,8 +50,9 @@ def _figures() -> dict[tuple[str, str], list[PublishedFigure]]:
     return found
 
 
-def published_figures(model: str, dataset: str) -> list[PublishedFigure]:
-    model = model.removesuffix("+tuned")
+def published_figures(model_id: ModelId, dataset: str) -> list[PublishedFigure]:
+    """A model has the same ones whether or not it was tuned, and whatever a report calls it."""
+    model = replace(model_id, tuned=False, shown="").name
     aliases = [alias for alias, name in ALIASES.items() if name == model]
     for name in (model, ALIASES.get(model, model), *aliases):
         if (name, dataset) in _figures():
@@ -67,10 +70,3 @@ def table_figures(paper: str, table: int) -> dict[tuple[str, str], float]:
             if figure["paper"] == paper and figure["table"] == table:
                 found[ALIASES.get(model, model), dataset] = figure["published"]
     return found
-
-
-def published_accuracy(model: str, dataset: str) -> float | None:
-    for figure in published_figures(model, dataset):
-        if figure["metric"] == "accuracy":
-            return figure["published"]
-    return None

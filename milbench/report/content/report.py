@@ -13,7 +13,6 @@ from milbench.report.content.published import ComparedFigure, published_figures
 from milbench.report.content.sections import Report, Request, ResultRow, Section
 from milbench.report.selection.ablations import find_ablations
 from milbench.report.selection.board import Board, Entrants, choose_board
-from milbench.report.selection.naming import Names
 from milbench.report.statistics.comparisons import compare_on_one_dataset
 from milbench.report.statistics.ranking import LARGEST_SMALL_FAMILY, Method, rank
 from milbench.report.statistics.scores import Scores
@@ -53,7 +52,7 @@ def report_on_cells(cells: list[Cell], request: Request, notes: list[str]) -> Re
     if request.entrants:
         report.rules = _leaderboard_rules(sections, request.method)
     if request.published:
-        report.published = [figure for section in sections for figure in _published(section, request.names)]
+        report.published = [figure for section in sections for figure in _published(section)]
         report.notes.append(
             "Published figures are on each paper's own folds and metric, and are not ranked."
             if report.published
@@ -83,7 +82,7 @@ def _section(stored: list[Cell], request: Request) -> Section:
     tables = [_scores(cells, results, metric) for metric in _metrics_to_show(cells[0].task, request)]
     models = list(dict.fromkeys(cell.model for cell in stored))
     baselines = list(dict.fromkeys(cell.model for cell in cells if cell.model_id.baseline))
-    own = entrants.own if entrants else {cell.model for cell in stored if cell.identity["source"]}
+    own = entrants.own if entrants else {cell.model for cell in stored if cell.is_users_code}
     section = Section(tables, results, baselines, _design(cells[0], request.pooled), cells=cells)
     section.own = [names.shown(model) for model in models if model in own]
     section.ablations = find_ablations(stored, tables[0], names)
@@ -191,17 +190,19 @@ def _leaderboard_rules(sections: list[Section], method: Method) -> list[str]:
         notes.append(
             f"Each dataset counts once, but a family of more than {LARGEST_SMALL_FAMILY} is averaged and counts as one."
         )
-    if any(model.endswith(TUNED) for section in sections if section.board for model in section.board.models):
+    ranked_names = [model for section in sections if section.board for model in section.board.models]
+    # The suffix is explained only where the reader can see it: a name given by the user may hide it.
+    if any(name.endswith(TUNED) for name in ranked_names):
         notes.append(f"{TUNED}: tuned by inner folds. It is a method's row only if it has all the board's datasets.")
     notes.append("Minutes are summed over the fits, on whichever machine ran them.")
     return notes
 
 
-def _published(section: Section, names: Names) -> list[ComparedFigure]:
+def _published(section: Section) -> list[ComparedFigure]:
     compared: list[ComparedFigure] = []
     for cell, row in zip(section.cells, section.results, strict=True):
-        if cell.identity["source"]:
+        if cell.is_users_code:
             continue  # the user's own code, whatever its label
-        for figure in published_figures(names.stored(cell.model), cell.source):
+        for figure in published_figures(cell.model_id, cell.source):
             compared.append({"model": cell.model, "dataset": cell.dataset, "ours": row[figure["metric"]], **figure})
     return compared
