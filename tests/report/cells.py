@@ -11,7 +11,8 @@ from milbench.results.store import Store
 from milbench.tasks import TASKS
 from milbench.tasks.survival import outcomes
 
-FIXED, SMALL = CrossValidation(1, 1), CrossValidation(3, 2)
+FIXED = CrossValidation(1, 1)
+SMALL = CrossValidation(3, 2)
 
 
 def targets_and_signal(task, bags, classes):
@@ -21,7 +22,9 @@ def targets_and_signal(task, bags, classes):
     if task == "multiclass":
         return places % classes, np.eye(classes)[places % classes] * 2
     signal = np.random.default_rng(0).normal(size=bags)
-    return (signal + 5, signal + 5) if task == "regression" else (outcomes(places % 3 > 0, np.exp(-signal)), signal)
+    if task == "regression":
+        return signal + 5, signal + 5
+    return outcomes(places % 3 > 0, np.exp(-signal)), signal
 
 
 def made_cell(model, dataset, task="binary", noise=1.0, protocol=SMALL, bags=60, classes=3, code="", **fields):

@@ -43,7 +43,8 @@ def test_each_task_has_its_own_ranking(cli, every_task):
 @pytest.mark.parametrize("kind", ["text", "markdown", "latex", "html"])
 def test_figures_come_with_direction_interval_and_baselines(cli, kind):
     store_field("regression", ["one", "two"], ["good", "size-only", "poor"])
-    row, text = cli(JSON).json()["results"][0], cli(f"report --format {kind}").out
+    row = cli(JSON).json()["results"][0]
+    text = cli(f"report --format {kind}").out
     assert "RMSE, lower is better" in text and "R2, higher is better" in text and "(baseline)" in text
     assert all(f"{value:.3f}" in text for value in (row["mae"], row["intervals"]["mae"], row["baseline"]["mae"]))
 
@@ -111,7 +112,8 @@ def test_one_dataset_says_who_beats_whom(cli, protocol, test):
 def test_the_page_draws_what_fits_each_task(cli, every_task):
     cell = made_cell("net", "binary1")
     for fold in cell.folds.values():
-        fold.curves, fold.chosen = {"validation": [3, 1, 2]}, {"epoch": 2}
+        fold.curves = {"validation": [3, 1, 2]}
+        fold.chosen = {"epoch": 2}
     store(cell)
     page = cli("report --format html").out
     subjects = ["ROC curves", "Confusion matrix", "Predicted against true values", "Kaplan-Meier curves"]

@@ -53,9 +53,11 @@ def test_the_pitch(coords, pitch):
 def test_patches_meet_edge_to_edge_and_y_runs_downward():
     coords = grid(37, 23)
     save_heatmaps(bags_of([len(coords)], ["a"], coords=coords), coords[:, 1] < 2000, ["t"], "weight", Path("a.png"))
-    high, low = pixels_of("a.png", 1.0), pixels_of("a.png", 0.0)
+    high = pixels_of("a.png", 1.0)
+    low = pixels_of("a.png", 0.0)
     filled = high | low
-    rows, columns = np.flatnonzero(filled.sum(axis=1) > 200), np.flatnonzero(filled.sum(axis=0) > 200)
+    rows = np.flatnonzero(filled.sum(axis=1) > 200)
+    columns = np.flatnonzero(filled.sum(axis=0) > 200)
     assert filled[rows[0] : rows[-1], columns[0] : columns[-1]].all()
     assert len(columns) / len(rows) == pytest.approx(37 / 23, rel=0.02)
     assert high[rows[0], columns[0]] and low[rows[-1], columns[0]]
@@ -64,7 +66,8 @@ def test_patches_meet_edge_to_edge_and_y_runs_downward():
 def test_a_lesion_shows_beside_the_patch_that_took_most_of_the_attention():
     weights = np.r_[1, np.full(20, 0.01), np.zeros(79)]
     save_heatmaps(bags_of([100], ["a"], coords=grid(10, 10)), weights / weights.sum(), ["t"], "weight", Path("a.png"))
-    lesion, rest = pixels_of("a.png", 0.5).sum(), pixels_of("a.png", 0.0).sum()
+    lesion = pixels_of("a.png", 0.5).sum()
+    rest = pixels_of("a.png", 0.0).sum()
     assert lesion / rest == pytest.approx(20 / 79, rel=0.1)
 
 

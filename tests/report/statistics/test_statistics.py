@@ -28,7 +28,8 @@ def ranked(values, metric="accuracy", families=None, **method):
 
 @given(st.integers(0, 999))
 def test_friedman_matches_scipy(seed):
-    found, expected = statistics.friedman(table(seed)), stats.friedmanchisquare(*table(seed).T)
+    found = statistics.friedman(table(seed))
+    expected = stats.friedmanchisquare(*table(seed).T)
     assert (found.statistic, found.p) == pytest.approx(tuple(expected))
     assert found.iman_davenport_p == pytest.approx(stats.f.sf(11 * expected[0] / (48 - expected[0]), 4, 44))
 
@@ -50,7 +51,8 @@ def test_nemenyi_matches_scikit_posthocs():
 
 @pytest.mark.parametrize("datasets", [7, 20])
 def test_wilcoxon_holm_matches_scipy(datasets):
-    scores, pairs = table(1, datasets, 4), list(combinations(range(4), 2))
+    scores = table(1, datasets, 4)
+    pairs = list(combinations(range(4), 2))
     method = stats.PermutationMethod() if datasets <= 13 else "approx"
     gaps = [scores[:, a] - scores[:, b] for a, b in pairs]
     raw = np.array([stats.wilcoxon(gap[gap != 0], method=method).pvalue for gap in gaps])
@@ -69,8 +71,10 @@ def test_wilcoxon_is_exact_only_without_ties_and_zeros(gaps, method):
 @pytest.mark.parametrize("datasets", [2, 9, 16, 60])
 def test_tied_untied_and_equal_pairs_in_one_table_match_scipy(datasets):
     scores = np.random.default_rng(datasets).normal(np.arange(5), 1, (datasets, 5))
-    scores[:, :2], scores[:, 4] = scores[:, :2].round(), scores[:, 3]
-    pairs, raw = list(combinations(range(5), 2)), []
+    scores[:, :2] = scores[:, :2].round()
+    scores[:, 4] = scores[:, 3]
+    pairs = list(combinations(range(5), 2))
+    raw = []
     for first, second in pairs:
         gaps = scores[:, first] - scores[:, second]
         method = "exact" if second > 1 and datasets <= 50 else "approx"
@@ -141,7 +145,8 @@ def test_gaps_few_datasets_and_families():
     assert "models: d" in notes[0] and "datasets: d0" in notes[1]
     assert "too few" in ranked([[3, 2, 1]] * 2)[1][0] and not ranked([[3, 2, 1]] * 4)[1]
     assert "too few" in ranked([[3, 2, 1]] * 6, test="wilcoxon-holm")[1][0]
-    values, families = [[1, 0]] * 4 + [[0, 1]] * 2, [*"nnnnxy"]
+    values = [[1, 0]] * 4 + [[0, 1]] * 2
+    families = [*"nnnnxy"]
     assert "n family dominates" in ranked(values, families=families)[1][0]
     ranking, notes = ranked(values, families=families, by_family=True)
     assert ranking.mean_ranks == pytest.approx({"b": 4 / 3, "a": 5 / 3})
