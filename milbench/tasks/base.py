@@ -1,7 +1,7 @@
 """What every task provides. `y` holds encoded targets, and `scores` what a model's `decision_function` gives."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 
@@ -40,6 +40,7 @@ class Task:
     form: ClassVar[TargetForm] = TargetForm()  # the columns that `read` is given
     implied_by: ClassVar[tuple[str, ...]] = ()  # the reading options that mean this task
     special_cases: ClassVar[tuple[str, ...]] = ()  # other tasks that `read` may find the targets to have
+    plot: ClassVar[Literal["roc", "confusion", "scatter", "kaplan-meier"]]  # what the HTML report draws of its scores
     has_classes: ClassVar[bool] = False
     scores_are_targets: ClassVar[bool] = False  # so their scale matters, not only their order and sign
     every_fold_needs_the_scarcest: ClassVar[bool] = True

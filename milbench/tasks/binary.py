@@ -32,6 +32,7 @@ class Binary(Classification):
     headline: ClassVar = ("accuracy", "eer", "auc")
     meaning_of_scores: ClassVar = "a score above 0 must mean positive"
     loss_name: ClassVar = "cross-entropy"
+    plot: ClassVar = "roc"
     linear_solver: ClassVar = "logistic"
     kernel_solver: ClassVar = "svm"
     implied_by: ClassVar = ("positive",)

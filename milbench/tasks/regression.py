@@ -31,6 +31,7 @@ class Regression(Task):
     skill: ClassVar = "r2"
     meaning_of_scores: ClassVar = "a score must be the predicted target"
     loss_name: ClassVar = "squared"
+    plot: ClassVar = "scatter"
     linear_solver: ClassVar = "ridge"
     kernel_solver: ClassVar = "svr"
     scores_are_targets: ClassVar = True

@@ -87,6 +87,7 @@ class Survival(Task):
     skill: ClassVar = "c-index"
     meaning_of_scores: ClassVar = "a higher score must mean an earlier event"
     loss_name: ClassVar = "hazards"
+    plot: ClassVar = "kaplan-meier"
     linear_solver: ClassVar = "cox"
     kernel_solver: ClassVar = "cox"
     form: ClassVar = TimeAndEvent()
