@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from milbench.notes import Note, as_note
+from milbench.notes import Note, as_note, as_note_text
 
 Matrix: TypeAlias = Any  # a 2-D float32 ndarray or a CSR array
 
@@ -145,7 +145,7 @@ class Bags:
         self.slide_names = _list_or_none(slide_names)
         self.known_labels = _list_or_none(known_labels)
         self.task = task
-        self._notes = [as_note(note) for note in notes]
+        self.notes = notes
         self._check_bags()
 
     def _check_bags(self) -> None:
@@ -212,12 +212,12 @@ class Bags:
 
     @property
     def notes(self) -> list[str]:
-        """How the data was understood, as a new list of texts. To change the notes, assign a list."""
-        return [str(note) for note in self._notes]
+        """How the data was understood. A warning begins with "Warning: "."""
+        return self._notes
 
     @notes.setter
     def notes(self, notes: Sequence[str | Note]) -> None:
-        self._notes = [as_note(note) for note in notes]
+        self._notes: list[str] = [as_note_text(note) for note in notes]
 
     @property
     def n_features(self) -> int:
@@ -278,7 +278,7 @@ def as_bags(bags: Bags | Iterable[Matrix]) -> Bags:
 
 
 def notes_of(bags: Bags) -> list[Note]:
-    return list(bags._notes)
+    return [as_note(text) for text in bags.notes]
 
 
 def fields_of(bags: Bags) -> dict[str, Any]:

@@ -27,8 +27,22 @@ def warning(text: str) -> Note:
     return Note(text, is_warning=True)
 
 
+class NoteText(str):
+    """A note as an item of `Bags.notes`, which callers know as a plain list of texts. It keeps its record."""
+
+    note: Note
+
+
+def as_note_text(note: str | Note) -> NoteText:
+    text = NoteText(note)
+    text.note = as_note(note)
+    return text
+
+
 def as_note(note: str | Note) -> Note:
-    """Callers give `Bags` their notes as texts, in the form in which `Bags.notes` shows them."""
     if isinstance(note, Note):
         return note
+    if isinstance(note, NoteText):
+        return note.note
+    # A caller's own text, in the form in which `Bags.notes` shows a note.
     return Note(note.removeprefix(_WARNING), is_warning=note.startswith(_WARNING))

@@ -1,3 +1,4 @@
+import copy
 import inspect
 
 import numpy as np
@@ -21,7 +22,8 @@ def test_notes_are_records_that_show_as_texts():
     assert bags.notes == ["read", "Warning: odd", "Warning: a column's name"]
     assert notes_of(bags) == [Note("read"), warning("odd"), Note("Warning: a column's name")]
     bags.notes += ["more"]
-    assert notes_of(bags)[-1] == Note("more")
+    bags.notes.append("Warning: last")
+    assert notes_of(copy.deepcopy(bags))[2:] == [Note("Warning: a column's name"), Note("more"), warning("last")]
 
 
 def test_a_subset_keeps_everything_in_step():
