@@ -108,3 +108,9 @@ def test_second_release_models(name, folder_of_second_release, cli):
     result = cli(f"predict {path} {RELEASE_2['models'][name]['data']}", *(["--model", own_class] if own_class else []))
     assert result.code == 0
     assert "trained on 24 of these 24 bags" in result.err
+
+
+def test_a_model_of_version_3_knows_its_bags(folder_of_second_release, cli):
+    result = cli("predict", str(FORMATS / "model-3.npz"), "binary.csv")
+    assert result.code == 0
+    assert "trained on 24 of these 24 bags" in result.err

@@ -1,12 +1,11 @@
 """One model on all of a dataset's bags, for `train`."""
 
-import hashlib
 from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
 
-from milbench.bags import Bags
+from milbench.data.checks.fingerprints import fingerprints
 from milbench.data.loading import Dataset
 from milbench.evaluation.execution.jobs import one_thread
 from milbench.evaluation.planning import takers_of
@@ -24,7 +23,8 @@ SMALL_BAG = 200_000  # values; on fewer, torch's threads mostly wait for each ot
 
 def train_on_all(spec: Spec, dataset: Dataset, settings: Settings, progress: Progress) -> tuple[Any, dict[str, Any]]:
     """The fitted model, which remembers what it was trained on, and what it chose."""
-    bags, grid = dataset.bags, spec.grid() if settings.tune else {}
+    bags = dataset.bags
+    grid = spec.grid() if settings.tune else {}
     takers_of([spec], task_of(bags.labels, bags.task).name, dataset.name)
     model = spec.for_dataset(*dataset.presets, impute=settings.impute)
     fold = TrainingSet(np.arange(len(bags)), bags.labels, bags.groups, seed=settings.protocol.seed)
@@ -36,18 +36,8 @@ def train_on_all(spec: Spec, dataset: Dataset, settings: Settings, progress: Pro
         scores = fitted.decision_function(bags)
     check_scores(scores, bags.ids)
     fitted.origin_ = {
-        "bags": fingerprints(bags),
+        "fingerprints": fingerprints(bags),
         "known_labels": bags.known_labels,
         "reading": settings.options.remembered(),
     }
     return fitted, choices_of(fitted, grid)
-
-
-def fingerprints(bags: Bags) -> np.ndarray:
-    """A number per bag that depends on its values alone, whatever its name and the order of its rows and columns."""
-    digests = []
-    for bag in bags:
-        bits = np.nan_to_num(bag + np.float32(0)).view(np.uint32)
-        sums = [np.sort(bits.sum(axis=axis, dtype=np.uint64)) for axis in (0, 1)]
-        digests.append(hashlib.sha256(np.concatenate(sums).astype("<u8").data).digest()[:8])
-    return np.frombuffer(b"".join(digests), "<u8")

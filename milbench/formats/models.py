@@ -1,7 +1,7 @@
 """Saved models of earlier releases. A migration works on the file's JSON and arrays, before any model is built.
 
 Version 1 (0.1.0) listed every attribute of a model under its own name, and knew two classes only.
-Version 2 (0.2.0) remembered its training bags by sums, under `bags` in its origin.
+Version 2 (0.2.0) remembered its training bags by sums, under `bags` in its origin. Version 3 has `fingerprints`.
 """
 
 import hashlib

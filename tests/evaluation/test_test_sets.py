@@ -77,6 +77,16 @@ def test_a_saved_model_remembers_its_reading_and_its_bags(cli):
     new, old = cli("predict m away.csv"), cli("predict m home.csv")
     assert new.out.count("\n") == 9 and "accuracy" in new.err and "was trained on" not in new.err
     assert "was trained on 24 of these 24 bags" in old.err
+    pd.read_csv("home.csv").iloc[::-1, ::-1].to_csv("reversed.csv", index=False)
+    assert "was trained on 24 of these 24 bags" in cli("predict m reversed.csv").err
+
+
+def test_new_bags_of_zeros_and_ones_are_not_taken_for_those_trained_on(cli):
+    rows = [f"b{index},{index % 2},{','.join(f'{index:05b}')}" for index in range(32)]
+    Path("home.csv").write_text("\n".join(["bag,label,a,b,c,d,e", *rows[:20]]))
+    Path("away.csv").write_text("\n".join(["bag,label,a,b,c,d,e", *rows[19:]]))
+    cli("train -m simplemil -d home.csv -o m")
+    assert "was trained on 1 of these 13 bags (b19)" in cli("predict m away.csv").err
 
 
 def test_a_score_that_is_not_finite_names_its_bags(cli, table):

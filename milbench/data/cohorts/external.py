@@ -1,6 +1,5 @@
 """An external cohort, read as the training cohort was and placed after it in one dataset."""
 
-import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import chain
@@ -12,6 +11,7 @@ from milbench import bags as bags_module
 from milbench.bags import DETAILS, Bags, compact, coordinates_hash, is_sparse, is_streamed, mapped, offsets_of, stack
 from milbench.data.cache.copies import copy_behind, digest, open_copy
 from milbench.data.catalogue.sources import Sources
+from milbench.data.checks.fingerprints import fingerprint
 from milbench.data.loading import Dataset, as_label_files, open_dataset
 from milbench.data.options import ReadOptions, TrainingSchema
 from milbench.errors import InputError, TargetOptionError, some
@@ -120,12 +120,10 @@ def _slides(bags: Bags) -> Iterator[tuple[str, int, int, Any]]:
             yield bags.slide_names[code], index, int(count), codes == code
 
 
-def _fingerprints(bags: Bags, sizes: set[int]) -> Iterator[tuple[bytes, str]]:
+def _fingerprints(bags: Bags, sizes: set[int]) -> Iterator[tuple[int, str]]:
     for name, index, size, rows in _slides(bags):
         if size in sizes:
-            # Sorted, so that the order of the instances does not matter; adding 0 makes -0.0 into 0.0.
-            digests = sorted(hashlib.sha1(row).digest() for row in np.ascontiguousarray(bags[index][rows] + 0))
-            yield hashlib.sha1(b"".join(digests)).digest(), name
+            yield fingerprint(bags[index][rows]), name
 
 
 def _ids(bags: Bags) -> list[str]:
