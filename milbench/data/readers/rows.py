@@ -19,7 +19,7 @@ from milbench.spelling import plain
 from milbench.tables.columns import SUMMARY_NAMES, find_column
 from milbench.tables.options import MAX_FEATURES
 
-Cells: TypeAlias = pd.Series | np.ndarray | Sequence[object]  # one per instance
+Cells: TypeAlias = pd.Series | np.ndarray | Sequence[str]  # one per instance
 
 NOT_A_NUMBER = "Correct it, or leave the column out with --ignore-column."
 
