@@ -140,7 +140,9 @@ def _read_as_the_model_does(dataset: Dataset, options: ReadOptions) -> None:
 def as_label_files(labels: object) -> tuple[str, ...]:
     if labels is None:
         return ()
-    paths = labels if isinstance(labels, list | tuple) else [labels]
-    if not all(isinstance(path, str | os.PathLike) for path in paths):
-        raise InputError("For data in a folder, `labels` is the path of a sheet, or a list of such paths.")
-    return tuple(map(os.fspath, paths))
+    files = []
+    for path in labels if isinstance(labels, list | tuple) else [labels]:
+        if not isinstance(path, str | os.PathLike):
+            raise InputError("For data in a folder, `labels` is the path of a sheet, or a list of such paths.")
+        files.append(os.fspath(path))
+    return tuple(files)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
@@ -17,6 +18,9 @@ from milbench.models.specs.parsing import choose_models
 from milbench.progress import Progress
 from milbench.results.figures import summarise
 from milbench.results.store import Store
+
+if TYPE_CHECKING:
+    from distributed import Client
 
 
 def evaluate(
@@ -36,7 +40,7 @@ def evaluate(
     splits: str | Path | None = None,
     test: object = None,
     device: str = "cpu",
-    client: object = None,
+    client: "str | Client | None" = None,
     cache: str | Path | None = None,
     mirror: str | Path | None = None,
 ) -> pd.DataFrame:

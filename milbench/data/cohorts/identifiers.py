@@ -46,7 +46,7 @@ def identify(values: ArrayLike, what: str, place: Place, otherwise: str = "remov
     return codes, texts
 
 
-def check_bag_count(ids: ArrayLike) -> None:
+def check_bag_count(ids: list[str] | np.ndarray | pd.Series) -> None:
     """Ahead of the work that is done for each bag, so that the refusal is quick."""
     if len(ids) > MAX_BAGS:
         count = len(set(ids)) if isinstance(ids, list) else pd.Series(ids).nunique()

@@ -106,7 +106,7 @@ class SlideFiles:
 def find_slide_files(folder: Path, sheets: Collection[Path]) -> Iterator[SlideFiles]:
     """The sets of files that could be the bags, the likeliest first. Deeper folders are searched only if need be."""
     not_bags = {sheet.resolve() for sheet in sheets}
-    top = []
+    top: list[Path] = []
     for place in (folder, *(folder / name for name in CLAM_FOLDERS)):
         top += place.glob("[!.]*")
     arrays = _with_suffix(top, ARRAY_SUFFIXES)

@@ -54,7 +54,7 @@ def target_columns(names: Sequence[str], options: ReadOptions, taken: Collection
     not_labels = {*taken, *features, group, site}
     if options.target_form.is_one_label:
         targets = _label_column(names, options, not_labels)
-        unused = []
+        unused: list[int] = []
     else:
         targets, unused = _named_columns(names, options, not_labels)
     not_patients = {*targets.values(), *features}
