@@ -42,10 +42,12 @@ def test_evaluate_keeps_streaming_and_class_names(streamed):
 
 
 def test_folds_scale_as_in_memory_and_share_one_read_of_each_bag(streamed, monkeypatch):
-    reads, real = [], scaling._moments
+    reads = []
+    real = scaling._moments
     monkeypatch.setattr(scaling, "_moments", lambda piece: reads.append(1) or real(piece))
     for part in (slice(2, None), slice(None, -2), slice(None, None, -1)):
-        scaler, instances = scaling.Scaler.fit(streamed[part], "standard", None), witness_bags(12)[part].instances
+        scaler = scaling.Scaler.fit(streamed[part], "standard", None)
+        instances = witness_bags(12)[part].instances
         np.testing.assert_allclose(scaler.means, instances.mean(axis=0), atol=1e-6)
         np.testing.assert_allclose(scaler.deviations, instances.std(axis=0), rtol=1e-5)
     assert len(reads) == 12

@@ -35,14 +35,14 @@ def assert_same_weights(first, second, tolerance=0):
 
 @pytest.mark.parametrize("task", TASKS)
 def test_it_is_a_plain_loop_of_adamw(task):
-    bags, (y, _) = witness_bags(10), TASKS[task].example(np.arange(10) % 6)
+    bags = witness_bags(10)
+    y, _ = TASKS[task].example(np.arange(10) % 6)
     model = make_model(f"{OWN}:Small:epochs=3,patience=0,lr=0.01,weight_decay=0.1,class_weight=balanced,scale=none")
     model.fit(bags, y)
-    plain, rng = model._new_module(), np.random.default_rng(library_seed(model))
-    optimiser, weights = (
-        torch.optim.AdamW(plain.parameters(), 0.01, weight_decay=0.1),
-        TASKS[task].weights(y, "balanced"),
-    )
+    plain = model._new_module()
+    rng = np.random.default_rng(library_seed(model))
+    optimiser = torch.optim.AdamW(plain.parameters(), 0.01, weight_decay=0.1)
+    weights = TASKS[task].weights(y, "balanced")
     targets = torch.tensor(TASKS[task].network_targets(y, TASKS[task].anchors(y))).float()
     for bag in np.concatenate([rng.permutation(10) for _ in range(3)]):
         optimiser.zero_grad()
@@ -80,7 +80,8 @@ def test_strided_weights_and_reentrant_checkpoints_train_as_in_a_plain_loop(modu
 
 
 def test_the_best_epoch_is_kept_and_validation_bags_are_never_trained_on():
-    bags, held = witness_bags(16, shift=1), witness_bags(12, seed=1, shift=1)
+    bags = witness_bags(16, shift=1)
+    held = witness_bags(12, seed=1, shift=1)
     model = make_model(f"{OWN}:Small:lr=0.03,patience=3").fit(bags, bags.labels, validation=(held, held.labels))
     losses = model.learning_curves()["validation"]
     assert model.epoch_ == np.argmin(losses) + 1 == len(losses) - 3
@@ -98,7 +99,8 @@ def test_no_patient_is_on_both_sides_of_the_validation_split(task, seed):
 
 
 def test_a_stack_agrees_with_one_fold_at_a_time(recwarn):
-    bags, model = witness_bags(24, sizes=(1, 6)), make_model(f"{OWN}:Small:epochs=12,lr=0.03,patience=2")
+    bags = witness_bags(24, sizes=(1, 6))
+    model = make_model(f"{OWN}:Small:epochs=12,lr=0.03,patience=2")
     stacked = fit_folds(model, bags, folds_of(bags))
     assert not recwarn and len({own.epoch_ for own in stacked}) > 1
     for fold, together in zip(folds_of(bags), stacked, strict=True):
@@ -108,9 +110,11 @@ def test_a_stack_agrees_with_one_fold_at_a_time(recwarn):
 @pytest.mark.parametrize("name", ["Normalised", "Branching"])
 @pytest.mark.parametrize("change", ["features", "label", "NaN"])
 def test_a_test_bag_changes_no_bit_of_its_folds_weights(name, change, monkeypatch, recwarn):
-    bags, model = witness_bags(18, sizes=(1, 6)), make_model(f"{OWN}:{name}:epochs=4,lr=0.03,patience=1,scale=none")
+    bags = witness_bags(18, sizes=(1, 6))
+    model = make_model(f"{OWN}:{name}:epochs=4,lr=0.03,patience=1,scale=none")
     splits = make_splits(bags.labels, CrossValidation(3, 1))
-    bag, before = splits[1].test[0], fit_folds(model, bags, folds_of(bags))
+    bag = splits[1].test[0]
+    before = fit_folds(model, bags, folds_of(bags))
     assert bool(recwarn) == (name == "Branching")
     if change == "label":
         bags.labels[bag] ^= 1
@@ -127,7 +131,9 @@ def test_a_test_bag_changes_no_bit_of_its_folds_weights(name, change, monkeypatc
 def test_folds_share_each_read_of_a_streamed_bag_and_end_as_they_would_alone(monkeypatch):
     monkeypatch.setattr("milbench.bags.STREAMED_BYTES", 100)
     monkeypatch.setattr("milbench.models.trainers.module_model.SMALL_STEP", 0)
-    bags, reads, real = load(write_folder(witness_bags(24), Path("slides"))), [], module_fitting.reader_of
+    bags = load(write_folder(witness_bags(24), Path("slides")))
+    reads = []
+    real = module_fitting.reader_of
     monkeypatch.setattr(module_fitting, "reader_of", lambda *a: lambda place: reads.append(place) or real(*a)(place))
     model = make_model(f"{OWN}:Normalised:epochs=8,lr=0.05,patience=2")
     together = fit_folds(model, bags, folds_of(bags))
@@ -164,13 +170,15 @@ def test_coordinates_other_names_lazy_layers_and_an_extra_loss():
 
 
 def test_no_fold_sees_what_another_wrote_into_the_coordinates(recwarn):
-    bags, model = witness_bags(12), make_model(f"{OWN}:Rescaling:epochs=2,lr=0.1")
+    bags = witness_bags(12)
+    model = make_model(f"{OWN}:Rescaling:epochs=2,lr=0.1")
     bags.coords = np.random.default_rng(0).random((bags.n_instances, 2))
     assert_same_weights(fit_folds(model, bags, folds_of(bags))[2], fit_folds(model, bags, folds_of(bags)[2:])[0])
 
 
 def test_bags_so_small_that_the_answers_shape_is_ambiguous():
-    bags, y = witness_bags(9, sizes=(1, 2)), np.arange(9) % 3
+    bags = witness_bags(9, sizes=(1, 2))
+    y = np.arange(9) % 3
     lone = [bag[:1] for bag in bags]
     assert make_model(modules.Squeezed, epochs=1).fit(lone, y).instance_scores(lone).tolist() == [1] * 9
     model = make_model(modules.RowPerClass, epochs=1).fit(bags, y)
@@ -252,6 +260,7 @@ def test_a_saved_module_holds_arrays_and_its_class_is_named_again(cli, table):
     cli("predict m.npz bags.csv").refused("--model file.py:Small")
     cli(f"predict m.npz bags.csv --model {OWN}:Branching").refused("Small")
     cli(f"predict m.npz bags.csv --model {OWN}:Small:hidden=6").refused("hidden=5")
-    result, bags = cli(f"predict m.npz bags.csv --model {OWN}:Small --plot maps.png --device cpu:0"), load(table)
+    result = cli(f"predict m.npz bags.csv --model {OWN}:Small --plot maps.png --device cpu:0")
+    bags = load(table)
     scores = [float(line.split(",")[1]) for line in result.out.splitlines()[1:]]
     assert load_model("m.npz", modules.Small).decision_function(bags).tolist() == scores and Path("maps.png").exists()
