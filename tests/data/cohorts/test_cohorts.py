@@ -37,6 +37,11 @@ def noted(bags, *words):
     return any(all(word in note for word in words) for note in bags.notes)
 
 
+def test_a_warning_about_a_sheet_stays_a_warning():
+    bags = read('slide,label,remark\nb0,0,"odd\nb2,0,x\nb3,1,end"\nb1,1,fine\n')
+    assert bags.notes[0].startswith("Warning: sheet0.csv: a quoted cell in row 2")
+
+
 @pytest.mark.parametrize("spelling", ["{}", "{}.svs", "{}.ome.TIFF", "/scans/{}.ndpi", "C:\\scans\\{}.h5", "{}.scan"])
 def test_the_sheet_chooses_the_cohort_whatever_the_endings(spelling):
     found = read(f"slide_id,label\n{spelling.format('B3')},1\n{spelling.format('b0')},0\n")

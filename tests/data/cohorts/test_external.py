@@ -63,9 +63,10 @@ def test_refusals(changes, cause):
         folders(**changes)
 
 
-def test_a_tcga_barcode_names_its_patient():
+@pytest.mark.parametrize("barcode", ["TCGA-AA-0001-01Z-DX2", "TCGA.AA.0001.01Z.DX2", "tcga_aa_0001_01z_dx2"])
+def test_a_tcga_barcode_names_its_patient(barcode):
     train = Bags.from_arrays(AWAY, [0, 1], ["TCGA-AA-0001-01Z-DX1", "TCGA-AA-0002-01Z-DX1"])
-    test = Bags.from_arrays(HOME[:2], [0, 1], ["TCGA-AA-0001-01Z-DX2", "TCGA-AA-0003-01Z-DX1"])
+    test = Bags.from_arrays(HOME[:2], [0, 1], [barcode, "TCGA-AA-0003-01Z-DX1"])
     with pytest.raises(InputError, match=r"Patients in both.*TCGA-AA-0001"):
         joined(train, test)
 
