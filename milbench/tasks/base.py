@@ -1,6 +1,6 @@
 """What every task provides. `y` holds encoded targets, and `scores` what a model's `decision_function` gives."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
@@ -63,6 +63,10 @@ class Task:
 
     def facts(self, y: np.ndarray, names: Sequence[str] | None) -> dict[str, Any]:
         """What `milbench datasets` says of the targets, as JSON values."""
+        raise NotImplementedError
+
+    def facts_in_words(self, facts: Mapping[str, Any]) -> str:
+        """Those facts in a few words, for a table's column."""
         raise NotImplementedError
 
     def contrasts(self, y: np.ndarray, names: Sequence[str] | None) -> dict[str, np.ndarray]:

@@ -1,6 +1,6 @@
 """Two classes. A bag has one score, and above 0 means positive."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -65,6 +65,9 @@ class Binary(Classification):
 
     def facts(self, y: np.ndarray, names: Sequence[str] | None) -> dict[str, Any]:
         return {"positive": int(y.sum())}
+
+    def facts_in_words(self, facts: Mapping[str, Any]) -> str:
+        return f"{facts['positive']:,} positive"
 
     def example(self, levels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return levels % 2, levels % 2

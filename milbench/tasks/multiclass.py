@@ -1,6 +1,6 @@
 """Three classes or more. A bag has one score per class, and the highest wins."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -64,6 +64,9 @@ class Multiclass(Classification):
     def facts(self, y: np.ndarray, names: Sequence[str] | None) -> dict[str, Any]:
         counts = np.bincount(y, minlength=len(names or ())).tolist()
         return {"classes": dict(zip(names or map(str, range(len(counts))), counts, strict=True))}
+
+    def facts_in_words(self, facts: Mapping[str, Any]) -> str:
+        return f"{len(facts['classes']):,} classes"
 
     def example(self, levels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return levels % 3, levels % 3

@@ -1,6 +1,6 @@
 """A number per bag. A bag's score is its predicted target."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -58,6 +58,10 @@ class Regression(Task):
 
     def facts(self, y: np.ndarray, names: Sequence[str] | None) -> dict[str, Any]:
         return {"target_range": [float(y.min()), float(y.max())]}
+
+    def facts_in_words(self, facts: Mapping[str, Any]) -> str:
+        lowest, highest = facts["target_range"]
+        return f"from {lowest:g} to {highest:g}"
 
     def contrasts(self, y: np.ndarray, names: Sequence[str] | None) -> dict[str, np.ndarray]:
         return {"the target": y}

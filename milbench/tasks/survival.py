@@ -140,6 +140,9 @@ class Survival(Task):
     def facts(self, y: np.ndarray, names: Sequence[str] | None) -> dict[str, Any]:
         return {"events": int(y["event"].sum())}
 
+    def facts_in_words(self, facts: Mapping[str, Any]) -> str:
+        return f"{facts['events']:,} events"
+
     def contrasts(self, y: np.ndarray, names: Sequence[str] | None) -> dict[str, np.ndarray]:
         return {"the event": y["event"], "the time": y["time"]}
 

@@ -5,6 +5,7 @@ from milbench.data.catalogue.entries import suites
 from milbench.notes import warning
 from milbench.report.content.grid import Table
 from milbench.report.rendering.layout import paragraph, text_table
+from milbench.tasks import TASKS
 from milbench.text import printable
 
 _COUNTS = ("bags", "instances", "features")
@@ -35,11 +36,7 @@ def _table(rows: list[Row], width: int) -> str:
 
 
 def _targets(row: Row) -> str:
-    if row["classes"]:
-        return f"{len(row['classes']):,} classes"
-    if row["target_range"]:
-        return "from {:g} to {:g}".format(*row["target_range"])
-    return ", ".join(f"{row[key]:,} {key}" for key in ("positive", "events") if row[key] is not None)
+    return TASKS[row["task"]].facts_in_words(row) if row["task"] else ""
 
 
 def _details(row: Row) -> str:
