@@ -1,5 +1,6 @@
 """A network and its training as plain data, which the torch modules and the compiled trainers are both built from."""
 
+import math
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -11,7 +12,8 @@ Weights: TypeAlias = dict[str, np.ndarray]  # by the torch module's parameter na
 
 RATE_DECAY = 0.96
 QUERIES = 128  # the length of DSMIL's query vectors
-POSITIVE_MARGIN, NEGATIVE_MARGIN = 0.9, 0.1
+POSITIVE_MARGIN = 0.9
+NEGATIVE_MARGIN = 0.1
 
 
 @dataclass(frozen=True)
@@ -27,22 +29,31 @@ class Architecture:
     outputs: int = 1
 
     def dense_layers(self) -> list[str]:
-        hidden = [f"layers.{index}" for index in range(len(self.widths))]
-        return [*hidden, "pooling.project"] if self.pooling.endswith("attention") else hidden
+        names = [f"layers.{index}" for index in range(len(self.widths))]
+        if self.pooling.endswith("attention"):
+            names.append("pooling.project")
+        return names
 
     def shapes(self) -> dict[str, tuple[int, ...]]:
+        """Each parameter's shape. Initial weights are drawn in this order."""
         last = self.widths[-1]
-        outputs = (*self.widths, 2 * last if self.pooling == "gated-attention" else last)
         shapes: dict[str, tuple[int, ...]] = {}
-        for name, inputs, width in zip(self.dense_layers(), (self.features, *self.widths), outputs, strict=False):
-            shapes |= {f"{name}.weight": (width, inputs), f"{name}.bias": (width,)}
+        inputs = self.features
+        for index, width in enumerate(self.widths):
+            shapes[f"layers.{index}.weight"] = (width, inputs)
+            shapes[f"layers.{index}.bias"] = (width,)
+            inputs = width
         if self.pooling.endswith("attention"):
+            projected = 2 * last if self.pooling == "gated-attention" else last
+            shapes["pooling.project.weight"] = (projected, last)
+            shapes["pooling.project.bias"] = (projected,)
             shapes["pooling.score.weight"] = (1, last)
         if self.pooling == "pnorm":
             shapes["pooling.order"] = (last,)
         if self.loss != "margin":
             pooled = 2 * last if self.pooling == "mean-max" else last
-            shapes |= {"output.weight": (self.outputs, pooled), "output.bias": (self.outputs,)}
+            shapes["output.weight"] = (self.outputs, pooled)
+            shapes["output.bias"] = (self.outputs,)
         return shapes
 
     def initial_weights(self, rng: np.random.Generator) -> Weights:
@@ -50,11 +61,18 @@ class Architecture:
         weights = {name: np.zeros(shape, np.float32) for name, shape in self.shapes().items()}
         for values in weights.values():
             if values.ndim == 2:
-                draws = rng.standard_normal(values.size, np.float32)
-                while (outside := np.flatnonzero(np.abs(draws) > 2)).size:
-                    draws[outside] = rng.standard_normal(outside.size, np.float32)
-                values[:] = draws.reshape(values.shape) * np.sqrt(2 / sum(values.shape))
+                deviation = np.sqrt(2 / sum(values.shape))
+                values[:] = _truncated_normal(values.size, rng).reshape(values.shape) * deviation
         return weights
+
+
+def _truncated_normal(count: int, rng: np.random.Generator) -> np.ndarray:
+    draws = rng.standard_normal(count, np.float32)
+    while True:
+        outside = np.flatnonzero(np.abs(draws) > 2)
+        if not outside.size:
+            return draws
+        draws[outside] = rng.standard_normal(outside.size, np.float32)
 
 
 @dataclass(frozen=True)
@@ -72,8 +90,9 @@ class Schedule:
 
 def bag_order(bags: int, steps: int, rng: np.random.Generator) -> np.ndarray:
     """The bag that each step trains on: whole epochs, each shuffled anew."""
-    epochs = np.tile(np.arange(bags), (-(-steps // bags), 1))
-    return rng.permuted(epochs, axis=1).ravel()[:steps]
+    epochs = math.ceil(steps / bags)
+    in_order = np.tile(np.arange(bags), (epochs, 1))
+    return rng.permuted(in_order, axis=1).ravel()[:steps]
 
 
 @dataclass

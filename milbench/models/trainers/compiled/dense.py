@@ -3,19 +3,28 @@
 import numpy as np
 
 from milbench.models.trainers.compiled.jit import inlined, kernel
-from milbench.models.trainers.compiled.layout import BLOCK, LANES, SPARSE_RATIO, Batch, Network, Work
+from milbench.models.trainers.compiled.layout import (
+    BLOCK,
+    COLUMN,
+    FIRST_ROW,
+    INPUTS,
+    LANES,
+    SPARSE_RATIO,
+    TOP_ROW,
+    WIDTH,
+    Batch,
+    Network,
+    Work,
+)
+from milbench.models.trainers.compiled.tiles import SQUARE, TILE_ROWS, multiply_tile, transpose_square
 from milbench.models.trainers.compiled.vectors import (
-    SQUARE,
-    TILE_ROWS,
     count_bits,
     if_greater,
     load,
     maximum,
-    multiply_tile,
     nonzero_bits,
     splat,
     store,
-    transpose_square,
     transposed_view,
     view,
 )
@@ -24,7 +33,8 @@ from milbench.models.trainers.compiled.vectors import (
 @kernel
 def multiply(out: np.ndarray, left: np.ndarray, right: np.ndarray, add: bool) -> None:
     """out = left @ right, or += if `add`. `out` and `right` are LANES wide."""
-    rows, row = out.shape[0], 0
+    rows = out.shape[0]
+    row = 0
     while row < rows:
         remaining = rows - row
         # Two middling tiles are faster than a full one and a sliver.
@@ -52,11 +62,15 @@ def multiply_sparse(out: np.ndarray, left: Batch, first: int, right: np.ndarray)
 
 @kernel
 def gather_if_sparse(active: Batch, outputs: np.ndarray) -> bool:
-    """On text, training soon switches off most of a layer's units for most instances."""
+    """Copy `outputs` to the CSR arrays of `active` if few are not zero, and say whether it did.
+
+    On text, training soon switches off most of a layer's units for most instances.
+    """
     count = 0
     for i in range(outputs.shape[0]):
         for column in range(0, outputs.shape[1], LANES):
             count += count_bits(nonzero_bits(load(outputs, i, column)))
+        # Give up early on a dense block, with a few rows' grace.
         if SPARSE_RATIO * count > min(i + 8, outputs.shape[0]) * outputs.shape[1]:
             return False
     count = 0
@@ -64,9 +78,11 @@ def gather_if_sparse(active: Batch, outputs: np.ndarray) -> bool:
         for column in range(0, outputs.shape[1], LANES):
             bits = nonzero_bits(load(outputs, i, column))
             while bits:
-                unit = column + count_bits(~bits & (bits - 1))
-                active.values[count], active.columns[count] = outputs[i, unit], unit
-                count, bits = count + 1, bits & (bits - 1)
+                unit = column + count_bits(~bits & (bits - 1))  # the place of the lowest set bit
+                active.values[count] = outputs[i, unit]
+                active.columns[count] = unit
+                count += 1
+                bits &= bits - 1  # clears that bit
         active.row_starts[i + 1] = count
     return True
 
@@ -74,17 +90,20 @@ def gather_if_sparse(active: Batch, outputs: np.ndarray) -> bool:
 @inlined
 def apply_layer(net: Network, work: Work, batch: Batch, first: int, size: int, layer: int) -> None:
     """Compute a layer's outputs for the instances `first` to `first + size`."""
-    row, inputs, width, column = net.layers[layer, 0], net.layers[layer, 1], net.layers[layer, 2], net.layers[layer, 3]
-    floor = 0.0 if layer < net.depth else -np.inf
+    row = net.layers[layer, FIRST_ROW]
+    inputs = net.layers[layer, INPUTS]
+    width = net.layers[layer, WIDTH]
+    column = net.layers[layer, COLUMN]
+    floor = 0.0 if layer < net.depth else -np.inf  # ReLU, except on attention's linear layer
     for start in range(0, size, BLOCK):
         rows = min(BLOCK, size - start)
-        below = view(work.outputs, start, net.layers[max(layer - 1, 0), 3], rows, inputs)
+        below = view(work.outputs, start, net.layers[max(layer - 1, 0), COLUMN], rows, inputs)
         few_active = layer > 0 and width > 2 * LANES and gather_if_sparse(work.active, below)
         for unit in range(0, width, LANES):
             panel = view(net.weights, row + unit // LANES * (inputs + 1), 0, inputs + 1, LANES)
             out = view(work.outputs, start, column + unit, rows, LANES)
             if few_active:
-                multiply_sparse(out, work.active, np.int64(0), panel)
+                multiply_sparse(out, work.active, TOP_ROW, panel)
             elif layer > 0:
                 multiply(out, below, panel, False)
             elif len(batch.row_starts):
@@ -99,7 +118,10 @@ def apply_layer(net: Network, work: Work, batch: Batch, first: int, size: int, l
 @inlined
 def propagate(net: Network, work: Work, size: int, layer: int) -> None:
     """Carry the gradient from a layer's outputs to its inputs. Attention's adds to what the pooling left there."""
-    row, inputs, width, column = net.layers[layer, 0], net.layers[layer, 1], net.layers[layer, 2], net.layers[layer, 3]
+    row = net.layers[layer, FIRST_ROW]
+    inputs = net.layers[layer, INPUTS]
+    width = net.layers[layer, WIDTH]
+    column = net.layers[layer, COLUMN]
     for first_input in range(0, inputs, LANES):
         # Rows past `inputs` hold other parameters. They reach only padding units, which ReLU's gradient then clears.
         for unit in range(0, width, SQUARE):
@@ -107,7 +129,7 @@ def propagate(net: Network, work: Work, size: int, layer: int) -> None:
                 source_row = row + unit // LANES * (inputs + 1) + first_input + lane
                 source = view(net.weights, source_row, unit % LANES, SQUARE, SQUARE)
                 transpose_square(view(work.panel, unit, lane, SQUARE, SQUARE), source)
-        out = view(work.deltas, 0, net.layers[layer - 1, 3] + first_input, size, LANES)
+        out = view(work.deltas, 0, net.layers[layer - 1, COLUMN] + first_input, size, LANES)
         transposed = view(work.panel, 0, 0, width, LANES)
         multiply(out, view(work.deltas, 0, column, size, width), transposed, layer == net.depth)
 
@@ -117,8 +139,9 @@ def backpropagate(net: Network, work: Work, size: int) -> None:
     """From the gradient at the pooling's inputs, find the gradient before every ReLU."""
     for layer in range(len(net.layers) - 1, -1, -1):
         if layer < net.depth:
+            start = net.layers[layer, COLUMN]
             for i in range(size):
-                for column in range(net.layers[layer, 3], net.layers[layer, 3] + net.layers[layer, 2], LANES):
+                for column in range(start, start + net.layers[layer, WIDTH], LANES):
                     delta = if_greater(load(work.outputs, i, column), 0, load(work.deltas, i, column), 0)
                     store(work.deltas, i, column, delta)
         if layer > 0:
@@ -130,8 +153,8 @@ def panel_gradient(
     out: np.ndarray, net: Network, work: Work, batch: Batch, first: int, size: int, layer: int, unit: int, add: bool
 ) -> None:
     """The gradient of the panel that starts at `unit`, written or added to `out`."""
-    inputs = net.layers[layer, 1]
-    deltas = view(work.deltas, 0, net.layers[layer, 3] + unit, size, LANES)
+    inputs = net.layers[layer, INPUTS]
+    deltas = view(work.deltas, 0, net.layers[layer, COLUMN] + unit, size, LANES)
     bias = load(out, inputs, 0) if add else splat(0)
     for i in range(size):
         bias += load(deltas, i, 0)
@@ -150,5 +173,5 @@ def panel_gradient(
         if layer == 0:
             left = transposed_view(batch.dense, first + start, 0, rows, inputs)
         else:
-            left = transposed_view(work.outputs, start, net.layers[layer - 1, 3], rows, inputs)
+            left = transposed_view(work.outputs, start, net.layers[layer - 1, COLUMN], rows, inputs)
         multiply(weights, left, view(deltas, start, 0, rows, LANES), add or start > 0)

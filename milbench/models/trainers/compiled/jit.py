@@ -41,12 +41,13 @@ def entry(function: Callable[..., Any]) -> Any:
 class _Announcer(event.Listener):
     """Explains the wait. numba sends this event only when the cache has no answer."""
 
-    def __init__(self, compiled: Any, name: str) -> None:
-        self.compiled, self.name = compiled, name
+    def __init__(self, compiled: object, name: str) -> None:
+        self.compiled = compiled
+        self.name = name
 
-    def on_start(self, started: Any) -> None:
+    def on_start(self, started: event.Event) -> None:
         if started.data["dispatcher"] is self.compiled:
             logging.getLogger(__name__).info("Compiling %s for this processor; this happens once.", self.name)
 
-    def on_end(self, ended: Any) -> None:
+    def on_end(self, ended: event.Event) -> None:
         pass

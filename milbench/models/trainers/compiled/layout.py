@@ -8,6 +8,7 @@ output units' weights, their biases and the pooling's own vector. Padding is zer
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 
 from milbench.bags import Matrix
@@ -24,10 +25,25 @@ DYNAMIC, MEAN, MAX, BEST_INSTANCE, MEAN_MAX, LSE, PNORM, ATTENTION, GATED_ATTENT
 LOSSES = ("margin", "cross-entropy", "hinge", "softmax", "squared", "hazards")
 MARGIN, CROSS_ENTROPY, HINGE, SOFTMAX, SQUARED, HAZARDS = range(len(LOSSES))
 
+# The columns of `Network.layers`: a layer's first row in the weights, its inputs, its padded width, and its first
+# column in `Work.outputs`.
+FIRST_ROW, INPUTS, WIDTH, COLUMN = range(4)
+# The rows of `Work.logits`: the output units, and the loss's derivative by each.
+OUTPUTS, SLOPES = range(2)
+
+# Rows that are passed to kernels are numpy integers, since numba compiles a kernel anew for each plain constant.
+TOP_ROW = np.int64(0)
+VALUE = np.int64(0)  # in `Work.pooled`, the bag's vector; in `Work.shares`, the instances' weights
+GRADIENT = np.int64(1)  # in `Work.pooled`, the gradient of the bag's vector
+SPARE = np.int64(2)  # in `Work.pooled`, what a pooling keeps for its gradient
+LOGITS = np.int64(1)  # in `Work.shares`, the weights before the softmax
+
+CACHE_LINE = 16  # in floats
+
 
 class Network(NamedTuple):
     weights: np.ndarray
-    layers: np.ndarray  # per layer: first row in `weights`, inputs, padded width, first column in `Work.outputs`
+    layers: np.ndarray  # one row per dense layer
     depth: int  # ReLU layers; attention has one more, linear, layer
     pooling: int
     routing: int
@@ -54,10 +70,10 @@ class Work(NamedTuple):
 
     outputs: np.ndarray  # one row per instance, the layers side by side
     deltas: np.ndarray  # the loss's gradient for those
-    pooled: np.ndarray  # row 0: the bag's vector; row 1: its gradient; then the pooling's scratch
-    shares: np.ndarray  # one column per instance; row 0: the pooling's weights; then its scratch
-    panel: np.ndarray
-    logits: np.ndarray  # row 0: the output units; row 1: the loss's derivative by each
+    pooled: np.ndarray  # one column per unit
+    shares: np.ndarray  # one column per instance
+    panel: np.ndarray  # room for one panel: its gradient, or transposed weights
+    logits: np.ndarray  # one column per output unit
     active: Batch  # a block of one layer's outputs, where few are not zero
 
 
@@ -75,25 +91,31 @@ class Optimizer(NamedTuple):
 
 
 def padded(width: int) -> int:
-    return -(-width // LANES) * LANES
+    """Rounded up to whole vectors."""
+    return (width + LANES - 1) // LANES * LANES
 
 
 def aligned_zeros(rows: int, columns: int) -> np.ndarray:
-    """A vector that straddles two cache lines takes twice as long to load."""
-    buffer = np.zeros(rows * columns + 16, np.float32)
-    skip = -buffer.ctypes.data % 64 // 4
+    """Zeros that start on a cache line. A vector that straddles two lines takes twice as long to load."""
+    buffer = np.zeros(rows * columns + CACHE_LINE, np.float32)
+    skip = -(buffer.ctypes.data // buffer.itemsize) % CACHE_LINE
     return buffer[skip : skip + rows * columns].reshape(rows, columns)
 
 
-def make_batch(instances: Matrix, offsets: np.ndarray) -> Batch:
-    def plain(array: object, dtype: type) -> np.ndarray:
-        # One array type, so one compilation: numba tells read-only arrays apart.
-        return np.require(array, dtype, ["C", "W", "E"])
+def _plain(array: ArrayLike, dtype: type) -> np.ndarray:
+    """One array type, so one compilation: numba tells read-only arrays apart."""
+    return np.require(array, dtype, ["C", "W", "E"])
 
-    is_dense = not sparse.issparse(instances)
-    csr = ([], [], []) if is_dense else (instances.data, instances.indices, instances.indptr)
-    matrix = plain(instances if is_dense else [[]], np.float32)
-    return Batch(matrix, plain(csr[0], np.float32), plain(csr[1], np.int32), plain(csr[2], np.int64), offsets)
+
+def make_batch(instances: Matrix, offsets: np.ndarray) -> Batch:
+    is_sparse = sparse.issparse(instances)
+    return Batch(
+        dense=_plain([[]] if is_sparse else instances, np.float32),
+        values=_plain(instances.data if is_sparse else [], np.float32),
+        columns=_plain(instances.indices if is_sparse else [], np.int32),
+        row_starts=_plain(instances.indptr if is_sparse else [], np.int64),
+        offsets=offsets,
+    )
 
 
 class Layout:
@@ -101,24 +123,36 @@ class Layout:
 
     def __init__(self, architecture: Architecture) -> None:
         self.architecture = architecture
-        shapes = architecture.shapes()
-        self.places: dict[str, np.ndarray] = {}
-        layers, row, column = [], 0, 0
-        for name in architecture.dense_layers():
+        self.places: dict[str, np.ndarray] = {}  # in each parameter's shape, its values' places in the flattened rows
+        self._place_layers()
+        self._place_tail()
+
+    def _place_layers(self) -> None:
+        shapes = self.architecture.shapes()
+        layers = []
+        row = 0
+        column = 0
+        for name in self.architecture.dense_layers():
             width, inputs = shapes[f"{name}.weight"]
+            panel_rows = inputs + 1
             units = np.arange(width)
-            starts = (row + units // LANES * (inputs + 1)) * LANES + units % LANES
+            starts = (row + units // LANES * panel_rows) * LANES + units % LANES
             self.places[f"{name}.weight"] = starts[:, None] + np.arange(inputs) * LANES
             self.places[f"{name}.bias"] = starts + inputs * LANES
             layers.append((row, inputs, padded(width), column))
-            row, column = row + padded(width) // LANES * (inputs + 1), column + padded(width)
-        self.layers, self.columns = np.array(layers, np.int64), column
-        units = np.arange(architecture.widths[-1])
-        if architecture.pooling == "mean-max":
+            row += padded(width) // LANES * panel_rows
+            column += padded(width)
+        self.layers = np.array(layers, np.int64)
+        self.columns = column
+        self.unit_row = row
+
+    def _place_tail(self) -> None:
+        units = np.arange(self.architecture.widths[-1])
+        if self.architecture.pooling == "mean-max":  # each half is padded by itself
             units = np.concatenate([units, padded(len(units)) + units])
         self.pooled_width = padded(int(units[-1]) + 1)
-        outputs = np.arange(architecture.outputs)
-        self.unit_row, self.bias_row = row, row + len(outputs) * self.pooled_width // LANES
+        outputs = np.arange(self.architecture.outputs)
+        self.bias_row = self.unit_row + len(outputs) * self.pooled_width // LANES
         self.pooling_row = self.bias_row + padded(len(outputs)) // LANES
         # The spare rows at the end let a kernel read a whole square of the last panel.
         self.rows = self.pooling_row + self.pooled_width // LANES + LANES
@@ -129,6 +163,7 @@ class Layout:
             "pooling.score.weight": pooling_vector[None],
             "pooling.order": pooling_vector,
         }
+        shapes = self.architecture.shapes()
         self.places |= {name: place for name, place in tail.items() if name in shapes}
 
     def pack(self, weights: Weights) -> np.ndarray:
@@ -141,28 +176,39 @@ class Layout:
         return {name: rows.reshape(-1)[place] for name, place in self.places.items()}
 
     def network(self, weights: Weights) -> Network:
-        plan = self.architecture
         return Network(
-            self.pack(weights),
-            self.layers,
-            len(plan.widths),
-            POOLINGS.index(plan.pooling),
-            int(plan.routing),
-            float(plan.sharpness),
-            LOSSES.index(plan.loss),
-            self.pooled_width,
-            self.unit_row,
-            self.bias_row,
-            self.pooling_row,
+            weights=self.pack(weights),
+            layers=self.layers,
+            depth=len(self.architecture.widths),
+            pooling=POOLINGS.index(self.architecture.pooling),
+            routing=int(self.architecture.routing),
+            sharpness=float(self.architecture.sharpness),
+            loss=LOSSES.index(self.architecture.loss),
+            pooled_width=self.pooled_width,
+            unit_row=self.unit_row,
+            bias_row=self.bias_row,
+            pooling_row=self.pooling_row,
         )
 
     def work(self, largest_bag: int) -> Work:
         routing = self.architecture.routing
-        # The extra 16 columns keep successive rows from competing for the same cache sets.
-        outputs, deltas = (aligned_zeros(largest_bag, self.columns + 16) for _ in range(2))
-        pooled, shares = aligned_zeros(routing + 4, self.pooled_width), aligned_zeros(routing + 2, largest_bag)
-        panel = aligned_zeros(int(self.layers[:, 1:3].max()) + 1, LANES)
-        room = BLOCK * self.columns // SPARSE_RATIO
-        csr = np.zeros(room, np.float32), np.zeros(room, np.int32), np.zeros(BLOCK + 1, np.int64)
-        active = Batch(aligned_zeros(1, 0), *csr, np.zeros(0, np.int64))
-        return Work(outputs, deltas, pooled, shares, panel, np.zeros((2, self.architecture.outputs)), active)
+        # The extra columns keep successive rows from competing for the same cache sets.
+        columns = self.columns + CACHE_LINE
+        longest_side = int(self.layers[:, [INPUTS, WIDTH]].max())
+        most_active = BLOCK * self.columns // SPARSE_RATIO
+        active = Batch(
+            dense=aligned_zeros(1, 0),
+            values=np.zeros(most_active, np.float32),
+            columns=np.zeros(most_active, np.int32),
+            row_starts=np.zeros(BLOCK + 1, np.int64),
+            offsets=np.zeros(0, np.int64),
+        )
+        return Work(
+            outputs=aligned_zeros(largest_bag, columns),
+            deltas=aligned_zeros(largest_bag, columns),
+            pooled=aligned_zeros(routing + 4, self.pooled_width),
+            shares=aligned_zeros(routing + 2, largest_bag),
+            panel=aligned_zeros(longest_side + 1, LANES),
+            logits=np.zeros((2, self.architecture.outputs)),
+            active=active,
+        )
