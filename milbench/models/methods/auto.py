@@ -5,7 +5,6 @@ from typing import Any, ClassVar
 
 import numpy as np
 from scipy.special import softmax
-from scipy.stats import rankdata
 
 from milbench.bags import Bags, is_sparse, is_streamed
 from milbench.folds import inner_splits
@@ -22,8 +21,12 @@ from milbench.models.specs.registry import register
 from milbench.tasks import Task
 
 # Past these, a member costs more than all the others together.
-PAIRWISE_INSTANCES, PAIRWISE_BAGS, FOREST_BYTES, WIDE_FEATURES = 15_000, 4_000, 1e9, 1_000
-TREES, RESAMPLES = 200, 100
+PAIRWISE_INSTANCES = 15_000
+PAIRWISE_BAGS = 4_000
+FOREST_BYTES = 1e9
+WIDE_FEATURES = 1_000
+
+TREES = 200
 
 
 @register("auto")
@@ -41,13 +44,14 @@ class Auto(Model):
         shared: dict[str, Any] = {"scale": "none", "class_weight": self.class_weight, "random_state": self.random_state}
         in_memory = not is_streamed(bags)
         pairwise = in_memory and bags.n_instances <= PAIRWISE_INSTANCES and len(bags) <= PAIRWISE_BAGS
+        forest_fits = in_memory and dense_bytes(bags) <= FOREST_BYTES
         members: dict[str, Model | None] = {
             "stats-forest": StatsForest(trees=TREES, **shared),
-            "bag-forest": BagForest(trees=TREES, **shared) if in_memory and dense_bytes(bags) <= FOREST_BYTES else None,
+            "bag-forest": BagForest(trees=TREES, **shared) if forest_fits else None,
             "migraph": MIGraph(**shared) if pairwise else None,
             "mind": MInD(**shared) if pairwise else None,
         }
-        two_classes = (bags.task or "binary") in DPMINN.tasks
+        two_classes = bags.task is None or bags.task in DPMINN.tasks
         # Large bags are usually of pretrained features, on which a linear model of the mean is hard to beat.
         if not (two_classes and pairwise):
             members["probe"] = Probe(**shared)
@@ -67,38 +71,48 @@ class Auto(Model):
         return members | {"dpminn": DPMINN(**shared_by_networks)}
 
     def _fit(self, train: Examples) -> None:
-        planned, splits = self._members(train.bags), inner_splits(train.y, train.groups, library_seed(self), self._task)
+        planned = self._members(train.bags)
+        splits = inner_splits(train.y, train.groups, library_seed(self), self._task)
         self.left_out_ = [name for name, member in planned.items() if member is None]
         if self.left_out_:
             warnings.warn(f"auto leaves out {', '.join(self.left_out_)}: too slow on data of this size.", stacklevel=2)
-        self.members_, inner = {}, []
+        self.members_: dict[str, Model] = {}
+        inner_scores = []
         for name, member in planned.items():
             if member is not None:
-                scores, self.members_[name] = cross_fit(member, train.bags, train.as_fold(), splits)
-                inner.append(_comparable(scores, member))
-        # Scores are put on one scale but not centred: each member's own threshold is better than one estimated here.
-        self.spreads_ = np.array([1 if self._task.scores_are_targets else scores.std() or np.inf for scores in inner])
-        if self.task_ == "binary":
-            self.weights_ = member_weights(np.array(inner), train.y)
-        else:
-            self.weights_ = resampled_weights(inner, train.y, self._task, library_seed(self))
+                scores, fitted = cross_fit(member, train.bags, train.as_fold(), splits)
+                self.members_[name] = fitted
+                inner_scores.append(_comparable(scores, member))
+        self.spreads_ = np.array([self._spread(scores) for scores in inner_scores])
+        self.weights_ = member_weights(inner_scores, train.y, self._task, library_seed(self))
+
+    def _spread(self, scores: np.ndarray) -> float:
+        """Scores are put on one scale but not centred: a member's own threshold is better than one estimated here."""
+        if self._task.scores_are_targets:
+            return 1
+        return scores.std() or np.inf  # a member with constant scores gets no say
 
     def _score(self, bags: Bags) -> np.ndarray:
         scores = [_comparable(member.decision_function(bags), member) for member in self.members_.values()]
         return np.tensordot(self.weights_ / self.spreads_, scores, 1)
 
+    def _network(self) -> Model:
+        return list(self.members_.values())[-1]
+
     def _score_instances(self, bags: Bags) -> np.ndarray:
-        return list(self.members_.values())[-1].instance_scores(bags)
+        return self._network().instance_scores(bags)
 
     @property
     def instance_quantity(self) -> str:  # type: ignore[override]
-        return list(self.members_.values())[-1].instance_quantity
+        return self._network().instance_quantity
 
-    def fitted_choices(self) -> dict[str, Any]:
-        weights = {
-            f"weight of {name}": round(float(w), 3) for name, w in zip(self.members_, self.weights_, strict=True)
-        }
-        return weights | ({"left out": self.left_out_} if self.left_out_ else {})
+    def fitted_choices(self) -> dict[str, float | list[str]]:
+        choices: dict[str, float | list[str]] = {}
+        for name, weight in zip(self.members_, self.weights_, strict=True):
+            choices[f"weight of {name}"] = round(float(weight), 3)
+        if self.left_out_:
+            choices["left out"] = self.left_out_
+        return choices
 
     def estimate_memory(self, bags: Bags) -> float:
         return 1.5 * max(member.estimate_memory(bags) for member in self._members(bags).values() if member)
@@ -116,26 +130,10 @@ def _comparable(scores: np.ndarray, member: Model) -> np.ndarray:
     return np.exp(scores) if scores.ndim == 2 and member._link() == "logit" else scores
 
 
-def resampled_weights(inner_scores: list[np.ndarray], y: np.ndarray, task: Task, seed: int) -> np.ndarray:
-    """As `member_weights`, with the standard error of the best member's skill from the bootstrap."""
-    skills = np.nan_to_num([task.skill_of(y, scores) for scores in inner_scores])
-    samples, best = (
-        np.random.default_rng(seed).integers(len(y), size=(RESAMPLES, len(y))),
-        inner_scores[skills.argmax()],
-    )
-    error = np.nanstd(task.measure(list(y[samples]), list(best[samples]))[task.skill])
-    return softmax(skills / max(error, 1 / len(y)))
-
-
-def member_weights(inner_scores: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """A member's weight falls by e for each standard error that its inner AUC lies below the best.
+def member_weights(inner_scores: list[np.ndarray], y: np.ndarray, task: Task, seed: int) -> np.ndarray:
+    """A member's weight falls by e for each standard error that its inner skill lies below the best.
 
     With few bags the error is large and the weights stay near equal; with many, the best members take over.
     """
-    positives, negatives = int(y.sum()), int((1 - y).sum())
-    aucs = (rankdata(inner_scores, axis=1)[:, y == 1].mean(axis=1) - (positives + 1) / 2) / negatives
-    best = np.clip(aucs.max(), 0.5, 1 - 1 / len(y))
-    # Hanley and McNeil's variance of an AUC.
-    among_positives, among_negatives = best / (2 - best) - best**2, 2 * best**2 / (1 + best) - best**2
-    variance = best * (1 - best) + (positives - 1) * among_positives + (negatives - 1) * among_negatives
-    return softmax(aucs / np.sqrt(variance / (positives * negatives)))
+    skills, error = task.compare_skills(y, inner_scores, seed)
+    return softmax(skills / error)

@@ -6,9 +6,10 @@ import numpy as np
 
 from milbench.bags import Bags
 from milbench.models.base import Examples
-from milbench.models.methods.bag_matrix import BagMatrixModel
-from milbench.models.numerics.distances import PairwiseModel, RBFModel, Squared, min_min, over_pairs, rbf, scale_gamma
-from milbench.models.numerics.solvers import KERNEL, Linear
+from milbench.models.methods.pairwise import BagMatrixModel, PairwiseModel, RBFModel
+from milbench.models.numerics.distances import SquaredDistances, min_min, over_pairs, rbf, scale_gamma
+from milbench.models.numerics.kernel_solvers import KERNEL_TASKS, kernel_solver
+from milbench.models.numerics.solvers import Linear
 from milbench.models.parameters import Count, Positive
 from milbench.models.specs.registry import register
 
@@ -23,7 +24,7 @@ class MIKernel(RBFModel, BagMatrixModel):
     departures: ClassVar = "The kernel is normalised in its feature space; its power is absorbed into the width."
     grid: ClassVar = {"width": (0.25, 1.0, 4.0), "C": (1.0, 10.0, 100.0)}
     saved: ClassVar = ("gamma", "bags", "weights", "line")
-    tasks: ClassVar = tuple(KERNEL)
+    tasks: ClassVar = KERNEL_TASKS
 
     def _instance_weights(self, squared: np.ndarray) -> np.ndarray:
         return np.ones(len(squared))
@@ -33,7 +34,7 @@ class MIKernel(RBFModel, BagMatrixModel):
         weights = []
         for bag in bags:
             present = bag[:, bag.any(axis=0)] if bag.any() else bag  # a bag of text uses few of the words
-            squared = Squared(present, present, np.float64)()
+            squared = SquaredDistances(present, present, np.float64)()
             raw = self._instance_weights(squared)
             weights.append(raw / np.sqrt(raw @ rbf(squared, self.gamma_) @ raw))
         return np.concatenate(weights).astype(np.float32)
@@ -53,7 +54,7 @@ class MIKernel(RBFModel, BagMatrixModel):
         return self._kernel(bags, weights, bags, weights)
 
     def _solve(self, matrix: np.ndarray, y: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, Linear]:
-        return KERNEL[self.task_](matrix, y, weight, self.C)
+        return kernel_solver(self._task)(matrix, y, weight, self.C)
 
     def _keep(self, bags: Bags) -> None:
         self.bags_, self.weights_ = bags, self._unit_weights(bags)
@@ -99,15 +100,21 @@ class CitationKNN(PairwiseModel):
         return np.where(squared < self.resolution_, 0, squared).astype(np.float32)
 
     def _fit(self, train: Examples) -> None:
-        bags, y, weight = train.bags, train.y, train.weight
-        self.bags_, self.votes_ = bags, weight * (2 * y - 1)
-        self.resolution_ = 1e-10 / scale_gamma(bags.instances)
-        distances = self._distances(bags)
+        self.bags_ = train.bags
+        self.votes_ = train.weight * (2 * train.y - 1)
+        self.resolution_ = 1e-10 / scale_gamma(train.bags.instances)
+        distances = self._distances(train.bags)
         np.fill_diagonal(distances, np.inf)
-        self.reach_ = np.sort(distances, axis=1)[:, min(self.citers, len(bags) - 1) - 1]
+        # A training bag cites whatever is as close as the last of its own nearest bags.
+        citers = min(self.citers, len(train.bags) - 1)
+        self.reach_ = np.sort(distances, axis=1)[:, citers - 1]
 
     def _score(self, bags: Bags) -> np.ndarray:
-        distances = self._distances(bags)
-        last = np.sort(distances, axis=1)[:, [min(self.references, len(self.votes_)) - 1]]
-        ballots = (distances <= last).astype(float) + (distances <= self.reach_)
-        return np.round(ballots @ self.votes_ / (ballots @ np.abs(self.votes_)), 12)
+        distances = self._distances(bags)  # (bags, training bags)
+        references = min(self.references, len(self.votes_))
+        last_reference = np.sort(distances, axis=1)[:, [references - 1]]
+        is_reference = distances <= last_reference
+        is_citer = distances <= self.reach_
+        ballots = is_reference.astype(float) + is_citer
+        margins = ballots @ self.votes_ / (ballots @ np.abs(self.votes_))
+        return np.round(margins, 12)  # so that a tied vote is exactly 0

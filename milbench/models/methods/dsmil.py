@@ -1,6 +1,6 @@
 """The dual-stream network of Li, Li and Eliceiri 2021."""
 
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
@@ -9,6 +9,10 @@ from milbench.models.modules.architecture import QUERIES, Schedule, Training, We
 from milbench.models.parameters import Count, Penalty, Positive
 from milbench.models.specs.registry import register
 from milbench.models.trainers.network_model import NeuralModel
+
+if TYPE_CHECKING:
+    from milbench.models.modules.bag_network import DualStream
+    from milbench.models.trainers.compiled.dual_stream import DualStreamTrainer
 
 
 @register("dsmil")
@@ -33,17 +37,20 @@ class DSMIL(NeuralModel):
     def _schedule(self, bags: int) -> Schedule:
         return Schedule(self.epochs * bags, self.lr, l2=self.weight_decay)
 
-    def _module(self, features: int) -> Any:
+    def _module(self, features: int) -> "DualStream":
         from milbench.models.modules.bag_network import DualStream
 
         return DualStream(features)
 
     def _initial_weights(self, features: int, rng: np.random.Generator) -> Weights:
         """torch's default for a linear layer; every layer here has the features as its inputs."""
-        shapes = {name: values.shape for name, values in self._module(features).state_dict().items()}
-        return {name: (rng.uniform(-1, 1, shape) / features**0.5).astype(np.float32) for name, shape in shapes.items()}
+        weights = {}
+        for name, values in self._module(features).state_dict().items():
+            draws = rng.uniform(-1, 1, values.shape)
+            weights[name] = (draws / features**0.5).astype(np.float32)
+        return weights
 
-    def _cpu_trainer(self, training: Training) -> Any:
+    def _cpu_trainer(self, training: Training) -> "DualStreamTrainer":
         from milbench.models.trainers.compiled.dual_stream import DualStreamTrainer
 
         return DualStreamTrainer(training)
@@ -55,7 +62,7 @@ class DSMIL(NeuralModel):
         self._fit_tiny(epochs=1)
 
     def estimate_cost(self, bags: Bags) -> float:
-        return 20.0 * self.epochs * len(bags) * bags.n_features * (bags.n_features + 128)
+        return 20.0 * self.epochs * len(bags) * bags.n_features * (bags.n_features + QUERIES)
 
     def estimate_memory(self, bags: Bags) -> float:
         return super().estimate_memory(bags) + 32.0 * bags.n_features**2

@@ -43,7 +43,8 @@ class EmbeddedNetwork(NeuralModel):
         return configured(self, position="before") if self.pooling == "mean" else self
 
     def _architecture(self, features: int) -> Architecture:
-        pooling = "best-instance" if (self.pooling, self.position) == ("max", "after") else self.pooling
+        scores_each_instance = self.pooling == "max" and self.position == "after"
+        pooling = "best-instance" if scores_each_instance else self.pooling
         return Architecture(features, (self.units,) * self.layers, pooling, "hinge")
 
     def _weight_count(self, features: int) -> int:
@@ -57,6 +58,7 @@ class EmbeddedNetwork(NeuralModel):
         return Schedule(self.steps, self.lr, full_batch=True, l1=self.l1)
 
 
+# The paper's eight variants each have a name of their own.
 for _layers, _pooling, _position in product((1, 2), ("max", "mean"), ("before", "after")):
     _name = f"embedded-{_layers}-{_pooling}-{_position}"
     register(_name, ("all", "embedded-all"), layers=_layers, pooling=_pooling, position=_position)(EmbeddedNetwork)

@@ -29,18 +29,24 @@ class Forest(Model):
     def _fit(self, train: Examples) -> None:
         from milbench.models.trainers.compiled.trees import grow_forest
 
-        bags, rng = self._describe(train.bags), np.random.default_rng(self.random_state)
-        tried, targets = self._tried(bags.n_features), self._task.numeric_targets(train.y)
-        # Numbers are z-scored, since the trees work in float32. A class's share is scored from one half.
-        self.offset_, self.unit_, centre = -0.5, 1.0, 0.0
-        if not self._task.has_classes:
-            self.offset_ = centre = float(targets.mean())
+        bags = self._describe(train.bags)
+        targets = self._task.numeric_targets(train.y)
+        if self._task.has_classes:
+            # A class's share is scored from one half.
+            self.offset_ = -0.5
+            self.unit_ = 1.0
+        else:
+            # Numbers are z-scored, since the trees work in float32.
+            self.offset_ = float(targets.mean())
             self.unit_ = float(targets.std()) or 1.0
-        targets = (targets - centre) / self.unit_
+            targets = (targets - self.offset_) / self.unit_
+        tried = self._features_per_split(bags.n_features)
+        rng = np.random.default_rng(self.random_state)
         self.nodes_, self.roots_ = grow_forest(bags, targets, train.weight, self.trees, tried, self.rules, rng)
 
-    def _tried(self, features: int) -> int:
-        return max(int(features**0.5 if self.features == "sqrt" else self.features * features), 1)
+    def _features_per_split(self, features: int) -> int:
+        count = features**0.5 if self.features == "sqrt" else self.features * features
+        return max(int(count), 1)
 
     def _score(self, bags: Bags) -> np.ndarray:
         from milbench.models.trainers.compiled.trees import forest_votes

@@ -1,18 +1,17 @@
 """Methods that learn a classifier of instances and combine its answers."""
 
-from typing import Annotated, ClassVar, Literal
+from typing import ClassVar, Literal
 
 import numpy as np
-from scipy import optimize, sparse
-from scipy.special import expit, logit
+from scipy import optimize
+from scipy.special import expit
 
 from milbench.bags import Bags, Matrix, dense
 from milbench.models.base import Examples, Model
 from milbench.models.numerics.distances import scale_gamma
-from milbench.models.numerics.footprint import dense_bytes
 from milbench.models.numerics.segments import bag_argmax, bag_max, bag_sum
 from milbench.models.numerics.solvers import fit_logistic
-from milbench.models.parameters import Between, Count, Positive
+from milbench.models.parameters import Count, Positive
 from milbench.models.specs.registry import register
 
 
@@ -30,8 +29,9 @@ class SimpleMIL(Model):
     link: ClassVar = "share"
 
     def _fit(self, train: Examples) -> None:
-        bags, y, weight = train.bags, train.y, train.weight
-        self.line_ = fit_logistic(bags.instances, np.repeat(y, bags.sizes), np.repeat(weight, bags.sizes), self.C)
+        labels = np.repeat(train.y, train.bags.sizes)
+        weights = np.repeat(train.weight, train.bags.sizes)
+        self.line_ = fit_logistic(train.bags.instances, labels, weights, self.C)
 
     def _score_instances(self, bags: Bags) -> np.ndarray:
         return expit(self.line_(bags.instances)) - 0.5
@@ -58,38 +58,48 @@ class EMDD(Model):
     link: ClassVar = "log"
 
     def _fit(self, train: Examples) -> None:
-        bags, y, weight = train.bags, train.y, train.weight
-        instances, rng = bags.instances.astype(np.float64), np.random.default_rng(self.random_state)
+        instances = train.bags.instances.astype(np.float64)
         # In these units, scales of 1 put a typical pair of instances at a distance of 1.
         unit = np.sqrt(scale_gamma(instances) / 2)
-        instances, candidates = instances * unit, np.flatnonzero(np.repeat(y, bags.sizes))
+        instances = instances * unit
         squares = instances * instances
-        starts = dense(instances[rng.choice(candidates, min(self.starts, len(candidates)), replace=False)])
-        climbs = [self._climb(start, instances, squares, bags, y, weight) for start in starts]
-        target, scales = np.split(min(climbs, key=lambda climb: climb[0])[1], 2)
-        self.target_, self.scales_ = target / unit, scales * unit
+
+        candidates = np.flatnonzero(np.repeat(train.y, train.bags.sizes))
+        rng = np.random.default_rng(self.random_state)
+        starts = rng.choice(candidates, min(self.starts, len(candidates)), replace=False)
+        climbs = [self._climb(start, instances, squares, train) for start in dense(instances[starts])]
+        _, concept = min(climbs, key=lambda climb: climb[0])
+        target, scales = np.split(concept, 2)
+        self.target_ = target / unit
+        self.scales_ = scales * unit
 
     def _climb(
-        self, start: np.ndarray, instances: Matrix, squares: Matrix, bags: Bags, y: np.ndarray, weight: np.ndarray
+        self, start: np.ndarray, instances: Matrix, squares: Matrix, train: Examples
     ) -> tuple[float, np.ndarray]:
+        """The lowest loss reached from `start`, and its concept: the target point, followed by the scales."""
         concept = np.concatenate([start, np.ones_like(start)])
-        best = np.inf, concept
+        best_loss = np.inf
+        best_concept = concept
         for iteration in range(self.max_iter + 1):
-            nearest = bag_argmax(-_distances(concept, instances, squares), bags)
-            witnesses = instances[nearest], squares[nearest], y, weight
-            loss = _density_loss(concept, *witnesses)[0]
-            if loss > best[0] * (1 - 1e-3):
+            # The E step: each bag is represented by its instance that is nearest to the concept.
+            nearest = bag_argmax(-_distances(concept, instances, squares), train.bags)
+            witnesses = (instances[nearest], squares[nearest], train.y, train.weight)
+            loss, _ = _density_loss(concept, *witnesses)
+            if loss > best_loss * (1 - 1e-3):
                 break
-            best = loss, concept
-            if iteration < self.max_iter:
-                step = optimize.minimize(_density_loss, concept, witnesses, "L-BFGS-B", True, options={"maxiter": 30})
-                concept = step.x
-        return best
+            best_loss = loss
+            best_concept = concept
+            if iteration < self.max_iter:  # the M step; the last round only judges the one before
+                concept = optimize.minimize(
+                    _density_loss, concept, args=witnesses, method="L-BFGS-B", jac=True, options={"maxiter": 30}
+                ).x
+        return best_loss, best_concept
 
     def _score_instances(self, bags: Bags) -> np.ndarray:
         instances = bags.instances.astype(np.float64)
+        concept = np.concatenate([self.target_, self.scales_])
         # Above 0 where exp(-distance) is above 0.5.
-        return np.log(2) - _distances(np.concatenate([self.target_, self.scales_]), instances, instances * instances)
+        return np.log(2) - _distances(concept, instances, instances * instances)
 
     def _score(self, bags: Bags) -> np.ndarray:
         return bag_max(self._score_instances(bags), bags)
@@ -98,87 +108,21 @@ class EMDD(Model):
 def _distances(concept: np.ndarray, instances: Matrix, squares: Matrix) -> np.ndarray:
     """sum(scales^2 (x - target)^2), expanded so that sparse instances stay sparse."""
     target, scales = concept.reshape(2, -1)
-    return np.maximum(squares @ scales**2 - 2 * (instances @ (scales**2 * target)) + scales**2 @ target**2, 1e-9)
+    weights = scales**2
+    distances = squares @ weights - 2 * (instances @ (weights * target)) + weights @ target**2
+    return np.maximum(distances, 1e-9)  # at 0, a negative bag's loss would be infinite
 
 
 def _density_loss(
     concept: np.ndarray, instances: Matrix, squares: Matrix, y: np.ndarray, weight: np.ndarray
 ) -> tuple[float, np.ndarray]:
     """The negative log diverse density of one instance per bag, and its gradient."""
-    (target, scales), distance = concept.reshape(2, -1), _distances(concept, instances, squares)
-    miss = -np.expm1(-distance)
-    slope = weight * np.where(y, 1, 1 - 1 / miss)
+    target, scales = concept.reshape(2, -1)
+    distance = _distances(concept, instances, squares)
+    miss = -np.expm1(-distance)  # the probability that an instance is not of the concept
+    loss = float(weight @ np.where(y, distance, -np.log(miss)))
+    slope = weight * np.where(y, 1, 1 - 1 / miss)  # of the loss, by each distance
     pulled = slope @ instances
     by_target = 2 * scales**2 * (target * slope.sum() - pulled)
     by_scales = 2 * scales * (slope @ squares - 2 * target * pulled + target**2 * slope.sum())
-    return float(weight @ np.where(y, distance, -np.log(miss))), np.concatenate([by_target, by_scales])
-
-
-@register("milboost")
-class MILBoost(Model):
-    """Boosted decision stumps under a noisy-or: a bag is positive unless every instance is negative."""
-
-    rounds: Count = 100
-    bins: Annotated[int, Between(2, 256)] = 32
-
-    paper: ClassVar = "Viola, Platt and Zhang 2005: Multiple instance boosting for object detection"
-    departures: ClassVar = (
-        "Stumps cut at quantiles. The score starts at a constant that gives an average bag the classes' prior, and "
-        "a stump's step is at most 2."
-    )
-    grid: ClassVar = {"rounds": (10, 30, 100)}
-    saved: ClassVar = ("intercept", "features", "cuts", "steps")
-    link: ClassVar = "noisy-or"
-
-    def _fit(self, train: Examples) -> None:
-        bags, y, weight = train.bags, train.y, train.weight
-        instances = dense(bags.instances)
-        cuts, members = _bin(instances, self.bins)
-        self.intercept_ = float(logit(1 - (1 - np.average(y, weights=weight)) ** (1 / bags.sizes.mean())))
-        scores, stumps = np.full(len(instances), self.intercept_), []
-
-        def loss(step: float, scores: np.ndarray, answers: np.ndarray) -> float:
-            evidence = _evidence(scores + step * answers, bags)
-            return float(weight @ np.where(y, -np.log(-np.expm1(-evidence)), evidence))
-
-        for _ in range(self.rounds):
-            evidence = _evidence(scores, bags)
-            pull = np.repeat(weight * np.where(y, np.exp(-evidence) / -np.expm1(-evidence), -1), bags.sizes)
-            pull *= expit(scores)
-            above = (members @ pull).reshape(cuts.shape)[:, ::-1].cumsum(axis=1)[:, ::-1]
-            feature, cut = np.unravel_index(np.abs(2 * above - pull.sum()).argmax(), cuts.shape)
-            answers = np.where(instances[:, feature] > cuts[feature, cut], 1.0, -1.0)
-            step = optimize.minimize_scalar(loss, bounds=(-2, 2), args=(scores, answers), options={"xatol": 1e-3}).x
-            scores = scores + step * answers
-            stumps.append((feature, cuts[feature, cut], step))
-        self.features_, self.cuts_, self.steps_ = (np.array(column) for column in zip(*stumps, strict=True))
-
-    def _score_instances(self, bags: Bags) -> np.ndarray:
-        return (
-            np.where(dense(bags.instances[:, self.features_]) > self.cuts_, 1.0, -1.0) @ self.steps_ + self.intercept_
-        )
-
-    def _score(self, bags: Bags) -> np.ndarray:
-        return np.log(_evidence(self._score_instances(bags), bags) / np.log(2))
-
-    def estimate_memory(self, bags: Bags) -> float:
-        return 12 * dense_bytes(bags)
-
-
-def _evidence(scores: np.ndarray, bags: Bags) -> np.ndarray:
-    """-log(1 - p), where p is the noisy-or of a bag's instances."""
-    return bag_sum(np.logaddexp(0, scores), bags) + 1e-100
-
-
-def _bin(instances: np.ndarray, bins: int) -> tuple[np.ndarray, Matrix]:
-    """Each feature's cuts, and a 0/1 matrix with one row per cut: the instances above it, up to the next."""
-    cuts, rows, columns = np.empty((instances.shape[1], bins), np.float32), [], []
-    for feature, values in enumerate(instances.T):
-        distinct = np.unique(values)  # quantiles of distinct values, or a sparse feature's would all be 0
-        below = np.linspace(0, max(len(distinct) - 2, 0), bins).astype(int)
-        cuts[feature] = distinct[below] / 2 + distinct[np.minimum(below + 1, len(distinct) - 1)] / 2
-        passed = np.searchsorted(cuts[feature], values)
-        columns.append(np.flatnonzero(passed))
-        rows.append(feature * bins + passed[columns[-1]] - 1)
-    places = np.concatenate(rows), np.concatenate(columns)
-    return cuts, sparse.csr_array((np.ones(len(places[0])), places), shape=(cuts.size, len(instances)))
+    return loss, np.concatenate([by_target, by_scales])

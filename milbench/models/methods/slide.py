@@ -1,12 +1,15 @@
 """Today's slide-level models: plain modules from `modules`, behind the trainer that users' modules get."""
 
 from importlib import import_module
-from typing import Annotated, Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Annotated, ClassVar, Literal
 
 from milbench.errors import InputError
 from milbench.models.parameters import Between
 from milbench.models.specs.registry import register
 from milbench.models.trainers.module_model import ModuleModel
+
+if TYPE_CHECKING:
+    from torch import nn
 
 Width = Annotated[int, Between(1, 8192)]
 Few = Annotated[int, Between(1, 1024)]
@@ -21,10 +24,12 @@ class SlideModel(ModuleModel):
     module: ClassVar[str]  # by name, so that listing the models imports no torch
     instance_quantity: ClassVar = "attention weight"
 
-    def _construct(self, in_features: int, out_features: int) -> Any:
-        (file, name), recipe = self.module.split("."), ModuleModel.declared_defaults()
-        own = {key: value for key, value in self.get_params().items() if key not in recipe}
-        return getattr(import_module(f"milbench.models.modules.{file}"), name)(in_features, out_features, **own)
+    def _construct(self, in_features: int, out_features: int) -> "nn.Module":
+        file, name = self.module.split(".")
+        module_class = getattr(import_module(f"milbench.models.modules.{file}"), name)
+        of_training = ModuleModel.declared_defaults()
+        own = {key: value for key, value in self.get_params().items() if key not in of_training}
+        return module_class(in_features, out_features, **own)
 
 
 @register("abmil", GROUPS)

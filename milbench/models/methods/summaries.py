@@ -9,7 +9,7 @@ from milbench.models.base import Examples, Model
 from milbench.models.fitting import search
 from milbench.models.numerics.distances import singletons
 from milbench.models.numerics.footprint import resident_bytes
-from milbench.models.numerics.solvers import LINEAR, fit_standardised
+from milbench.models.numerics.solvers import LINEAR_TASKS, fit_standardised, linear_solver
 from milbench.models.parameters import Positive
 from milbench.models.specs.registry import register
 
@@ -17,7 +17,7 @@ STRENGTHS = (1e-3, 1e-2, 1e-1, 1.0, 10.0, 100.0)
 
 
 class SummaryModel(Model):
-    tasks: ClassVar = tuple(LINEAR)
+    tasks: ClassVar = LINEAR_TASKS
     link: ClassVar = "logit"
     saved: ClassVar[tuple[str, ...]] = ("line",)
 
@@ -33,7 +33,7 @@ class SummaryModel(Model):
     def _fit(self, train: Examples) -> None:
         summaries = self._summaries(train.bags)
         C = self._strength(summaries, train)
-        self.line_ = fit_standardised(LINEAR[self.task_], summaries, train.y, train.weight, C)
+        self.line_ = fit_standardised(linear_solver(self._task), summaries, train.y, train.weight, C)
 
     def _score(self, bags: Bags) -> np.ndarray:
         return self.line_(self._summaries(bags))
@@ -58,8 +58,10 @@ class Probe(SummaryModel):
         return bag.mean(axis=0, dtype=np.float64)
 
     def _summaries(self, bags: Bags) -> np.ndarray:
-        # The inner search's bags are means already, and walking through them would take most of its time.
-        return dense(bags.instances).astype(np.float64) if bags.n_instances == len(bags) else super()._summaries(bags)
+        if bags.n_instances == len(bags):
+            # The inner search's bags are means already, and walking through them would take most of its time.
+            return dense(bags.instances).astype(np.float64)
+        return super()._summaries(bags)
 
     def _strength(self, summaries: np.ndarray, train: Examples) -> float:
         self.strength_ = self._searched(summaries, train) if self.C == "auto" else self.C
@@ -67,9 +69,11 @@ class Probe(SummaryModel):
 
     def _searched(self, summaries: np.ndarray, train: Examples) -> float:
         fold = train.as_fold()
-        if held := train.validation:
-            fold = fold._replace(validation=len(summaries) + np.arange(len(held.y)), validation_y=held.y)
-            summaries = np.concatenate([summaries, self._summaries(held.bags)])
+        validation = train.validation
+        if validation is not None:
+            places = len(summaries) + np.arange(len(validation.y))  # they follow the training bags
+            fold = fold._replace(validation=places, validation_y=validation.y)
+            summaries = np.concatenate([summaries, self._summaries(validation.bags)])
         means = singletons(summaries)
         means.task = self.task_
         return float(search(self._on_scaled_bags(), {"C": STRENGTHS}, means, fold)["C"])

@@ -10,10 +10,12 @@ from scipy import sparse
 
 from milbench.bags import Bags, Matrix, dense, stack
 from milbench.models.base import Examples
-from milbench.models.numerics.distances import BLOCK, RBFModel, Squared, rbf
+from milbench.models.methods.pairwise import RBFModel
+from milbench.models.numerics.distances import BLOCK, DENSE_FEATURES, SquaredDistances, rbf
 from milbench.models.numerics.footprint import data_bytes
+from milbench.models.numerics.kernel_solvers import fit_svm
 from milbench.models.numerics.segments import bag_argmax, bag_max
-from milbench.models.numerics.solvers import Linear, fit_hinge, fit_svm
+from milbench.models.numerics.solvers import Linear, fit_hinge
 from milbench.models.parameters import Count, Positive
 from milbench.models.specs.registry import register
 
@@ -35,8 +37,8 @@ class InstanceSVM(RBFModel):
     grid: ClassVar[dict[str, tuple[float, ...]]] = {"width": (0.25, 1.0, 4.0), "C": (1.0, 10.0, 100.0)}
     saved: ClassVar = ("gamma", "support", "line")
 
-    def _alternate(self, bags: Bags, y: np.ndarray, weight: np.ndarray) -> np.ndarray:
-        """Set `line_`, and return the instances that its coefficients belong to."""
+    def _alternate(self, bags: Bags, y: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, Linear]:
+        """The support vectors' places among the instances, and their line."""
         raise NotImplementedError
 
     def _alternate_lines(self, instances: Matrix, bags: Bags, y: np.ndarray, weight: np.ndarray) -> Linear:
@@ -47,23 +49,30 @@ class InstanceSVM(RBFModel):
         return self.kernel != "linear" or bags.n_instances <= FEW_INSTANCES
 
     def _fit(self, train: Examples) -> None:
-        bags, instances = train.bags, train.bags.instances
+        instances = train.bags.instances
         self._choose_gamma(instances)
-        if self._needs_kernel(bags):
-            self.support_ = instances[self._alternate(bags, train.y, train.weight)]
+        if self._needs_kernel(train.bags):
+            support, self.line_ = self._alternate(train.bags, train.y, train.weight)
+            self.support_ = instances[support]
         else:
-            line = self._alternate_lines(instances.astype(np.float64), bags, train.y, train.weight)
-            self.support_, self.line_ = line.coefficients[None], Linear(np.ones(1), line.intercept)
+            line = self._alternate_lines(instances.astype(np.float64), train.bags, train.y, train.weight)
+            # The coefficients are kept as one support vector, so that both ways are scored and saved alike.
+            self.support_ = line.coefficients[None]
+            self.line_ = Linear(np.ones(1), line.intercept)
 
     def _kernel(self, left: Matrix, right: Matrix) -> np.ndarray:
         if self.kernel == "linear":
             return dense(left.astype(np.float64) @ right.astype(np.float64).T)
-        return rbf(Squared(left, right, np.float64)(), self.gamma_)
+        return rbf(SquaredDistances(left, right, np.float64)(), self.gamma_)
 
     def _score_instances(self, bags: Bags) -> np.ndarray:
         instances = bags.instances
-        blocks = (instances[start : start + 4 * BLOCK] for start in range(0, bags.n_instances, 4 * BLOCK))
-        return np.concatenate([self.line_(self._kernel(block, self.support_)) for block in blocks])
+        rows = 4 * BLOCK
+        scores = []
+        for start in range(0, bags.n_instances, rows):
+            kernel = self._kernel(instances[start : start + rows], self.support_)
+            scores.append(self.line_(kernel))
+        return np.concatenate(scores)
 
     def _score(self, bags: Bags) -> np.ndarray:
         return bag_max(self._score_instances(bags), bags)
@@ -72,7 +81,7 @@ class InstanceSVM(RBFModel):
         if not self._needs_kernel(bags):
             return 6 * data_bytes(bags) + 100.0 * bags.n_instances
         # A sparse product briefly holds the kernel twice more.
-        copies = 3 if bags.n_features > 1000 or self.kernel == "linear" else 1
+        copies = 3 if bags.n_features > DENSE_FEATURES or self.kernel == "linear" else 1
         return super().estimate_memory(bags) + 8.0 * copies * bags.n_instances**2
 
     def estimate_cost(self, bags: Bags) -> float:
@@ -87,14 +96,18 @@ class InstanceLabelSVM(InstanceSVM):
 
     def _relabel(self, solve: Callable[[np.ndarray], np.ndarray], bags: Bags, y: np.ndarray) -> None:
         """`solve` fits an SVM to the instances' labels, and returns their scores."""
-        labels = in_positive_bag = np.repeat(y == 1, bags.sizes)
+        in_positive_bag = np.repeat(y == 1, bags.sizes)
+        labels = in_positive_bag
         for _ in range(self.max_iter):
             scores = solve(labels)
-            previous, labels = labels, in_positive_bag & (scores > 0)
-            labels[bag_argmax(scores, bags)[y == 1]] = True
+            previous = labels
+            labels = in_positive_bag & (scores > 0)
+            labels[_witnesses(scores, bags, y)] = True  # every positive bag keeps a positive instance
             if np.array_equal(labels, previous):
                 break
-        if labels.sum() > STILL_POSITIVE * in_positive_bag.sum() > y.sum():
+        nearly_all = STILL_POSITIVE * in_positive_bag.sum()
+        could_relabel = nearly_all > y.sum()  # not so where the positive bags have one instance each
+        if could_relabel and labels.sum() > nearly_all:
             warnings.warn(
                 f"it relabelled almost no instance (over {STILL_POSITIVE:.0%} of those in positive bags stayed "
                 "positive), so it acts as a plain SVM on instances with their bags' labels. Try a lower C, or --tune.",
@@ -113,23 +126,26 @@ class InstanceLabelSVM(InstanceSVM):
             kernel[start : start + BLOCK] = self._kernel(instances[start : start + BLOCK], instances)
         return WarmSVM(kernel, self.C * weights).solve
 
-    def _alternate(self, bags: Bags, y: np.ndarray, weight: np.ndarray) -> np.ndarray:
-        svm, supports = self._solver(bags.instances, np.repeat(weight, bags.sizes)), []
+    def _alternate(self, bags: Bags, y: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, Linear]:
+        svm = self._solver(bags.instances, np.repeat(weight, bags.sizes))
+        solutions: list[tuple[np.ndarray, Linear]] = []
 
         def solve(labels: np.ndarray) -> np.ndarray:
-            support, self.line_, scores = svm(labels)
-            supports.append(support)
+            support, line, scores = svm(labels)
+            solutions.append((support, line))
             return scores
 
         self._relabel(solve, bags, y)
-        return supports[-1]
+        return solutions[-1]
 
     def _alternate_lines(self, instances: Matrix, bags: Bags, y: np.ndarray, weight: np.ndarray) -> Linear:
-        weights, lines = np.repeat(weight, bags.sizes), list[Linear]()
+        weights = np.repeat(weight, bags.sizes)
+        lines: list[Linear] = []
 
         def solve(labels: np.ndarray) -> np.ndarray:
-            lines.append(fit_hinge(instances, labels, weights, self.C, lines[-1] if lines else None))
-            return lines[-1](instances)
+            line = fit_hinge(instances, labels, weights, self.C, start=lines[-1] if lines else None)
+            lines.append(line)
+            return line(instances)
 
         self._relabel(solve, bags, y)
         return lines[-1]
@@ -144,53 +160,72 @@ class WitnessSVM(InstanceSVM):
         "instance has a slack of its own."
     )
 
-    def _alternate(self, bags: Bags, y: np.ndarray, weight: np.ndarray) -> np.ndarray:
-        kernel, owner = self._kernel(bags.instances, bags.instances), np.repeat(np.arange(len(bags)), bags.sizes)
-        negatives, identity = np.flatnonzero(y[owner] == 0), sparse.eye_array(len(owner), format="csr")
-        labels = np.repeat([0, 1], [len(negatives), y.sum()])
-        importance = np.concatenate([weight[owner[negatives]], weight[y == 1]])
+    def _alternate(self, bags: Bags, y: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, Linear]:
+        kernel = self._kernel(bags.instances, bags.instances)
+        negatives, labels, weights = _witness_problem(bags, y, weight)
+        identity = sparse.eye_array(bags.n_instances, format="csr")
         # The negatives' part of the kernel never changes; only the witnesses' rows and columns are rewritten.
-        chosen = np.pad(negatives, (0, y.sum()))
-        gram, split = kernel[np.ix_(chosen, chosen)], len(negatives)
-        # One row per positive bag: the mixture of instances that stands for it.
-        mixture = _bag_means(bags, owner)[y == 1]
-        witnesses = None
+        places = np.pad(negatives, (0, y.sum()))
+        gram = kernel[np.ix_(places, places)]
+        split = len(negatives)
+        # (positive bags, instances): the mixture of instances that stands for each bag.
+        mixture = _bag_means(bags)[y == 1]
+        previous = np.empty(0)
         for _ in range(self.max_iter):
             rows = mixture @ kernel
-            gram[split:, :split], gram[split:, split:] = rows[:, negatives], mixture @ rows.T
+            gram[split:, :split] = rows[:, negatives]
+            gram[split:, split:] = mixture @ rows.T
             gram[:split, split:] = gram[split:, :split].T
-            support, line = fit_svm(gram, labels, importance, self.C)
-            coefficients = line.coefficients @ sparse.vstack([identity[negatives], mixture], format="csr")[support]
-            support = np.flatnonzero(coefficients)
-            self.line_ = Linear(coefficients[support], line.intercept)
-            previous, witnesses = witnesses, bag_argmax(_training_scores(kernel, support, self.line_), bags)[y == 1]
-            if previous is not None and np.array_equal(witnesses, previous):
-                break
-            mixture = identity[witnesses]
-        return support
+            examples, by_example = fit_svm(gram, labels, weights, self.C)
 
-    def _alternate_lines(self, instances: Matrix, bags: Bags, y: np.ndarray, weight: np.ndarray) -> Linear:
-        owner = np.repeat(np.arange(len(bags)), bags.sizes)
-        negative, witnesses, line = y[owner] == 0, np.empty(0), None
-        labels, importance = (
-            np.repeat([0, 1], [negative.sum(), y.sum()]),
-            np.append(weight[owner[negative]], weight[y == 1]),
-        )
-        positives = _bag_means(bags, owner)[y == 1] @ instances
-        for _ in range(self.max_iter):
-            line = fit_hinge(stack([instances[negative], positives]), labels, importance, self.C, line)
-            previous, witnesses = witnesses, bag_argmax(line(instances), bags)[y == 1]
+            # Spread each example's coefficient over the instances that it is made of.
+            made_of = sparse.vstack([identity[negatives], mixture], format="csr")
+            coefficients = by_example.coefficients @ made_of[examples]
+            support = np.flatnonzero(coefficients)
+            line = Linear(coefficients[support], by_example.intercept)
+
+            witnesses = _witnesses(_training_scores(kernel, support, line), bags, y)
             if np.array_equal(witnesses, previous):
                 break
+            previous = witnesses
+            mixture = identity[witnesses]
+        return support, line
+
+    def _alternate_lines(self, instances: Matrix, bags: Bags, y: np.ndarray, weight: np.ndarray) -> Linear:
+        negatives, labels, weights = _witness_problem(bags, y, weight)
+        positives = _bag_means(bags)[y == 1] @ instances
+        line = Linear(np.zeros(bags.n_features), 0.0)
+        previous = np.empty(0)
+        for _ in range(self.max_iter):
+            line = fit_hinge(stack([instances[negatives], positives]), labels, weights, self.C, start=line)
+            witnesses = _witnesses(line(instances), bags, y)
+            if np.array_equal(witnesses, previous):
+                break
+            previous = witnesses
             positives = instances[witnesses]
-        assert line is not None
         return line
 
     def estimate_memory(self, bags: Bags) -> float:
-        return super().estimate_memory(bags) + (8.0 * bags.n_instances**2 if self._needs_kernel(bags) else 0)
+        gram = 8.0 * bags.n_instances**2 if self._needs_kernel(bags) else 0
+        return super().estimate_memory(bags) + gram
 
 
-def _bag_means(bags: Bags, owner: np.ndarray) -> Matrix:
+def _witnesses(scores: np.ndarray, bags: Bags, y: np.ndarray) -> np.ndarray:
+    """The place of each positive bag's best instance."""
+    return bag_argmax(scores, bags)[y == 1]
+
+
+def _witness_problem(bags: Bags, y: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The negative instances' places, and the labels and weights of those followed by one witness per positive bag."""
+    negatives = np.flatnonzero(np.repeat(y == 0, bags.sizes))
+    labels = np.repeat([0, 1], [len(negatives), y.sum()])
+    weights = np.concatenate([np.repeat(weight, bags.sizes)[negatives], weight[y == 1]])
+    return negatives, labels, weights
+
+
+def _bag_means(bags: Bags) -> Matrix:
+    """The (bags, instances) matrix that averages each bag's instances."""
+    owner = np.repeat(np.arange(len(bags)), bags.sizes)
     return sparse.csr_array((1 / bags.sizes[owner], (owner, np.arange(len(owner)))))
 
 

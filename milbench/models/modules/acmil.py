@@ -36,22 +36,25 @@ class ACMIL(nn.Module):
         mask_rate: float = 0.6,
     ) -> None:
         super().__init__()
-        self.branches, self.top_k, self.mask_rate = branches, top_k, mask_rate
+        self.branches = branches
+        self.top_k = top_k
+        self.mask_rate = mask_rate
         self.embed = nn.Sequential(nn.Linear(in_features, hidden, bias=False), nn.ReLU())
         self.attend = GatedAttention(hidden, attention, branches)
         self.branch_outputs = nn.Linear(hidden, branches * out_features)
         self.output = nn.Linear(hidden, out_features)
 
     def forward(self, x: Tensor, criterion: Callable[[Tensor], Tensor] | None = None) -> dict[str, Tensor]:
-        h = self.embed(x)
-        scores = self.attend(h)
+        h = self.embed(x)  # (instances, hidden)
+        scores = self.attend(h)  # (branches, instances)
         if self.training:
             scores = mask_top(scores, self.top_k, self.mask_rate)
         weights = scores.softmax(dim=1)
-        pooled = weights @ h
+        pooled = weights @ h  # (branches, hidden)
         result = {"logits": self.output(pooled.mean(dim=0)), "instance_scores": weights.mean(dim=0)}
         if criterion is not None and self.branches > 1:
+            every_pairing = self.branch_outputs(pooled).unflatten(1, (self.branches, -1))
             # The diagonal pairs each branch's vector with that branch's own classifier.
-            branch_logits = self.branch_outputs(pooled).unflatten(1, (self.branches, -1)).diagonal().T
+            branch_logits = every_pairing.diagonal().T  # (branches, outputs)
             result["loss"] = torch.vmap(criterion)(branch_logits).mean() + diversity_loss(weights)
         return result

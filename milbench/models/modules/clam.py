@@ -16,7 +16,8 @@ class InstanceClustering(nn.Module):
 
     def __init__(self, features: int, classes: int, top_k: int, subtyping: bool) -> None:
         super().__init__()
-        self.top_k, self.subtyping = top_k, subtyping
+        self.top_k = top_k
+        self.subtyping = subtyping
         self.classify = nn.Linear(features, classes)
 
     def forward(self, h: Tensor, scores: Tensor, label: Tensor) -> Tensor:
@@ -24,14 +25,16 @@ class InstanceClustering(nn.Module):
         k = min(self.top_k, len(h) // 2)  # no instance may get both labels
         if k == 0:
             return h.new_zeros(())
-        margins = self.classify(h).T
+        margins = self.classify(h).T  # (classes, instances)
         order = scores.argsort(dim=1).expand_as(margins)
-        least, most = margins.gather(1, order[:, :k]), margins.gather(1, order[:, -k:])
+        least = margins.gather(1, order[:, :k])  # (classes, k)
+        most = margins.gather(1, order[:, -k:])
         # For two classes, the smooth SVM loss with a margin and a temperature of 1 is softplus(1 - y f).
         as_own = softplus(1 + torch.cat([-most, least], dim=1)).mean(dim=1)
         is_own = torch.arange(len(margins), device=h.device) == label
         if self.subtyping:
-            return torch.where(is_own, as_own, softplus(1 + most).mean(dim=1)).mean()
+            as_other = softplus(1 + most).mean(dim=1)
+            return torch.where(is_own, as_own, as_other).mean()
         return (as_own * is_own).sum()
 
 
@@ -58,8 +61,8 @@ class CLAM(nn.Module):
         self.clustering = InstanceClustering(hidden, max(out_features, 2), top_k, subtyping)
 
     def forward(self, x: Tensor, label: Tensor | None = None) -> dict[str, Tensor]:
-        h = self.embed(x)
-        scores = self.attend(h)
+        h = self.embed(x)  # (instances, hidden)
+        scores = self.attend(h)  # (1, instances)
         weights = scores[0].softmax(dim=0)
         result = {"logits": self.output(weights @ h), "instance_scores": weights}
         if label is not None:
@@ -83,20 +86,22 @@ class CLAMMultiBranch(nn.Module):
     ) -> None:
         super().__init__()
         branches = max(out_features, 2)
-        self.out_features, self.instance_weight = out_features, (1 - bag_weight) / bag_weight
+        self.out_features = out_features
+        self.instance_weight = (1 - bag_weight) / bag_weight
         self.embed = nn.Sequential(nn.Linear(in_features, hidden), nn.ReLU(), nn.Dropout(dropout))
         self.attend = GatedAttention(hidden, attention, branches, dropout=1 - (1 - dropout) ** 2)
         self.output = nn.Linear(hidden, branches)
         self.clustering = InstanceClustering(hidden, branches, top_k, subtyping)
 
     def forward(self, x: Tensor, label: Tensor | None = None) -> dict[str, Tensor]:
-        h = self.embed(x)
-        scores = self.attend(h)
+        h = self.embed(x)  # (instances, hidden)
+        scores = self.attend(h)  # (branches, instances)
         weights = scores.softmax(dim=1)
         logits = self.output(weights @ h).diagonal()  # each unit reads its own branch alone
+        winner = logits.argmax(dim=0, keepdim=True)  # the instances' scores are those of its branch
         result = {
             "logits": logits[1:] - logits[:1] if self.out_features == 1 else logits,
-            "instance_scores": weights.index_select(0, logits.argmax(dim=0, keepdim=True))[0],
+            "instance_scores": weights.index_select(0, winner)[0],
         }
         if label is not None:
             result["loss"] = self.instance_weight * self.clustering(h, scores, label)

@@ -24,17 +24,22 @@ class DTFD(nn.Module):
         super().__init__()
         self.pseudo_bags = pseudo_bags
         self.embed = nn.Sequential(nn.Linear(in_features, hidden, bias=False), nn.ReLU())
-        self.first_attend, self.first_output = GatedAttention(hidden, attention), nn.Linear(hidden, out_features)
-        self.second_attend, self.second_output = GatedAttention(hidden, attention), nn.Linear(hidden, out_features)
+        self.first_attend = GatedAttention(hidden, attention)
+        self.first_output = nn.Linear(hidden, out_features)
+        self.second_attend = GatedAttention(hidden, attention)
+        self.second_output = nn.Linear(hidden, out_features)
 
     def forward(self, x: Tensor, criterion: Callable[[Tensor], Tensor] | None = None) -> dict[str, Tensor]:
-        h = self.embed(x)
-        scores = self.first_attend(h)[0]
+        h = self.embed(x)  # (instances, hidden)
+        scores = self.first_attend(h)[0]  # (instances,)
         # Outside training, dealing by attention needs neither random numbers nor the order of the instances.
-        members = deal(torch.rand_like(scores) if self.training else scores, self.pseudo_bags)
-        pooled = torch.where(members, scores, -torch.inf).softmax(dim=1) @ h
+        keys = torch.rand_like(scores) if self.training else scores
+        members = deal(keys, self.pseudo_bags)  # (pseudo-bags, instances)
+        first_weights = torch.where(members, scores, -torch.inf).softmax(dim=1)
+        pooled = first_weights @ h  # (pseudo-bags, hidden)
         distilled = pooled.detach()  # each tier learns from its own loss alone
-        bag = self.second_attend(distilled)[0].softmax(dim=0) @ distilled
+        second_weights = self.second_attend(distilled)[0].softmax(dim=0)
+        bag = second_weights @ distilled
         result = {"logits": self.second_output(bag), "instance_scores": scores.softmax(dim=0)}
         if criterion is not None:
             result["loss"] = torch.vmap(criterion)(self.first_output(pooled)).mean()

@@ -41,11 +41,14 @@ def nystrom_attention(
 ) -> Tensor:
     """Approximate attention for the first `rows` queries, in linear time. Each tensor is (heads, tokens, width)."""
     padding = (0, 0, -keys.shape[1] % landmarks, 0)  # zeros in front, so that all segments have one length
-    keys, values = pad(keys, padding), pad(values, padding)
+    keys = pad(keys, padding)
+    values = pad(values, padding)
+    # The landmarks are the segments' means: (heads, landmarks, width).
     query_means = pad(queries, padding).unflatten(1, (landmarks, -1)).mean(dim=2)
     key_means = keys.unflatten(1, (landmarks, -1)).mean(dim=2)
     inverse = pseudo_inverse(attention_scores(query_means, key_means).softmax(dim=-1), steps)
-    return attend(queries[:, :rows], key_means, inverse @ attend(query_means, keys, values))
+    at_landmarks = inverse @ attend(query_means, keys, values)
+    return attend(queries[:, :rows], key_means, at_landmarks)
 
 
 class SelfAttention(nn.Module):
@@ -53,7 +56,8 @@ class SelfAttention(nn.Module):
 
     def __init__(self, hidden: int, heads: int, landmarks: int, dropout: float) -> None:
         super().__init__()
-        self.heads, self.landmarks = heads, landmarks
+        self.heads = heads
+        self.landmarks = landmarks
         self.norm = nn.LayerNorm(hidden)
         self.project = nn.Linear(hidden, 3 * hidden, bias=False)
         self.value_skip = nn.Conv2d(heads, heads, (VALUE_KERNEL, 1), padding="same", groups=heads, bias=False)
@@ -61,13 +65,16 @@ class SelfAttention(nn.Module):
 
     def forward(self, tokens: Tensor, rows: int) -> tuple[Tensor, Tensor]:
         """The first `rows` tokens after the layer, and the first token's attention scores, as (heads, tokens)."""
-        queries, keys, values = self.project(self.norm(tokens)).unflatten(1, (3, self.heads, -1)).permute(1, 2, 0, 3)
+        projected = self.project(self.norm(tokens)).unflatten(1, (3, self.heads, -1))  # (tokens, 3, heads, width)
+        queries, keys, values = projected.permute(1, 2, 0, 3)  # each (heads, tokens, width)
         if len(tokens) > self.landmarks:
             mixed = nystrom_attention(queries, keys, values, self.landmarks, rows)
         else:
             mixed = attend(queries[:, :rows], keys, values)
-        mixed = mixed + self.value_skip(values[:, : rows + VALUE_KERNEL // 2])[:, :rows]
-        updated = tokens[:rows] + self.output(mixed.transpose(0, 1).flatten(1))
+        within_reach = values[:, : rows + VALUE_KERNEL // 2]  # of the convolution, from the first `rows` tokens
+        mixed = mixed + self.value_skip(within_reach)[:, :rows]
+        joined = mixed.transpose(0, 1).flatten(1)  # (rows, hidden)
+        updated = tokens[:rows] + self.output(joined)
         return updated, attention_scores(queries[:, :1], keys)[:, 0]
 
 
@@ -84,8 +91,9 @@ class PPEG(nn.Module):
         side = math.isqrt(len(tokens))
         # Convolution is linear, so one pass with the sum of the kernels does the work of three.
         kernel = self.large.weight + pad(self.medium.weight, [1] * 4) + pad(self.small.weight, [2] * 4)
-        square = tokens.T.unflatten(1, (side, side))
-        return tokens + conv2d(square, kernel, self.large.bias, padding=3, groups=len(square)).flatten(1).T
+        square = tokens.T.unflatten(1, (side, side))  # (hidden, side, side)
+        encoding = conv2d(square, kernel, self.large.bias, padding=3, groups=len(square))
+        return tokens + encoding.flatten(1).T
 
 
 class TransMIL(nn.Module):
@@ -110,7 +118,7 @@ class TransMIL(nn.Module):
         self.output = nn.Linear(hidden, out_features)
 
     def forward(self, x: Tensor) -> dict[str, Tensor]:
-        h = self.embed(x)
+        h = self.embed(x)  # (instances, hidden)
         side = math.ceil(math.sqrt(len(x)))
         tokens = torch.cat([self.class_token, h, h[: side**2 - len(x)]])  # the first instances fill the square
         tokens, _ = self.first(tokens, rows=len(tokens))

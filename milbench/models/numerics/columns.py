@@ -9,17 +9,19 @@ from milbench.errors import InputError, some
 def match_columns(bags: Bags, names: list[str]) -> Bags:
     """The bags with their features in the order of `names`, whatever their letter case."""
     found = bags.feature_names or []
-    fold = str.casefold if len({name.casefold() for name in names}) == len(names) else str
-    places = {fold(name): index for index, name in enumerate(found)}
-    missing = [name for name in names if fold(name) not in places]
-    expected = set(map(fold, names))
+    # Letter case counts only where the model has names that differ in nothing else.
+    case_matters = len({name.casefold() for name in names}) < len(names)
+    key = str if case_matters else str.casefold
+    places = {key(name): index for index, name in enumerate(found)}
+    missing = [name for name in names if key(name) not in places]
     if missing or len(found) != len(names):
-        extra = [name for name in found if fold(name) not in expected]
+        expected = {key(name) for name in names}
+        extra = [name for name in found if key(name) not in expected]
         raise InputError(
             f"The columns differ from the model's. Missing: {some(missing) or 'none'}. "
             f"Unknown: {some(extra) or 'none'}. Rename them, or leave the unknown ones out with --ignore-column."
         )
-    order = np.array([places[fold(name)] for name in names])
+    order = np.array([places[key(name)] for name in names])
     matched = mapped(bags, lambda matrix: as_matrix(matrix[:, order]))
     matched.feature_names = names
     return matched

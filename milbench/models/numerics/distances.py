@@ -1,16 +1,13 @@
 """Distances and kernels between instances, and between bags, computed in blocks of bounded memory."""
 
 from collections.abc import Callable, Iterator
-from typing import Any, Literal
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 from sklearn.utils.extmath import row_norms
 
 from milbench.bags import Bags, Matrix, dense, stored_values
-from milbench.models.base import Model
-from milbench.models.numerics.footprint import dense_bytes
-from milbench.models.parameters import Positive
 
 # Instances on each side of a block, which then stays in the processor's cache. A larger bag is a block of its own.
 BLOCK = 768
@@ -18,23 +15,27 @@ BLOCK = 768
 DENSE_FEATURES = 1000
 
 
-class Squared:
+class SquaredDistances:
     """Squared Euclidean distances between the rows of two matrices, a block at a time."""
 
     def __init__(self, left: Matrix, right: Matrix, dtype: type = np.float32) -> None:
         self.sparse = sparse.issparse(right) and right.shape[1] > DENSE_FEATURES
         if self.sparse:
-            left, right = sparse.csr_array(left, dtype=dtype), right.astype(dtype)
+            left = sparse.csr_array(left, dtype=dtype)
+            right = right.astype(dtype)
         else:
             # Centred, or a feature's offset would drown the differences in rounding.
             centre = dense(right).mean(axis=0, dtype=np.float64).astype(dtype)
-            left, right = dense(left) - centre, dense(right) - centre
+            left = dense(left) - centre
+            right = dense(right) - centre
         # |a - b|^2 = (-2a, |a|^2, 1) . (b, 1, |b|^2), so one product does it all.
-        self.left, self.right = self._extend(-2 * left, left, 1), self._extend(right, right, -1)
+        left_norms = row_norms(left, squared=True)
+        right_norms = row_norms(right, squared=True)
+        self.left = self._with_columns(-2 * left, left_norms, np.ones_like(left_norms))
+        self.right = self._with_columns(right, np.ones_like(right_norms), right_norms)
 
-    def _extend(self, matrix: Matrix, original: Matrix, order: int) -> Matrix:
-        norms = row_norms(original, squared=True)
-        extra = np.stack([norms, np.ones_like(norms)][::order], axis=1)
+    def _with_columns(self, matrix: Matrix, *columns: np.ndarray) -> Matrix:
+        extra = np.stack(columns, axis=1)
         return sparse.hstack([matrix, extra], format="csr") if self.sparse else np.hstack([matrix, extra])
 
     def __call__(self, rows: slice = slice(None), columns: slice = slice(None)) -> np.ndarray:
@@ -42,12 +43,21 @@ class Squared:
         return np.maximum(block, 0, out=block)
 
 
-def _runs(bags: Bags) -> Iterator[tuple[slice, slice, np.ndarray]]:
-    """Runs of whole bags: their indices, their instances, and where each bag starts within the run."""
-    offsets, first = bags.offsets, 0
+class _Run(NamedTuple):
+    """Consecutive whole bags, which form one side of a block."""
+
+    bags: slice
+    instances: slice
+    starts: np.ndarray  # of each bag, within the run
+
+
+def _runs(bags: Bags) -> Iterator[_Run]:
+    offsets = bags.offsets
+    first = 0
     while first < len(bags):
-        last = max(first + 1, int(np.searchsorted(offsets, offsets[first] + BLOCK, side="right")) - 1)
-        yield slice(first, last), slice(offsets[first], offsets[last]), offsets[first:last] - offsets[first]
+        last_that_fits = int(np.searchsorted(offsets, offsets[first] + BLOCK, side="right")) - 1
+        last = max(first + 1, last_that_fits)
+        yield _Run(slice(first, last), slice(offsets[first], offsets[last]), offsets[first:last] - offsets[first])
         first = last
 
 
@@ -63,15 +73,20 @@ def over_pairs(
 
     `convert(block, rows, columns)` first turns a block of distances into something else; it must be symmetric.
     """
-    squared, result = Squared(left.instances, right.instances, dtype), np.empty((len(left), len(right)))
-    symmetric, right_runs = left is right and inner is outer, list(_runs(right))
-    for left_bags, rows, left_starts in _runs(left):
-        for right_bags, columns, right_starts in right_runs:
-            if symmetric and right_bags.start < left_bags.start:
-                result[left_bags, right_bags] = result[right_bags, left_bags].T
+    squared = SquaredDistances(left.instances, right.instances, dtype)
+    result = np.empty((len(left), len(right)))
+    symmetric = left is right and inner is outer
+    right_runs = list(_runs(right))
+    for rows in _runs(left):
+        for columns in right_runs:
+            if symmetric and columns.bags.start < rows.bags.start:
+                result[rows.bags, columns.bags] = result[columns.bags, rows.bags].T
                 continue
-            block = convert(squared(rows, columns), rows, columns) if convert else squared(rows, columns)
-            result[left_bags, right_bags] = outer.reduceat(inner.reduceat(block, right_starts, axis=1), left_starts)
+            block = squared(rows.instances, columns.instances)
+            if convert:
+                block = convert(block, rows.instances, columns.instances)
+            to_bags = inner.reduceat(block, columns.starts, axis=1)  # (left instances, right bags)
+            result[rows.bags, columns.bags] = outer.reduceat(to_bags, rows.starts)
     return result
 
 
@@ -89,10 +104,12 @@ def mean_mean(left: Bags, right: Bags) -> np.ndarray:
 
 def hausdorff(left: Bags, right: Bags) -> np.ndarray:
     forward = over_pairs(left, right, np.minimum, np.maximum)
-    return np.maximum(forward, (forward if left is right else over_pairs(right, left, np.minimum, np.maximum)).T)
+    backward = forward if left is right else over_pairs(right, left, np.minimum, np.maximum)
+    return np.maximum(forward, backward.T)
 
 
 def singletons(instances: Matrix) -> Bags:
+    """Each instance as a bag of its own."""
     return Bags(instances, np.arange(instances.shape[0] + 1))
 
 
@@ -105,26 +122,7 @@ def rbf(squared: np.ndarray, gamma: float) -> np.ndarray:
 
 def scale_gamma(instances: Matrix) -> float:
     """scikit-learn's gamma="scale": 1 / (features x the variance of all values)."""
-    values, count = stored_values(instances).astype(np.float64), instances.shape[0] * instances.shape[1]
+    values = stored_values(instances).astype(np.float64)
+    count = instances.shape[0] * instances.shape[1]  # with the zeros that a sparse matrix does not store
     variance = np.square(values).sum() / count - (values.sum() / count) ** 2
     return float(1 / (instances.shape[1] * variance)) if variance > 0 else 1.0
-
-
-class PairwiseModel(Model):
-    """A model that compares every pair of instances."""
-
-    def estimate_memory(self, bags: Bags) -> float:
-        return 7 * dense_bytes(bags) + 24.0 * len(bags) ** 2 + 16.0 * max(BLOCK, int(bags.sizes.max())) ** 2
-
-    def estimate_cost(self, bags: Bags) -> float:
-        return float(bags.n_instances) ** 2 * (min(bags.n_features, DENSE_FEATURES) + 100)
-
-
-class RBFModel(PairwiseModel):
-    """The kernel is exp(-gamma d^2 / width), so `width` can be tuned on any data with one grid."""
-
-    gamma: Positive | Literal["scale"] = "scale"
-    width: Positive = 1.0
-
-    def _choose_gamma(self, instances: Any) -> None:
-        self.gamma_ = (scale_gamma(instances) if self.gamma == "scale" else float(self.gamma)) / self.width

@@ -1,7 +1,5 @@
 """How much memory bags take, and the refusal of a fit that would not have enough."""
 
-from typing import Any
-
 from milbench.bags import Bags, is_sparse, is_streamed, stored_values
 from milbench.errors import WorkError
 from milbench.memory import available_memory
@@ -9,7 +7,9 @@ from milbench.models.contract import EstimatesMemory, offers
 
 
 def data_bytes(bags: Bags) -> float:
-    return 3.0 * stored_values(bags.instances).nbytes if is_sparse(bags) else dense_bytes(bags)
+    if is_sparse(bags):
+        return 3.0 * stored_values(bags.instances).nbytes  # the values, and room for their indices
+    return dense_bytes(bags)
 
 
 def dense_bytes(bags: Bags) -> float:
@@ -21,12 +21,14 @@ def resident_bytes(bags: Bags) -> float:
     return 4.0 * float(bags.sizes.max()) * bags.n_features if is_streamed(bags) else data_bytes(bags)
 
 
-def memory_needed(model: Any, bags: Bags) -> float:
+def memory_needed(model: object, bags: Bags) -> float:
     return model.estimate_memory(bags) if offers(model, EstimatesMemory) else 5 * resident_bytes(bags)
 
 
-def check_memory(model: Any, bags: Bags) -> None:
-    if (needed := memory_needed(model, bags)) > (free := available_memory()):
+def check_memory(model: object, bags: Bags) -> None:
+    needed = memory_needed(model, bags)
+    free = available_memory()
+    if needed > free:
         raise WorkError(
             f"A fit would need about {needed / 1e9:,.1f} GB, and {free / 1e9:,.1f} GB is free. "
             "dpminn fits: it works on one bag at a time."

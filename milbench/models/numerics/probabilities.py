@@ -27,19 +27,28 @@ def by_link(scores: np.ndarray, link: str) -> np.ndarray:
 
 def fit_sigmoids(scores: np.ndarray, members: np.ndarray) -> np.ndarray:
     """Platt's slope and intercept for each column of scores, given which bags are of that column's class."""
-    lines = []
-    for column, inside in zip(scores.reshape(members.shape).T, members.T.astype(bool), strict=True):
-        # Targets short of 0 and 1 keep the slope finite where the classes separate.
-        target = np.where(inside, (inside.sum() + 1) / (inside.sum() + 2), 1 / ((~inside).sum() + 2))
-        mean, spread = column.mean(), column.std() or np.inf
-        twice = np.tile((column - mean) / spread, 2)[:, None]
-        line = fit_logistic(twice, np.repeat([1, 0], len(column)), np.concatenate([target, 1 - target]), 1e6)
-        slope = line.coefficients[0] / spread
-        lines.append([slope, line.intercept - slope * mean])
-    return np.transpose(lines)
+    columns = scores.reshape(members.shape).T
+    sigmoids = [_fit_sigmoid(column, inside) for column, inside in zip(columns, members.T.astype(bool), strict=True)]
+    return np.transpose(sigmoids)  # (2, columns)
+
+
+def _fit_sigmoid(scores: np.ndarray, inside: np.ndarray) -> tuple[float, float]:
+    # Targets short of 0 and 1 keep the slope finite where the classes separate.
+    high = (inside.sum() + 1) / (inside.sum() + 2)
+    low = 1 / ((~inside).sum() + 2)
+    target = np.where(inside, high, low)
+    mean = scores.mean()
+    spread = scores.std() or np.inf
+    # The solver takes no such targets, so each bag comes twice, with each label's share as its weight.
+    twice = np.tile((scores - mean) / spread, 2)[:, None]
+    labels = np.repeat([1, 0], len(scores))
+    line = fit_logistic(twice, labels, np.concatenate([target, 1 - target]), C=1e6)
+    slope = line.coefficients[0] / spread
+    return slope, line.intercept - slope * mean
 
 
 def calibrated(scores: np.ndarray, sigmoids: np.ndarray) -> np.ndarray:
     """As logits."""
-    logits = scores * sigmoids[0] + sigmoids[1]
+    slopes, intercepts = sigmoids
+    logits = scores * slopes + intercepts
     return logits if scores.ndim == 1 else log_softmax(log_expit(logits), axis=1)

@@ -2,7 +2,8 @@
 
 import random
 import sys
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,31 +12,42 @@ class OwnRandomness:
     """A context that can be entered again and again: each time, its streams go on from where they were."""
 
     def __init__(self, seed: int) -> None:
-        self.seed, self.own = seed, dict[str, Any]()
+        self.seed = seed
+        self.own_states: dict[str, object] = {}
+        self.callers_states: dict[str, object] = {}
 
     def __enter__(self) -> None:
-        self.callers = {name: get() for name, (get, _, _) in _generators().items()}
-        for name, (_, put, seed) in _generators().items():
-            if name in self.own:
-                put(self.own[name])
+        generators = _generators()
+        self.callers_states = {name: generator.get_state() for name, generator in generators.items()}
+        for name, generator in generators.items():
+            if name in self.own_states:
+                generator.set_state(self.own_states[name])
             else:
-                seed(self.seed)
+                generator.seed(self.seed)
 
     def __exit__(self, *exception: object) -> None:
-        for name, (get, put, _) in _generators().items():
-            self.own[name] = get()
-            if name in self.callers:
-                put(self.callers[name])
+        for name, generator in _generators().items():
+            self.own_states[name] = generator.get_state()
+            if name in self.callers_states:  # torch may have been imported in the meantime
+                generator.set_state(self.callers_states[name])
 
 
-def _generators() -> dict[str, tuple[Any, Any, Any]]:
-    """How to read, restore and seed each one."""
-    found: dict[str, tuple[Any, Any, Any]] = {
-        "python": (random.getstate, random.setstate, random.seed),
-        "numpy": (np.random.get_state, np.random.set_state, np.random.seed),
+class _Generator(NamedTuple):
+    get_state: Callable[[], object]
+    set_state: Callable[[Any], object]
+    seed: Callable[[int], object]
+
+
+def _generators() -> dict[str, _Generator]:
+    """The global generators that are in use. Looking for torch's does not import it."""
+    found = {
+        "python": _Generator(random.getstate, random.setstate, random.seed),
+        "numpy": _Generator(np.random.get_state, np.random.set_state, np.random.seed),
     }
-    if torch := sys.modules.get("torch"):
-        found["torch"] = torch.get_rng_state, torch.set_rng_state, torch.default_generator.manual_seed
-        if torch.cuda.is_initialized():
-            found["cuda"] = torch.cuda.get_rng_state_all, torch.cuda.set_rng_state_all, torch.cuda.manual_seed_all
+    torch = sys.modules.get("torch")
+    if torch:
+        found["torch"] = _Generator(torch.get_rng_state, torch.set_rng_state, torch.default_generator.manual_seed)
+        cuda = torch.cuda
+        if cuda.is_initialized():
+            found["cuda"] = _Generator(cuda.get_rng_state_all, cuda.set_rng_state_all, cuda.manual_seed_all)
     return found

@@ -21,6 +21,8 @@ from milbench.bags import (
 )
 from milbench.errors import InputError
 
+MEDIAN_BLOCK = 256  # features at a time, so that sparse data is never dense all at once
+
 
 @dataclass
 class Scaler:
@@ -38,16 +40,9 @@ class Scaler:
         filled = mapped(bags, scaler._fill) if impute else bags
         if scale == "auto" and mostly_zero(filled):
             return scaler
-        parts, sums, squares = piece_summaries(filled, _moments), 0.0, 0.0
-        origin = parts[0].origin
-        for part in parts:
-            gap = part.origin - origin
-            sums, squares = sums + part.sums + part.rows * gap, squares + part.squares
-            squares = squares + gap * (2 * part.sums + part.rows * gap)
-        shift = sums / bags.n_instances
-        deviations = np.sqrt(np.maximum(squares / bags.n_instances - shift**2, 0)).astype(np.float32)
+        scaler.means, deviations = _means_and_deviations(filled)
         # Around its own first value, a constant feature's deviation is exactly 0.
-        scaler.means, scaler.deviations = (origin + shift).astype(np.float32), np.where(deviations, deviations, np.inf)
+        scaler.deviations = np.where(deviations, deviations, np.inf)
         return scaler
 
     def transform(self, bags: Bags) -> Bags:
@@ -89,6 +84,21 @@ def _moments(piece: Matrix) -> Moments:
     return Moments(len(values), origin, shifted.sum(axis=0), np.einsum("ij,ij->j", shifted, shifted))
 
 
+def _means_and_deviations(bags: Bags) -> tuple[np.ndarray, np.ndarray]:
+    parts = piece_summaries(bags, _moments)
+    origin = parts[0].origin
+    sums = np.zeros_like(origin)
+    squares = np.zeros_like(origin)
+    for part in parts:
+        # Move the piece's sums from its own origin to the common one.
+        gap = part.origin - origin
+        sums = sums + part.sums + part.rows * gap
+        squares = squares + part.squares + gap * (2 * part.sums + part.rows * gap)
+    shift = sums / bags.n_instances
+    variances = np.maximum(squares / bags.n_instances - shift**2, 0)
+    return (origin + shift).astype(np.float32), np.sqrt(variances).astype(np.float32)
+
+
 def mostly_zero(bags: Bags) -> bool:
     allowed = SPARSE_DENSITY * bags.n_instances * bags.n_features
     for piece in pieces(bags):
@@ -102,6 +112,9 @@ def _medians(bags: Bags) -> np.ndarray:
     if is_streamed(bags):
         raise InputError("impute=median needs data that fits in memory. Fill the missing values in the files.")
     instances = bags.instances.tocsc() if sparse.issparse(bags.instances) else bags.instances
+    medians = []
     with warnings.catch_warnings(action="ignore"):  # a feature missing from every training bag is filled with 0
-        blocks = [np.nanmedian(dense(instances[:, j : j + 256]), axis=0) for j in range(0, bags.n_features, 256)]
-    return np.nan_to_num(np.concatenate(blocks))
+        for start in range(0, bags.n_features, MEDIAN_BLOCK):
+            block = dense(instances[:, start : start + MEDIAN_BLOCK])
+            medians.append(np.nanmedian(block, axis=0))
+    return np.nan_to_num(np.concatenate(medians))

@@ -15,7 +15,8 @@ def bag_sum(values: np.ndarray, bags: Bags) -> np.ndarray:
 
 def bag_argmax(values: np.ndarray, bags: Bags) -> np.ndarray:
     """The row of each bag's first best instance."""
-    rows = np.where(values == np.repeat(bag_max(values, bags), bags.sizes), np.arange(len(values)), len(values))
+    is_best = values == np.repeat(bag_max(values, bags), bags.sizes)
+    rows = np.where(is_best, np.arange(len(values)), len(values))
     return np.minimum.reduceat(rows, bags.offsets[:-1])
 
 

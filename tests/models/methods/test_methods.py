@@ -259,7 +259,8 @@ def test_sharing_one_matrix_equals_refitting(name):
 def test_auto_weights_shrink_toward_equal_when_bags_are_few():
     def weights(copies):
         scores = np.array([[0, 1, 3, 2, 4, 5], [0, 2, 4, 1, 3, 5]])  # AUCs of 8/9 and 6/9
-        return auto.member_weights(np.tile(scores, copies), np.tile([0, 0, 0, 1, 1, 1], copies))
+        y = np.tile([0, 0, 0, 1, 1, 1], copies)
+        return auto.member_weights(list(np.tile(scores, copies)), y, TASKS["binary"], seed=0)
 
     assert 0.5 < weights(1)[0] < 0.85 and weights(100)[0] > 0.999
 
