@@ -146,7 +146,7 @@ class Task:
     def compare_skills(self, y: np.ndarray, scores: Sequence[np.ndarray], seed: int) -> tuple[np.ndarray, float]:
         """Several models' skills on the same bags, and the standard error of the best one's, here by the bootstrap."""
         skills = np.nan_to_num([self.skill_of(y, own) for own in scores])
-        best = scores[skills.argmax()]
+        best = scores[int(skills.argmax())]
         samples = np.random.default_rng(seed).integers(len(y), size=(SKILL_RESAMPLES, len(y)))
         resampled = self.measure(list(y[samples]), list(best[samples]))[self.skill]
         # A model that is perfect on these bags is so on every resample, which does not make it certain.

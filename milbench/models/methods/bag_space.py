@@ -57,7 +57,8 @@ class MIKernel(RBFModel, BagMatrixModel):
         return kernel_solver(self._task)(matrix, y, weight, self.C)
 
     def _keep(self, bags: Bags) -> None:
-        self.bags_, self.weights_ = bags, self._unit_weights(bags)
+        self.bags_ = bags
+        self.weights_ = self._unit_weights(bags)
 
     def _score(self, bags: Bags) -> np.ndarray:
         return self.line_(self._kernel(bags, self._unit_weights(bags), self.bags_, self.weights_))

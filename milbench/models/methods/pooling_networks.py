@@ -19,7 +19,7 @@ class WeightedPooling(MINetLayers):
     instance_quantity: ClassVar = "attention weight"
 
     def _score_instances(self, bags: Bags) -> np.ndarray:
-        return self._scorer(bags).instance_weights()
+        return self._compiled_scorer(bags).instance_weights()
 
 
 @register("dpminn")

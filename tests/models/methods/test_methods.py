@@ -22,7 +22,7 @@ from milbench.models.numerics import distances
 from milbench.models.numerics.scaling import Scaler
 from milbench.models.numerics.segments import bag_statistics
 from milbench.models.numerics.solvers import fit_logistic, fit_standardised
-from milbench.tasks import TASKS
+from milbench.tasks import TASKS, Task
 from tests.samples import quick, sparse_bags, witness_bags
 
 
@@ -263,6 +263,16 @@ def test_auto_weights_shrink_toward_equal_when_bags_are_few():
         return auto.member_weights(list(np.tile(scores, copies)), y, TASKS["binary"], seed=0)
 
     assert 0.5 < weights(1)[0] < 0.85 and weights(100)[0] > 0.999
+
+
+def test_the_formula_for_an_aucs_error_agrees_with_the_bootstrap():
+    y = np.arange(400) % 2
+    noise = np.random.default_rng(0).normal(size=(2, len(y)))
+    scores = [noise[0] + y, noise[1]]
+    aucs, error = TASKS["binary"].compare_skills(y, scores, seed=0)
+    _, by_bootstrap = Task.compare_skills(TASKS["binary"], y, scores, seed=0)
+    assert aucs == pytest.approx([roc_auc_score(y, own) for own in scores])
+    assert error == pytest.approx(by_bootstrap, rel=0.25)
 
 
 def test_auto_leaves_out_quadratic_members_and_says_so(monkeypatch):
