@@ -11,7 +11,7 @@ import numpy as np
 from milbench.folds import NO_BAGS, CrossValidation, Split
 from milbench.formats.results import agree_but_for_parameters
 from milbench.identities import DatasetId, ModelId
-from milbench.tasks import TASKS, Task
+from milbench.tasks import DEFAULT_TASK, Task
 
 
 @dataclass
@@ -49,7 +49,7 @@ class Cell:
     identity: dict[str, Any]
     labels: np.ndarray
     planned: int
-    task: Task = TASKS["binary"]
+    task: Task = DEFAULT_TASK
     parameters: dict[str, Any] = field(default_factory=dict)  # all of them, defaults included
     groups: np.ndarray | None = None  # a number per bag
     class_names: list[str] | None = None
