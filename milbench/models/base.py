@@ -1,37 +1,32 @@
-"""What every model shares: parameters, input checks, scaling and the scikit-learn interface."""
+"""What every model shares: its parameters, and the one `fit`, with its checks, scaling and checkpoints."""
 
 import copy
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, ClassVar, Literal, NamedTuple, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import log_softmax
-from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils import RegressorTags, Tags
-from sklearn.utils.validation import check_is_fitted
 
-from milbench.bags import Bags, anonymous, as_bags
+from milbench.bags import Bags, as_bags
 from milbench.errors import InputError, some
 from milbench.folds import inner_splits
 from milbench.models.contract import (
     BagsLike,
     Checkpoints,
     FitArguments,
-    NotOffered,
     TrainingSet,
     Validation,
     configured,
 )
 from milbench.models.fitting import in_bag_order, inner_scores, library_seed, on_device, watched
-from milbench.models.numerics.columns import match_columns
 from milbench.models.numerics.footprint import check_memory, data_bytes
-from milbench.models.numerics.probabilities import by_link, calibrated, fit_sigmoids
+from milbench.models.numerics.probabilities import fit_sigmoids
 from milbench.models.numerics.randomness import OwnRandomness
 from milbench.models.numerics.scaling import Scaler
 from milbench.models.parameters import Declared, Seed
-from milbench.tasks import TASKS, Task, task_of
+from milbench.models.predictor import Predictor
+from milbench.tasks import TASKS, task_of
 
 EVERY_TASK = tuple(TASKS)
 
@@ -59,7 +54,7 @@ class Examples(NamedTuple):
         return self._replace(y=(self.y == label).astype(int), validation=validation)
 
 
-class Model(Declared, ClassifierMixin, BaseEstimator):
+class Model(Declared, Predictor):
     """A subclass implements `_fit` and `_score` on scaled bags, and names its fitted state in `saved`.
 
     A method that learns in steps calls `_checkpoint` whenever it could score.
@@ -80,7 +75,6 @@ class Model(Declared, ClassifierMixin, BaseEstimator):
     # The fitted attributes that a saved file holds, without their final underscore. Each name is part of the format.
     saved: ClassVar[tuple[str, ...]] = ()
     tasks: ClassVar[Sequence[str]] = ("binary",)  # a method for two classes takes several by one against the rest
-    link: ClassVar[str | None] = None  # how its scores are probabilities, if they are: a key of LINKS
     order_matters: ClassVar[bool] = False  # whether a bag's score depends on the order of its instances
     uses_torch: ClassVar[bool] = False  # its threads can be limited only once it is imported
     instance_quantity: ClassVar[str] = "instance score"
@@ -122,130 +116,6 @@ class Model(Declared, ClassifierMixin, BaseEstimator):
             self._fit(train)
         return self
 
-    def decision_function(self, bags: BagsLike) -> np.ndarray:
-        """Score bags.
-
-        Args:
-            bags: `Bags`, or a list of (instances, features) arrays.
-
-        Returns:
-            One score per bag: above 0 for the positive class, the target, or a risk. For several classes, a row each.
-
-        Example:
-            >>> import milbench
-            >>> model = milbench.make_model("simplemil").fit([[[0.0]], [[1.0]], [[8.0]], [[9.0]]], [0, 0, 1, 1])
-            >>> (model.decision_function([[[0.5]], [[8.5]]]) > 0).tolist()
-            [False, True]
-        """
-        scaled = self._scaled(bags)
-        if self.parts_:
-            scores = np.stack([Model.decision_function(part, scaled) for part in self.parts_], axis=1)
-        else:
-            scores = np.asarray(self._score(scaled), dtype=np.float64)
-        scores = self._normalised(scores)
-        return scores if self.calibration_ is None else calibrated(scores, self.calibration_)
-
-    def predict(self, bags: BagsLike) -> np.ndarray:
-        """Predict each bag's target.
-
-        Args:
-            bags: `Bags`, or a list of (instances, features) arrays.
-
-        Returns:
-            One class, number or risk per bag.
-
-        Example:
-            >>> import milbench
-            >>> model = milbench.make_model("simplemil").fit([[[0.0]], [[1.0]], [[8.0]], [[9.0]]], list("aabb"))
-            >>> model.predict([[[8.5]]]).tolist()
-            ['b']
-        """
-        scores = self.decision_function(bags)
-        is_finite = np.isfinite(scores.reshape(len(scores), -1)).all(axis=1)
-        if not is_finite.all():
-            ids = getattr(bags, "ids", None)
-            names = np.arange(len(scores)) if ids is None else ids
-            raise InputError(f"The score of bag {some(names[~is_finite])} is NaN or infinite.")
-        answers = self._task.predict(scores)
-        return answers if self.classes_ is None else self.classes_[answers]
-
-    # The next two are properties so that `hasattr` is false where a model lacks them, as scikit-learn expects.
-
-    @property
-    def instance_scores(self) -> Callable[[BagsLike], np.ndarray]:
-        """Score instances, in the models that can.
-
-        Args:
-            bags: `Bags`, or a list of (instances, features) arrays.
-
-        Returns:
-            Each instance's weight or score, bag after bag.
-
-        Example:
-            >>> import milbench
-            >>> model = milbench.make_model("misvm").fit([[[0.0]], [[1.0]], [[8.0]], [[9.0]]], [0, 0, 1, 1])
-            >>> int(model.instance_scores([[[0.5], [8.5], [0.0]]]).argmax())
-            1
-        """
-        if not hasattr(self, "_score_instances"):
-            raise NotOffered("This model scores whole bags only. dpminn, attention and misvm score instances too.")
-        return self._instance_scores
-
-    @property
-    def predict_proba(self) -> Callable[[BagsLike], np.ndarray]:
-        """Give each class's probability, in the classifiers that can. `calibrate="sigmoid"` lets any do so.
-
-        Args:
-            bags: `Bags`, or a list of (instances, features) arrays.
-
-        Returns:
-            One row per bag, and one column for each of `classes_`.
-
-        Example:
-            >>> import milbench
-            >>> model = milbench.make_model("probe:C=1").fit([[[0.0]], [[1.0]], [[8.0]], [[9.0]]], [0, 0, 1, 1])
-            >>> model.predict_proba([[[4.5]]]).round(2).tolist()
-            [[0.5, 0.5]]
-        """
-        if self._is_fitted_without_classes():
-            raise NotOffered(f"A {self.task_} model has no probabilities.")
-        if not (self.calibrate or self._link()):
-            raise NotOffered("This model's scores are not probabilities. calibrate=sigmoid gives it some.")
-        return self._probabilities
-
-    def score(self, X: BagsLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
-        """Measure the model, as scikit-learn's conventions have it.
-
-        Args:
-            X: `Bags`, or a list of (instances, features) arrays.
-            y: Their true targets.
-            sample_weight: One weight per bag, for accuracy.
-
-        Returns:
-            Accuracy for classes, R2 for regression, or the C-index for survival.
-
-        Example:
-            >>> import milbench
-            >>> model = milbench.make_model("simplemil").fit([[[0.0]], [[1.0]], [[8.0]], [[9.0]]], [0, 0, 1, 1])
-            >>> model.score([[[0.5]], [[8.5]]], [0, 0])
-            0.5
-        """
-        if self._task.has_classes:
-            return float(super().score(X, y, sample_weight))
-        encoded, _ = self._task.encode(np.asarray(y))
-        return self._task.skill_of(encoded, self.predict(X))
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        if self._is_fitted_without_classes():
-            tags.estimator_type = "regressor"
-            tags.classifier_tags = None
-            tags.regressor_tags = RegressorTags()
-        return tags
-
-    def _is_fitted_without_classes(self) -> bool:
-        return hasattr(self, "task_") and not self._task.has_classes
-
     def supported_tasks(self) -> list[str]:
         """The names of the tasks that the model takes, itself or by one class against the rest."""
         own = self._own_tasks()
@@ -272,27 +142,6 @@ class Model(Declared, ClassifierMixin, BaseEstimator):
 
     def _own_tasks(self) -> Sequence[str]:
         return self.tasks
-
-    def _link(self) -> str | None:
-        return self.link
-
-    def _normalised(self, scores: np.ndarray) -> np.ndarray:
-        """Several classes' logits can be compared between bags only as log-probabilities."""
-        return log_softmax(scores, axis=1) if scores.ndim == 2 and self._link() == "logit" else scores
-
-    def _probabilities(self, bags: BagsLike) -> np.ndarray:
-        link = "logit" if self.calibrate else str(self._link())
-        return by_link(self.decision_function(bags), link)
-
-    def _instance_scores(self, bags: BagsLike) -> np.ndarray:
-        """Where each class has its own, those of the class that the bag is given."""
-        scaled = self._scaled(bags)
-        if not self.parts_:
-            return np.asarray(self._score_instances(scaled), dtype=np.float64)
-        bag_classes = self._task.predict(self.decision_function(bags))
-        instance_classes = np.repeat(bag_classes, scaled.sizes)
-        by_class = np.array([part.instance_scores(scaled) for part in self.parts_])
-        return by_class[instance_classes, np.arange(scaled.n_instances)]
 
     def _on_scaled_bags(self) -> Self:
         """An unfitted copy, for bags that this model has scaled."""
@@ -339,7 +188,7 @@ class Model(Declared, ClassifierMixin, BaseEstimator):
             scores = in_bag_order(by_split, splits)
         else:
             scores = inner_scores(self._on_scaled_bags(), train.bags, fold, splits, {}, self._device)
-        self.calibration_: np.ndarray | None = fit_sigmoids(scores, self._task.numeric_targets(train.y))
+        self.calibration_ = fit_sigmoids(scores, self._task.numeric_targets(train.y))
 
     def _fit_each_class(self, train: Examples) -> None:
         """One part per class, against the rest. A subclass's own `fit` has been applied already."""
@@ -363,9 +212,16 @@ class Model(Declared, ClassifierMixin, BaseEstimator):
 
     def _checkpoint(self) -> None:
         """Show the model as it is now to whoever watches the fit."""
-        if self._checkpoints is not None:
+        if self._checkpoints is None:
+            return
+        try:
             with OwnRandomness(library_seed(self)):  # what the watcher draws must not change the fit
                 self._checkpoints.callback(self)
+        except AttributeError:
+            # A subclass's scores may need what its own `fit` sets only after the inherited one has returned.
+            if not self._overrides_fit():
+                raise
+            warnings.warn("it cannot score until its own fit has ended, so it has no checkpoints.", stacklevel=1)
 
     def _snapshot(self) -> Self:
         """A copy that keeps scoring as the model does now. A method that changes its state in place must extend it."""
@@ -400,13 +256,6 @@ class Model(Declared, ClassifierMixin, BaseEstimator):
             self._checkpoint()
             yield self
         vars(self).update(finished)
-
-    def _score(self, bags: Bags) -> np.ndarray:
-        raise NotImplementedError
-
-    @property
-    def _task(self) -> Task:
-        return TASKS[self.task_]
 
     def _takes_parameter(self, name: str) -> bool:
         return name in self.get_params(deep=False)
@@ -453,17 +302,6 @@ class Model(Declared, ClassifierMixin, BaseEstimator):
         scaled = self._scaled(bags)
         y, _ = self._task.encode(_one_per_bag(labels, scaled, "validation label"), self.classes_)
         return Examples(scaled, y, self._task.weights(y, self.class_weight))
-
-    def _scaled(self, bags: BagsLike) -> Bags:
-        check_is_fitted(self)
-        bags = as_bags(bags)
-        if self.feature_names_ and bags.feature_names and bags.feature_names != self.feature_names_:
-            bags = match_columns(bags, self.feature_names_)
-        if bags.n_features != self.n_features_in_:
-            raise InputError(f"The model was trained on {self.n_features_in_} features; these have {bags.n_features}.")
-        scaled = self.scaler_.transform(anonymous(bags))
-        scaled.task = self.task_
-        return scaled
 
 
 def _one_per_bag(values: ArrayLike | None, bags: Bags, what: str) -> np.ndarray:

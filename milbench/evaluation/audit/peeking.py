@@ -1,7 +1,6 @@
 """What choices made on the test fold would be worth. This module has no access to the store, so they stay here."""
 
 import logging
-import warnings
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -15,7 +14,6 @@ from milbench.evaluation.execution.scheduling import fail, open_workers, run_job
 from milbench.evaluation.planning import Plan
 from milbench.evaluation.settings import Settings
 from milbench.folds import Split
-from milbench.models.base import Model
 from milbench.models.contract import configured
 from milbench.models.fitting import fit_folds
 from milbench.models.numerics.scaling import Scaler
@@ -35,29 +33,20 @@ class _Scores(NamedTuple):
     peeked: list[np.ndarray] | None  # after scaling on all bags
 
 
-def _at_checkpoints(job: Job, model: Model, bags: Bags) -> list[list[np.ndarray]]:
+def _at_checkpoints(job: Job, model: Any, bags: Bags) -> list[list[np.ndarray]]:
     """For each split, the test scores at each checkpoint and then those of the finished model."""
     scores: list[list[np.ndarray]] = [[] for _ in job.splits]
 
-    def score(place: int, stage: Model) -> None:
+    def score(place: int, stage: Any) -> None:
         scores[place].append(score_test_bags(stage, bags, job.splits[place], job.folds[place]))
 
-    def score_if_ready(place: int, stage: Model) -> None:
-        try:
-            score(place, stage)
-        except AttributeError:
-            # A subclass's scores may need what its own `fit` sets only after the inherited one has returned.
-            if not stage._overrides_fit():
-                raise
-            warnings.warn("it cannot score until its own fit has ended, so it has no checkpoints.", stacklevel=1)
-
-    models = fit_folds(model, bags, job.folds, device=job.device, at_checkpoint=score_if_ready)
+    models = fit_folds(model, bags, job.folds, device=job.device, at_checkpoint=score)
     for place, fitted in enumerate(models):
         score(place, fitted)
     return scores
 
 
-def _audit_folds(job: Job, model: Model, bags: Bags) -> list[_Scores]:
+def _audit_folds(job: Job, model: Any, bags: Bags) -> list[_Scores]:
     peeked: Sequence[list[np.ndarray] | None] = [None] * len(job.splits)
     on_all_bags = Scaler.fit(bags, model.scale, model.impute)
     if on_all_bags.means is not None:
@@ -66,7 +55,7 @@ def _audit_folds(job: Job, model: Model, bags: Bags) -> list[_Scores]:
     return [_Scores(*fields) for fields in zip(job.splits, fair, peeked, strict=True)]
 
 
-def _honest_folds(job: Job, model: Model, bags: Bags) -> list[_Scores]:
+def _honest_folds(job: Job, model: Any, bags: Bags) -> list[_Scores]:
     results = fit_and_score(job, model, bags)
     return [_Scores(split, [result.scores], None) for split, result in zip(job.splits, results, strict=True)]
 

@@ -20,14 +20,13 @@ from milbench.bags import Bags, anonymous
 from milbench.errors import WorkError
 from milbench.evaluation.planning import Plan
 from milbench.folds import Split, draw
-from milbench.models.base import Model
 from milbench.models.contract import ReportsCurves, TrainingSet, configured, offers
 from milbench.models.fitting import choices_of, fit_folds, on_device, stack_size
 from milbench.models.parameters import as_json
 from milbench.models.user.code import apply_settings, located
 from milbench.results.cell import FoldResult
 
-Work = Callable[["Job", Model, Bags], list[Any]]
+Work = Callable[["Job", Any, Bags], list[Any]]
 Answer = tuple[list[Any], set[str]]  # one result per split, and the model's warnings
 
 
@@ -125,13 +124,13 @@ def one_thread(needs_torch: bool) -> Iterator[None]:
                 torch.set_num_threads(threads)
 
 
-def score_test_bags(model: Model, bags: Bags, split: Split, fold: TrainingSet) -> np.ndarray:
+def score_test_bags(model: Any, bags: Bags, split: Split, fold: TrainingSet) -> np.ndarray:
     # Shuffled, because files are often sorted by class, and a bag's place would then give its label away.
     order = np.random.default_rng(fold.seed).permutation(len(split.test))
     return model.decision_function(bags[split.test[order]])[np.argsort(order)]
 
 
-def fit_and_score(job: Job, model: Model, bags: Bags) -> list[FoldResult]:
+def fit_and_score(job: Job, model: Any, bags: Bags) -> list[FoldResult]:
     started = time.perf_counter()
     models = fit_folds(model, bags, job.folds, grid=job.grid, device=job.device)
     scores = []
