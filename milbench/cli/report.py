@@ -130,9 +130,10 @@ def _draw(content: "Report", path: Path) -> None:
     from milbench.report.rendering.pictures import rank_diagram, save_picture
 
     ranked = content.ranked()
-    if not ranked:
+    ranking = ranked[0].ranking if ranked else None
+    if ranking is None:
         raise InputError(f"{path} was not drawn. It needs two models finished on two datasets of one task.")
-    save_picture(rank_diagram(ranked[0].ranking, own=ranked[0].own), path)
+    save_picture(rank_diagram(ranking, own=ranked[0].own), path)
     console.say(f"Wrote {path}")
     if len(ranked) > 1:
         console.say(

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-# Where version 1 kept what version 2 states for every model.
+# Where version 1 kept what version 2 states for every model. It stays as it is if an attribute is renamed.
 _COMMON_IN_VERSION_1 = {
     "task": "task_",
     "classes": "classes_",
@@ -22,7 +22,7 @@ _COMMON_IN_VERSION_1 = {
     "one_per_class": "parts_",
 }
 _EMPTY_ARRAY = "empty"
-_ABSENT_FROM_VERSION_1 = {
+_ABSENT_FROM_VERSION_1: dict[str, object] = {
     "task_": "binary",
     "calibration_": None,
     "parts_": [],

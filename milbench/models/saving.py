@@ -263,7 +263,7 @@ def _read_model(path: str | Path, users_class: type | str | None) -> Model:
         version = MODEL.check(header, path)
         header, arrays = upgrade_model(version, header, dict(stored))
 
-    builders = {**_BUILDERS, "module": partial(_users_module, users_class)}
+    builders: Builders = {**_BUILDERS, "module": partial(_users_module, users_class)}
     loaded = _decode(header["model"], arrays, builders)
     if not isinstance(loaded, Model):
         raise ValueError("it holds something else")

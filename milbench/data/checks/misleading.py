@@ -87,7 +87,7 @@ def _id_columns(bags: Bags, names: np.ndarray, survey: _Survey) -> list[str]:
     if np.count_nonzero(bags.sizes > 1) >= FEWEST_BAGS_FOR_IDS:
         is_id |= survey.counts_rows
     if len(bags) >= FEWEST_BAGS_FOR_IDS:
-        for column in np.flatnonzero(survey.is_whole & ~is_id):
+        for column in np.flatnonzero(survey.is_whole & ~is_id).tolist():
             is_id[column] = _numbers_bags_or_instances(bags, column, survey)
     if not is_id.any():
         return []
