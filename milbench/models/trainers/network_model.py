@@ -142,11 +142,9 @@ class NeuralModel(Model):
         columns = self._columns()
         return TorchScorer(self._module(len(columns)), self.weights_, bags, columns)
 
-    def _scorer(self, bags: Bags) -> "CompiledScorer | TorchScorer":
-        return self._compiled_scorer(bags) if self.compiled else self._torch_scorer(bags)
-
     def _score(self, bags: Bags) -> np.ndarray:
-        return self._task.network_scores(self._scorer(bags).scores(), self.anchors_)
+        scorer = self._compiled_scorer(bags) if self.compiled else self._torch_scorer(bags)
+        return self._task.network_scores(scorer.scores(), self.anchors_)
 
     def estimate_memory(self, bags: Bags) -> float:
         return 5 * resident_bytes(bags) + 5e3 * float(bags.sizes.max()) + 1e4 * bags.n_features
