@@ -9,7 +9,6 @@ from milbench.data.flags import FLAGS, ReadFlags
 from milbench.errors import InputError, unknown_name
 from milbench.flags import Flag, Value
 from milbench.spelling import plain
-from milbench.tables.columns import PATIENT_NAMES
 
 if TYPE_CHECKING:
     from milbench.tasks.forms import TargetForm
@@ -95,6 +94,8 @@ class ReadOptions(ReadFlags):
 
     def _among(self, present: set[str], flag: Flag, value: Value) -> Value:
         """What is left of an option that names columns, where these are all the columns."""
+        from milbench.tables.columns import PATIENT_NAMES  # it loads pandas, which --help must not
+
         # Another cohort may have another of the usual names for its patients.
         patient_columns = present & PATIENT_NAMES
         if flag.names_patients and len(patient_columns) == 1 and plain(str(value)) in PATIENT_NAMES - present:

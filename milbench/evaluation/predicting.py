@@ -20,7 +20,9 @@ log = logging.getLogger(__name__)
 
 
 def class_names(model: Any) -> list[str] | None:
-    return None if model.classes_ is None else list(model.class_names_ or map(str, model.classes_))
+    if model.classes_ is None:
+        return None
+    return list(model.class_names_ or map(str, model.classes_))
 
 
 def open_new_bags(model: Any, data: str, options: ReadOptions, sources: Sources) -> Bags:

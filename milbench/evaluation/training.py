@@ -25,12 +25,17 @@ def train_on_all(spec: Spec, dataset: Dataset, settings: Settings, progress: Pro
     """The fitted model, which remembers what it was trained on, and what it chose."""
     bags = dataset.bags
     grid = spec.grid() if settings.tune else {}
-    takers_of([spec], task_of(bags.labels, bags.task).name, dataset.name)
+    takers_of([spec], task_of(bags.labels, bags.task).name, dataset.name)  # refuses a model for other tasks
     model = spec.for_dataset(*dataset.presets, impute=settings.impute)
     fold = TrainingSet(np.arange(len(bags)), bags.labels, bags.groups, seed=settings.protocol.seed)
-    each_epoch = (lambda *_: progress.advance()) if offers(model, ReportsCurves) else None
-    is_small = model.uses_torch and bags.n_instances * bags.n_features < SMALL_BAG * len(bags)
-    threads = one_thread(needs_torch=True) if is_small else nullcontext()
+
+    def count_epoch(*_: object) -> None:
+        progress.advance()
+
+    each_epoch = count_epoch if offers(model, ReportsCurves) else None
+    values_per_bag = bags.n_instances * bags.n_features / len(bags)
+    wants_one_thread = model.uses_torch and values_per_bag < SMALL_BAG
+    threads = one_thread(needs_torch=True) if wants_one_thread else nullcontext()
     with guarded(spec.name), threads, progress.during("Training", None, "epochs"):
         (fitted,) = fit_folds(model, bags, [fold], grid=grid, device=settings.torch_device, at_checkpoint=each_epoch)
         scores = fitted.decision_function(bags)

@@ -211,7 +211,7 @@ def _column(cells: pd.Series, options: ReadOptions, place: Place) -> Column:
 
     @cache
     def numbers() -> np.ndarray:
-        firsts = np.unique(codes, return_index=True)[1]
+        _, firsts = np.unique(codes, return_index=True)
         # A workbook's cell may be a number already, to which no decimal mark applies.
         pairs = zip(cells.iloc[firsts], texts, strict=True)
         values = [float(text) if isinstance(cell, float | np.floating) else text for cell, text in pairs]
