@@ -119,7 +119,7 @@ class Model(Declared, Predictor):
     def supported_tasks(self) -> list[str]:
         """The names of the tasks that the model takes, itself or by one class against the rest."""
         own = self._own_tasks()
-        supported = [task for task in TASKS.values() if task.name in own or (task.has_classes and "binary" in own)]
+        supported = [task for task in TASKS.values() if task.name in own or task.reduces_to in own]
         if self.calibrate:
             supported = [task for task in supported if task.has_classes]
         return [task.name for task in supported]

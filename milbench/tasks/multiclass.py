@@ -28,6 +28,7 @@ class Multiclass(Classification):
     trivial_answer: ClassVar = "Always answering the largest class"
     meaning_of_scores: ClassVar = "a bag's own class must get its highest score"
     loss_name: ClassVar = "softmax"
+    reduces_to: ClassVar = Binary.name
     plot: ClassVar = "confusion"
     linear_solver: ClassVar = "logistic"
     kernel_solver: ClassVar = "svm-per-class"

@@ -147,8 +147,8 @@ class UserEstimator(Adapter):
         shape = (*values.shape, 1) if values.ndim == 1 else values.shape
         if shape not in [(len(bags), width) for width in widths]:
             remedy = "Return one score per bag."
-            if min(widths) > 2:
-                remedy = f'Return {widths[0]} per bag, or give the class tasks = ["binary"] for one against the rest.'
+            if self._task.reduces_to:
+                remedy = f'Return {widths[0]} per bag, or give the class tasks = ["{self._task.reduces_to}"] for one against the rest.'
             raise InputError(f"{method} returned shape {values.shape} for {len(bags)} bags. {remedy}")
         return values.ravel() if shape[1] == 1 else values
 
