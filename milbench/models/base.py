@@ -151,7 +151,7 @@ class Model(Declared, Predictor):
             # The overriding `fit` is not called again for the copy, which may need what it has set.
             for name, value in vars(self).items():
                 if name not in ("_checkpoints", "_known_groups"):
-                    vars(inner).setdefault(name, value)
+                    inner.__dict__.setdefault(name, value)
         return inner
 
     def _overrides_fit(self) -> bool:
@@ -226,7 +226,7 @@ class Model(Declared, Predictor):
     def _snapshot(self) -> Self:
         """A copy that keeps scoring as the model does now. A method that changes its state in place must extend it."""
         snapshot = copy.copy(self)
-        vars(snapshot).pop("_checkpoints", None)
+        snapshot.__dict__.pop("_checkpoints", None)
         return snapshot
 
     def _fit_with_snapshots(
@@ -252,10 +252,10 @@ class Model(Declared, Predictor):
         snapshots = self._fit_with_snapshots(bags, y, groups, validation, checkpoints)
         finished = dict(vars(self))
         for snapshot in snapshots or [self]:
-            vars(self).update(vars(snapshot))
+            self.__dict__.update(vars(snapshot))
             self._checkpoint()
             yield self
-        vars(self).update(finished)
+        self.__dict__.update(finished)
 
     def _takes_parameter(self, name: str) -> bool:
         return name in self.get_params(deep=False)

@@ -5,6 +5,7 @@ A caller checks for an ability with `offers`, never for a class, so a user's mod
 
 import inspect
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Self, TypeGuard, TypeVar
 
 import numpy as np
@@ -25,7 +26,8 @@ Validation = tuple[BagsLike, ArrayLike] | Bags
 FitArguments = tuple[Bags, np.ndarray, np.ndarray | None, tuple[Bags, np.ndarray] | None]
 
 
-class Checkpoints(NamedTuple):
+@dataclass(frozen=True)
+class Checkpoints:
     """A request to see a model while it learns.
 
     It is set on the model before the fit, not passed to it, so that it arrives through a subclass's `fit(bags, y)`.

@@ -59,9 +59,8 @@ def fit_folds(
         if at_checkpoint:
             for place, copy in enumerate(copies):
                 watches.enter_context(watched(copy, Checkpoints(partial(at_checkpoint, place))))
-        first = copies[0]
-        if offers(first, FitsTogether) and stack_size(copies[0], bags):
-            first.fit_together(copies, bags, folds)  # type: ignore[arg-type]
+        if stack_size(copies[0], bags):
+            copies[0].fit_together(copies, bags, folds)
         else:
             for copy, fold in zip(copies, folds, strict=True):
                 fit_fold(copy, bags, fold)
@@ -142,7 +141,7 @@ def library_seed(model: "Model") -> int:
 def on_device(model: AnyModel, device: str | None) -> AnyModel:
     if device and offers(model, UsesDevice):
         model.use_device(device)
-    return model  # type: ignore[return-value, unused-ignore]
+    return model
 
 
 def choices_of(fitted: "Model", grid: Grid | None = None) -> dict[str, Any]:

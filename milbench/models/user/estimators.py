@@ -148,7 +148,8 @@ class UserEstimator(Adapter):
         if shape not in [(len(bags), width) for width in widths]:
             remedy = "Return one score per bag."
             if self._task.reduces_to:
-                remedy = f'Return {widths[0]} per bag, or give the class tasks = ["{self._task.reduces_to}"] for one against the rest.'
+                declaration = f'tasks = ["{self._task.reduces_to}"]'
+                remedy = f"Return {widths[0]} per bag, or give the class {declaration} for one against the rest."
             raise InputError(f"{method} returned shape {values.shape} for {len(bags)} bags. {remedy}")
         return values.ravel() if shape[1] == 1 else values
 

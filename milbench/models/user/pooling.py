@@ -13,7 +13,9 @@ from milbench.models.numerics.randomness import OwnRandomness
 from milbench.models.trainers.network_model import MINetLayers
 
 if TYPE_CHECKING:
-    from torch import Tensor, nn
+    from torch import Tensor
+
+    from milbench.models.modules.bag_network import Network
 
 
 class PoolingNetwork(MINetLayers):
@@ -75,7 +77,7 @@ class PoolingNetwork(MINetLayers):
     def _architecture(self, features: int) -> Architecture:
         return self._pooled_by(features, "mean")
 
-    def _module(self, features: int) -> "nn.Module":
+    def _module(self, features: int) -> "Network":
         from milbench.models.modules.bag_network import BagNetwork, Unpadded
 
         return BagNetwork(self._architecture(features), Unpadded(self.make_pooling(self.widths[-1])))
