@@ -37,7 +37,7 @@ def made_cell(model, dataset, task="binary", noise=1.0, protocol=SMALL, bags=60,
     else:
         splits = make_splits(y, protocol, fields.get("groups"), TASKS[task])
     family = fields.pop("family", dataset)
-    dataset_id = DatasetId(dataset, dataset, family)
+    dataset_id = fields.pop("dataset_id", DatasetId(dataset, dataset, family))
     cell = Cell(read_model_name(model), dataset_id, protocol, identity, y, len(splits), TASKS[task], **fields)
     rng = np.random.default_rng(draw(model, dataset))
     for split in splits:

@@ -78,8 +78,9 @@ def draft_on_cells(stored: list[Cell], folders: list[Path], query: Query, refere
 
 
 def draft_on_scores(path: Path, options: ReadOptions, query: Query) -> Draft:
-    # It imports pandas, which a report on stored results does without.
-    from milbench.report.selection.score_file import ERROR, read_scores
+    # They import pandas, which a report on stored results does without.
+    from milbench.report.selection.score_columns import ERROR
+    from milbench.report.selection.score_file import read_scores
 
     if query.metric is None:
         metric = None

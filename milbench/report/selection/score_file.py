@@ -16,7 +16,6 @@ from milbench.report.selection.score_columns import (
     holds_names,
     known_metric,
 )
-from milbench.report.selection.score_columns import ERROR as ERROR
 from milbench.report.selection.score_forms import from_long_form, from_wide_form
 from milbench.report.statistics.scores import Scores
 from milbench.spelling import plain

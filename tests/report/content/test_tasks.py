@@ -4,6 +4,7 @@ import csv
 import re
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ from scipy import stats
 from sklearn.metrics import confusion_matrix
 
 from milbench.folds import CrossValidation
+from milbench.identities import DatasetId
 from milbench.report.rendering import plots
 from milbench.tasks import TASKS
 from tests.report.cells import FIXED, made_cell, store, store_field
@@ -75,8 +77,11 @@ def test_each_task_keeps_its_own_protocol(cli):
 
 
 def test_an_external_cohort_is_shown_beside_cross_validation(cli):
-    store_field("binary", ["kidney:grade", "lung"])
-    store_field("binary", ["kidney:grade -> other"], protocol=FIXED)
+    kidney = DatasetId("kidney", "kidney", "kidney", choices=("grade",))
+    external = replace(kidney, external=DatasetId("other", "other", "other"))
+    store_field("binary", [kidney.name], dataset_id=kidney)
+    store_field("binary", ["lung"])
+    store_field("binary", [external.name], protocol=FIXED, dataset_id=external)
     store(made_cell("good", "lung", protocol=FIXED))
     report = cli(JSON).json()
     assert report["ranking"]["datasets"] == ["kidney:grade", "lung"] and len(report["results"]) == 9
