@@ -178,9 +178,9 @@ def save_model(model: Model, path: str | Path) -> None:
 
     Parameters
     ----------
-    model
+    model : Model
         A fitted built-in model or torch module. Other estimators hold more than plain arrays, and are refused.
-    path
+    path : str or path
         The file to write. One that is there already is replaced only once the new one is whole.
 
     Returns
@@ -220,9 +220,9 @@ def load_model(path: str | Path, model: type | str | None = None) -> Model:
 
     Parameters
     ----------
-    path
+    path : str or path
         The file, from this release or an earlier one.
-    model
+    model : class or str, optional
         For a torch module of your own: its class, or a name such as "mine.py:Net". The file holds only its weights
         and parameters. Leave it out for a built-in model.
 

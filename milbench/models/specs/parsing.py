@@ -26,7 +26,7 @@ def make_model(spec: object, **parameters: Any) -> Model:
     spec : str, class or estimator
         A name that `milbench models` lists, with any parameters, such as "dpminn:routing=3". Your own class, such as
         a torch module's, may stand in its place, either itself or as "file.py:ClassName".
-    **parameters
+    **parameters : any
         Values of the model's parameters. They replace those in the name.
 
     Returns
