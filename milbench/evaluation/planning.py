@@ -21,7 +21,7 @@ from milbench.models.contract import UsesDevice, offers
 from milbench.models.parameters import as_json
 from milbench.models.specs.spec import Spec, changed_parameters, resolved_parameters
 from milbench.results.cell import Cell
-from milbench.tasks import task_of
+from milbench.tasks import TASKS, task_of
 
 log = logging.getLogger(__name__)
 
@@ -98,9 +98,10 @@ def takers_of(specs: Sequence[Spec], task: str, dataset: str, from_suite: bool =
     others = [spec for spec in specs if task not in spec.model.supported_tasks()]
     named = [spec for spec in others if not (spec.from_group or from_suite)]
     if named:
+        remedy = named[0].model.setting_against(TASKS[task]) or "`milbench models` lists each model's tasks."
         raise InputError(
             f"{named[0].name} does not take {task}, the task of {dataset}; it takes "
-            f"{some(named[0].model.supported_tasks())}. `milbench models` lists each model's tasks."
+            f"{some(named[0].model.supported_tasks())}. {remedy}"
         )
     if others:
         skipped = some([spec.name for spec in others], 30)

@@ -26,7 +26,7 @@ from milbench.models.numerics.randomness import OwnRandomness
 from milbench.models.numerics.scaling import Scaler
 from milbench.models.parameters import Declared, Seed
 from milbench.models.predictor import Predictor
-from milbench.tasks import TASKS, task_of
+from milbench.tasks import TASKS, Task, task_of
 
 EVERY_TASK = tuple(TASKS)
 
@@ -120,9 +120,13 @@ class Model(Declared, Predictor):
         """The names of the tasks that the model takes, itself or by one class against the rest."""
         own = self._own_tasks()
         supported = [task for task in TASKS.values() if task.name in own or task.reduces_to in own]
-        if self.calibrate:
-            supported = [task for task in supported if task.has_classes]
-        return [task.name for task in supported]
+        return [task.name for task in supported if not self.setting_against(task)]
+
+    def setting_against(self, task: Task) -> str:
+        """A sentence on the parameter whose value rules this task out; empty if there is none."""
+        if self.calibrate and not task.has_classes:
+            return "calibrate is for classes only; leave it out."
+        return ""
 
     def one_against_rest(self, task: str | None) -> bool:
         """Whether the model takes the task of this name only by fitting one part per class."""
@@ -275,7 +279,8 @@ class Model(Declared, Predictor):
         self.task_ = task_of(y, bags.task).name
         y, self.classes_ = self._task.encode(y)
         if self.task_ not in self.supported_tasks():
-            raise InputError(f"These targets are for {self.task_}; the model takes {some(self.supported_tasks())}.")
+            refusal = f"These targets are for {self.task_}; the model takes {some(self.supported_tasks())}."
+            raise InputError(f"{refusal} {self.setting_against(self._task)}".strip())
         lack = self._task.lack(y, np.arange(len(y)))
         if lack:
             raise InputError(f"A fit needs {lack}.")

@@ -187,6 +187,10 @@ class Task:
         """One bag's loss, from torch tensors: the network's (outputs,) and one row of `network_targets`."""
         raise NotImplementedError
 
+    def smoothed_loss(self, outputs: "Tensor", target: "Tensor", smoothing: float) -> "Tensor":
+        """`loss`, with this share of the target spread evenly over all the classes. Only tasks with classes have it."""
+        raise NotImplementedError
+
     def network_scores(self, outputs: np.ndarray, anchors: np.ndarray) -> np.ndarray:
         """From (bags, outputs)."""
         return outputs[:, 0]

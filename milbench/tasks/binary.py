@@ -120,6 +120,11 @@ class Binary(Classification):
 
         return softplus((1 - 2 * target[0]) * outputs[0])
 
+    def smoothed_loss(self, outputs: "Tensor", target: "Tensor", smoothing: float) -> "Tensor":
+        own_class = self.loss(outputs, target)
+        other_class = self.loss(-outputs, target)
+        return (1 - smoothing / 2) * own_class + smoothing / 2 * other_class
+
 
 def _classes(texts: list[str]) -> tuple[np.ndarray, np.ndarray]:
     """Each class's first text, and each text's class."""

@@ -121,6 +121,10 @@ class Multiclass(Classification):
 
         return cross_entropy(outputs, target[0].long())
 
+    def smoothed_loss(self, outputs: "Tensor", target: "Tensor", smoothing: float) -> "Tensor":
+        mean_over_classes = -outputs.log_softmax(dim=0).mean()
+        return (1 - smoothing) * self.loss(outputs, target) + smoothing * mean_over_classes
+
     def network_scores(self, outputs: np.ndarray, anchors: np.ndarray) -> np.ndarray:
         # Raw logits cannot be compared between bags, as a class's AUC needs.
         return log_softmax(outputs, axis=1)

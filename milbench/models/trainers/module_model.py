@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self, cast
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self, cast
 
 import numpy as np
 
@@ -15,11 +15,16 @@ from milbench.models.fitting import library_seed
 from milbench.models.numerics.footprint import dense_bytes, resident_bytes
 from milbench.models.numerics.randomness import OwnRandomness
 from milbench.models.parameters import Between, Count, Penalty, Positive
+from milbench.tasks import METRICS, TASKS, Task
 
 if TYPE_CHECKING:
     from torch import nn
 
     from milbench.models.trainers.pytorch.module_recipe.calling import Answer
+
+    Monitored = str
+else:
+    Monitored = Literal[("loss", *METRICS)]  # a type checker cannot follow choices that are computed
 
 LARGEST_STACK = 25
 FOLDS_PER_READ = 10  # of a bag that is streamed from disk
@@ -34,6 +39,12 @@ class ModuleModel(Model):
     epochs: Count = 50
     patience: Annotated[int, Between(0, 10_000)] = 10
     max_instances: Annotated[int, Between(1, 10**9)] | None = None
+    batch_size: Annotated[int, Between(1, 10**6)] = 1
+    schedule: Literal["cosine"] | None = None
+    warmup: Annotated[int, Between(0, 10_000)] = 0
+    clip: Positive | None = None
+    label_smoothing: Annotated[float, Between(0, 1)] = 0.0
+    monitor: Monitored = "loss"
 
     grid: ClassVar[Mapping[str, Sequence[Any]]] = {"lr": (5e-5, 2e-4, 1e-3)}
     saved: ClassVar = ("weights", "outputs", "anchors", "epoch")
@@ -46,6 +57,29 @@ class ModuleModel(Model):
 
     def _construct(self, in_features: int, out_features: int) -> "nn.Module":
         raise NotImplementedError
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        if self.warmup >= self.epochs:
+            raise InputError(f"warmup must be less than epochs ({self.epochs}), not {self.warmup}.")
+        if self.monitor != "loss" and not self.patience:
+            raise InputError(
+                f"monitor={self.monitor} needs validation bags, and patience=0 uses none. Leave one of the two out, "
+                f"or set patience={self.epochs} to run every epoch and keep the best."
+            )
+        if not self.supported_tasks():
+            reasons = [self.setting_against(TASKS[name]) for name in self._own_tasks()]
+            raise InputError(f"These settings leave the model no task. {' '.join(dict.fromkeys(reasons))}")
+
+    def setting_against(self, task: Task) -> str:
+        if self.label_smoothing and not task.has_classes:
+            return "label_smoothing is for classes only; leave it out."
+        choices = [metric.name for metric in task.metrics]
+        if task.reduces_to and task.name not in self._own_tasks():  # each class's part chooses its own epoch
+            choices = [metric.name for metric in TASKS[task.reduces_to].metrics if metric.name in choices]
+        if self.monitor not in ("loss", *choices):
+            return f"For {task.name}, monitor must be loss or {' or '.join(choices)}, not {self.monitor}."
+        return super().setting_against(task)
 
     def _randomness(self) -> OwnRandomness:
         import torch  # noqa: F401 (its generator must exist to be seeded)

@@ -16,6 +16,8 @@ class AdamSettings:
     l2: float = 0.0
     l1: float = 0.0
     matrices_only: bool = False  # whether biases and other vectors are spared the three penalties
+    batch_size: int = 1  # so many gradients are averaged for each update
+    clip: float | None = None  # the largest norm of that average
 
     def penalises(self, parameter: Tensor) -> bool:
         return parameter.ndim > 1 or not self.matrices_only

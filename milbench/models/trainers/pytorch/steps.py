@@ -22,16 +22,33 @@ class Single:
         self.parameters = list(parameters)
         penalised = [settings.penalises(parameter) for parameter in self.parameters]
         self.optimiser = AdamW(self.parameters, penalised, settings)
+        self.settings = settings
         self._forget_gradients()
 
     def step(self, losses: Iterable[Tensor]) -> None:
-        """Descend the sum of the losses. Given a generator, it holds only one bag's graph at a time."""
+        """Add the sum of the losses to the batch, and descend if that fills it.
+
+        Given a generator, it holds only one bag's graph at a time.
+        """
         for loss in losses:
             loss.backward()
+        self._in_batch += 1
+        if self._in_batch == self.settings.batch_size:
+            self.finish_batch()
+
+    def finish_batch(self) -> None:
+        """Descend the batch's mean gradient, however few it has."""
+        if self._in_batch > 1:
+            for parameter in self.parameters:
+                if parameter.grad is not None:
+                    parameter.grad /= self._in_batch
+        if self.settings.clip is not None:
+            nn.utils.clip_grad_norm_(self.parameters, self.settings.clip)
         self.optimiser.step([parameter.grad for parameter in self.parameters])
         self._forget_gradients()
 
     def _forget_gradients(self) -> None:
+        self._in_batch = 0
         for parameter in self.parameters:
             parameter.grad = None
 
@@ -98,6 +115,10 @@ class Stack:
                     parts_penalised.append(is_penalised)
                     self._gradient_parts.append((fold, self._gradient[fold, columns]))
         self.optimiser = AdamW(parts, parts_penalised, settings)
+        self.settings = settings
+        # Folds hold different bags out, so each fills its own batches.
+        self._in_batch = [0] * self.folds
+        self._batch_sums = torch.zeros_like(matrix) if settings.batch_size > 1 else matrix.new_empty(0)
 
     def map(self, function: Callable[..., Result], *inputs: Tensor) -> Result:
         """`function(module, *inputs)` in every fold. The folds are the first axis of each input and each result."""
@@ -108,10 +129,37 @@ class Stack:
         return vmap(in_one_fold, randomness="different")(self._state, *inputs)
 
     def step(self, losses: Tensor, importance: Tensor, idle: Collection[int] = ()) -> None:
-        """Descend the weighted sum of the losses from `map`. The weights and moments of the idle folds stand still."""
+        """Add the weighted losses from `map` to the batches, and descend in the folds whose batch that fills.
+
+        The batches, weights and moments of the idle folds stand still.
+        """
         gradients = torch.autograd.grad(losses, list(self._trained.values()), importance, materialize_grads=True)
         torch.cat([gradient.reshape(self.folds, -1) for gradient in gradients], dim=1, out=self._gradient)
-        self.optimiser.step([None if fold in idle else part for fold, part in self._gradient_parts])
+        active = [fold for fold in range(self.folds) if fold not in idle]
+        if self.settings.batch_size == 1:
+            self._descend(active)
+            return
+        self._batch_sums[active] += self._gradient[active]
+        for fold in active:
+            self._in_batch[fold] += 1
+        self.finish_batches(at_least=self.settings.batch_size)
+
+    def finish_batches(self, at_least: int = 1) -> None:
+        """Descend the mean gradient in each fold whose batch has so many."""
+        folds = [fold for fold, count in enumerate(self._in_batch) if count >= at_least]
+        for fold in folds:
+            torch.div(self._batch_sums[fold], self._in_batch[fold], out=self._gradient[fold])
+            self._batch_sums[fold].zero_()
+            self._in_batch[fold] = 0
+        if folds:
+            self._descend(folds)
+
+    def _descend(self, folds: list[int]) -> None:
+        if self.settings.clip is not None:
+            # As `clip_grad_norm_` does, but by each fold's own norm.
+            norms = torch.linalg.vector_norm(self._gradient, dim=1, keepdim=True)
+            self._gradient *= (self.settings.clip / (norms + 1e-6)).clamp(max=1)
+        self.optimiser.step([part if fold in folds else None for fold, part in self._gradient_parts])
 
     @contextmanager
     def keeping_buffers(self, idle: list[int]) -> Iterator[None]:

@@ -42,11 +42,21 @@ class _PendingValidation:
         self.conclude()
 
 
+def learning_rates(lr: float, epochs: int, warmup: int, schedule: str | None) -> list[float]:
+    """Each epoch's. The first epoch after the warm-up has `lr` itself."""
+    rising = [lr * (epoch + 1) / (warmup + 1) for epoch in range(warmup)]
+    remaining = epochs - warmup
+    if schedule is None:
+        return rising + [lr] * remaining
+    return rising + [lr * (1 + math.cos(math.pi * epoch / remaining)) / 2 for epoch in range(remaining)]
+
+
 def train(
     learners: Sequence[Learner],
     stepper: InTurn | Stacked,
     read: Reader,
     orders: Iterable[np.ndarray],
+    rates: Sequence[float],
     patience: int,
     reads_are_slow: bool = False,
 ) -> Iterator[list[int]]:
@@ -61,6 +71,7 @@ def train(
             break
         for fold in live:
             learners[fold].module.train()
+        stepper.set_rate(rates[epoch])
         with without_denormals():
             for place in order.tolist():
                 folds = [fold for fold in live if place in learners[fold].training.targets]
@@ -68,6 +79,7 @@ def train(
                 pending.score(place, bag)
                 if bag is not None:
                     stepper.step(folds, place, bag, step_number=epoch * len(order) + place)
+            stepper.finish_batches()
         pending.conclude()
 
         # A validation that waited may have stopped its fold, for which this epoch then does not count.

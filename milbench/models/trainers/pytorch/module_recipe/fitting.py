@@ -1,5 +1,6 @@
 """Between a `ModuleModel` and the loop over epochs: from folds to learners, and from learners to fitted state."""
 
+import math
 import warnings
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
@@ -15,13 +16,14 @@ from milbench.models.contract import TrainingSet
 from milbench.models.fitting import library_seed
 from milbench.models.numerics.scaling import Scaler
 from milbench.models.trainers.pytorch.module_recipe.calling import Caller
-from milbench.models.trainers.pytorch.module_recipe.epochs import train
+from milbench.models.trainers.pytorch.module_recipe.epochs import learning_rates, train
 from milbench.models.trainers.pytorch.module_recipe.inputs import Reader, Scaling, reader_of
-from milbench.models.trainers.pytorch.module_recipe.learner import Learner, Subset
+from milbench.models.trainers.pytorch.module_recipe.learner import Learner, Monitor, Subset
 from milbench.models.trainers.pytorch.module_recipe.stackability import obstacle_to_stacking
 from milbench.models.trainers.pytorch.module_recipe.steppers import InTurn, Stacked
 from milbench.models.trainers.pytorch.optimiser import AdamSettings
 from milbench.models.trainers.pytorch.state import weights_of
+from milbench.tasks import METRICS
 
 if TYPE_CHECKING:
     from milbench.models.trainers.module_model import ModuleModel
@@ -80,14 +82,20 @@ def _learner(
 
     if not model.patience:
         training = _subset(model, training_places, examples.y)
-        validation = Subset({}, {})
+        validation_places = validation_places[:0]
+        validation_y = examples.y[:0]
     elif examples.validation:
         training = _subset(model, training_places, examples.y)
-        validation = _subset(model, validation_places, examples.validation.y)
+        validation_y = examples.validation.y
     else:
         held_out = validation_bags(examples.y, examples.groups, library_seed(model), task, VALIDATION_SHARE)
         training = _subset(model, training_places[~held_out], examples.y[~held_out])
-        validation = _subset(model, training_places[held_out], examples.y[held_out])
+        validation_places = training_places[held_out]
+        validation_y = examples.y[held_out]
+    validation = _subset(model, validation_places, validation_y)
+    monitor = None
+    if model.monitor != "loss":
+        monitor = Monitor(METRICS[model.monitor], task, model.anchors_, validation_places.tolist(), validation_y)
 
     module = model._new_module().to(device)
     model._live = module  # so that the model can score at a checkpoint
@@ -96,7 +104,7 @@ def _learner(
     scaling = Scaling.of(scaler, model.n_features_in_, device)
     # A step's number is added to this seed. The shift keeps the seeds of two fits apart.
     seed = library_seed(model) << 31
-    return Learner(module, caller, task, scaling, training, validation, seed)
+    return Learner(module, caller, task, scaling, training, validation, seed, model.label_smoothing, monitor)
 
 
 def _subset(model: "ModuleModel", places: np.ndarray, y: np.ndarray) -> Subset:
@@ -127,8 +135,10 @@ def _train(
 ) -> None:
     """Every epoch ends with a checkpoint for each fold that was in it."""
     first = models[0]
-    stepper = stepper_class(learners, AdamSettings(first.lr, decoupled=first.weight_decay), first.max_instances)
-    for live in train(learners, stepper, read, orders, first.patience, reads_are_slow):
+    settings = AdamSettings(first.lr, decoupled=first.weight_decay, batch_size=first.batch_size, clip=first.clip)
+    stepper = stepper_class(learners, settings, first.max_instances)
+    rates = learning_rates(first.lr, first.epochs, first.warmup, first.schedule)
+    for live in train(learners, stepper, read, orders, rates, first.patience, reads_are_slow):
         _refuse_divergence(learners)
         for fold in live:
             models[fold]._checkpoint()
@@ -137,6 +147,18 @@ def _train(
         model.weights_ = weights_of(learner.module)
         model.epoch_ = learner.best_epoch
         model.curves_ = _curves(learner)
+        _warn_if_unmonitored(learner)
+
+
+def _warn_if_unmonitored(learner: Learner) -> None:
+    if learner.monitor is None or math.isfinite(learner.best_merit.by_metric):
+        return
+    name = learner.monitor.metric.name
+    if learner.validation.targets:
+        text = f"a fit's validation bags left monitor={name} undefined, so their loss chose its epoch."
+    else:
+        text = f"a fit had too few bags to set any aside for monitor={name}, so its last epoch was kept."
+    warnings.warn(text, stacklevel=1)
 
 
 def _curves(learner: Learner) -> dict[str, list[float]]:

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -9,7 +10,7 @@ from torch import Tensor, nn
 
 from milbench.models.trainers.pytorch.module_recipe.calling import Caller
 from milbench.models.trainers.pytorch.module_recipe.inputs import Bag, Scaling
-from milbench.tasks import Task
+from milbench.tasks import Metric, Task
 
 
 @dataclass
@@ -33,6 +34,37 @@ class Subset:
         return mean
 
 
+@dataclass
+class Monitor:
+    """A metric of the validation bags, which chooses the epoch in place of their loss."""
+
+    metric: Metric
+    task: Task
+    anchors: np.ndarray
+    places: list[int]
+    y: np.ndarray  # in the order of `places`
+    logits: dict[int, list[float]] = field(default_factory=dict)  # by place, in the latest epoch
+
+    def merit(self) -> float:
+        """Higher is better, and minus infinity stands for undefined."""
+        logits = np.array([self.logits[place] for place in self.places])
+        if not np.isfinite(logits).all():
+            return -math.inf
+        scores = self.task.network_scores(logits, self.anchors)
+        value = self.task.measure([self.y], [scores])[self.metric.name][0]
+        if np.isnan(value):
+            return -math.inf
+        rounded = float(f"{value:.12g}")  # so that the last digits of a sum break no tie
+        return rounded if self.metric.higher_is_better else -rounded
+
+
+class Merit(NamedTuple):
+    """Of an epoch; the greater is the better. The loss counts only where there is no metric, or it is undefined."""
+
+    by_metric: float = -math.inf
+    by_loss: float = -math.inf
+
+
 @dataclass(eq=False)
 class Learner:
     module: nn.Module
@@ -42,39 +74,51 @@ class Learner:
     training: Subset
     validation: Subset
     seed: int
+    label_smoothing: float = 0.0
+    monitor: Monitor | None = None
     stopped: bool = False
     best_epoch: int = 0  # counted from 1
+    best_merit: Merit = field(default_factory=Merit)
     best_state: dict[str, Tensor] = field(default_factory=dict)
 
     def scaled(self, bag: Bag) -> Bag:
         return Bag(self.scaling.apply(bag.x), bag.coords)
 
+    def task_loss(self, logits: Tensor, target: Tensor) -> Tensor:
+        if self.label_smoothing:
+            return self.task.smoothed_loss(logits, target, self.label_smoothing)
+        return self.task.loss(logits, target)
+
     def losses(self, module: nn.Module, scaled_bag: Bag, target: Tensor) -> tuple[Tensor, Tensor]:
         """What training minimises, and the task's part of it."""
 
         def criterion(logits: Tensor) -> Tensor:
-            return self.task.loss(logits.reshape(self.caller.outputs), target)
+            return self.task_loss(logits.reshape(self.caller.outputs), target)
 
         takes_label = self.task.has_classes and "label" in self.caller.optional_arguments
         label = target[0].long() if takes_label else None
         answer = self.caller(module, scaled_bag, label, criterion)
-        task_loss = self.task.loss(answer.logits, target)
+        task_loss = self.task_loss(answer.logits, target)
         objective = task_loss if answer.loss is None else task_loss + answer.loss
         return objective, task_loss.detach()
 
     @torch.no_grad()
     def validate(self, module: nn.Module, place: int, bag: Bag) -> None:
         logits = self.caller(module, self.scaled(bag)).logits
-        loss = self.task.loss(logits, self.validation.targets[place])
+        loss = self.task_loss(logits, self.validation.targets[place])
         self.validation.add_loss(place, float(loss))
+        if self.monitor:
+            self.monitor.logits[place] = logits.tolist()
 
     def end_validation(self, module: nn.Module, patience: int) -> None:
         """Keep the weights that scored this epoch's validation bags if they are the best so far, or stop early."""
         loss = self.validation.end_epoch()
-        losses = self.validation.epoch_losses
-        epoch = len(losses)
-        if not self.best_epoch or loss < losses[self.best_epoch - 1]:
+        epoch = len(self.validation.epoch_losses)
+        by_metric = self.monitor.merit() if self.monitor else -math.inf
+        merit = Merit(by_metric) if math.isfinite(by_metric) else Merit(by_loss=-loss)
+        if not self.best_epoch or merit > self.best_merit:
             self.best_epoch = epoch
+            self.best_merit = merit
             self.best_state = {name: values.clone() for name, values in module.state_dict().items()}
         if epoch - self.best_epoch >= patience or not math.isfinite(loss):
             self.stopped = True

@@ -41,6 +41,14 @@ class InTurn:
             self.singles[fold].step([objective])
             learner.training.add_loss(place, float(task_loss))
 
+    def set_rate(self, lr: float) -> None:
+        for single in self.singles:
+            single.optimiser.lr = lr
+
+    def finish_batches(self) -> None:
+        for single in self.singles:
+            single.finish_batch()
+
 
 class Stacked:
     """Every fold is computed at every step, and the results of those that hold the bag out are then dropped.
@@ -66,6 +74,12 @@ class Stacked:
         loss_by_fold = task_losses.tolist()
         for fold in folds:
             self.learners[fold].training.add_loss(place, loss_by_fold[fold])
+
+    def set_rate(self, lr: float) -> None:
+        self.stack.optimiser.lr = lr
+
+    def finish_batches(self) -> None:
+        self.stack.finish_batches()
 
     def losses(self, bag: Bag, targets: Tensor) -> tuple[Tensor, Tensor]:
         """`Learner.losses` in every fold. Each is (folds,)."""
