@@ -42,8 +42,8 @@ def test_columns_are_matched_by_name(cli, frame):
     expected, bare = predicted(cli, frame).out, frame.drop(columns="label")
     result = predicted(cli, bare.iloc[:, ::-1].rename(columns=str.upper))
     assert result.out == expected and "accuracy" not in result.err
-    predicted(cli, bare.rename(columns={"f1": "g1"})).refused("Missing: f1", "Unknown: g1")
-    predicted(cli, bare.assign(age=1)).refused("Unknown: age")
+    predicted(cli, bare.rename(columns={"f1": "g1"})).refused("Missing: f1", "Unknown: g1", "every feature")
+    predicted(cli, bare.assign(age=1)).refused("Unknown: age", "--ignore-column")
     assert predicted(cli, bare.assign(age=1), "--ignore-column age").out == expected
 
 

@@ -17,9 +17,13 @@ def match_columns(bags: Bags, names: list[str]) -> Bags:
     if missing or len(found) != len(names):
         expected = {key(name) for name in names}
         extra = [name for name in found if key(name) not in expected]
+        # Leaving columns out cannot make up for a missing one, so it is offered only where it is enough.
+        remedy = "Leave the unknown ones out with --ignore-column."
+        if missing:
+            remedy = "The model can score only data that has every feature that it was trained on."
         raise InputError(
             f"The columns differ from the model's. Missing: {some(missing) or 'none'}. "
-            f"Unknown: {some(extra) or 'none'}. Rename them, or leave the unknown ones out with --ignore-column."
+            f"Unknown: {some(extra) or 'none'}. {remedy}"
         )
     order = np.array([places[key(name)] for name in names])
     matched = mapped(bags, lambda matrix: as_matrix(matrix[:, order]))
