@@ -57,6 +57,11 @@ class BagMatrixModel(PairwiseModel):
         self._finish(train, self._training_matrix(train.bags))
 
     def inner_scores(self, bags: Bags, y: np.ndarray, splits: list[Split], memo: dict[str, Any]) -> np.ndarray:
+        """These only approximate the scores of plain inner fits.
+
+        The shared matrix takes its scaling, and any kernel's width, from all these bags, so from an inner fold's
+        held-out ones too. The class weights are those of all the bags as well. No outer test bag is among them.
+        """
         parameters = self.get_params() | {"C": None}  # all that the matrix depends on
         if memo.get("parameters") != parameters:
             train = self._prepare(bags, y)
