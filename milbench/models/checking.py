@@ -1,5 +1,7 @@
 """What a benchmark relies on in any model, as a test that a user can run on their own."""
 
+from collections.abc import Callable
+
 import numpy as np
 from sklearn.base import clone
 from sklearn.model_selection import KFold, cross_val_score
@@ -13,21 +15,31 @@ from milbench.models.specs.parsing import choose_models
 from milbench.tasks import TASKS, Task
 
 LEVELS = 6  # of the targets; a multiple of each example's number of classes
+SMALL_BAGS = range(4, 9)  # their numbers of instances
+
+FINITE = "its scores must be finite"
+SAME_SEED = "the same seed must give the same scores"
+ANY_ORDER = "a bag's score must not depend on the order of its instances"
+ANY_COMPANY = "a bag's score must not depend on the bags scored with it"
+ONE_INSTANCE = "bags of one instance must work"
+CROSS_VALIDATES = "cross_val_score must work"
 
 
-def _easy_bags(count: int, rng: np.random.Generator, features: int, task: Task) -> tuple[list[np.ndarray], np.ndarray]:
+def easy_bags(
+    count: int, rng: np.random.Generator, features: int, sizes: range, task: Task
+) -> tuple[list[np.ndarray], np.ndarray]:
     """Half of a bag's instances lie far out along every feature, the further the higher its target.
 
     The last two columns are the coordinates.
     """
     y, heights = task.example(np.arange(count) % LEVELS)
-    bags = [rng.normal(size=(rng.integers(4, 9), features)) for _ in y]
+    bags = [rng.normal(size=(rng.integers(sizes.start, sizes.stop), features)) for _ in y]
     for bag, height in zip(bags, heights, strict=True):
         bag[::2] += 4 * height
     return [np.column_stack([bag, rng.random((len(bag), 2))]) for bag in bags], y
 
 
-def _placed(arrays: list[np.ndarray]) -> Bags:
+def placed(arrays: list[np.ndarray]) -> Bags:
     """The coordinates travel as columns, so that they follow their instances through shuffles and folds."""
     return Bags.from_arrays([bag[:, :-2] for bag in arrays], coords=np.concatenate(arrays)[:, -2:])
 
@@ -64,42 +76,73 @@ def check_model(model: object, features: int = 6, task: str | None = None) -> No
 
 def _clauses(model: Model, features: int, task: Task) -> dict[str, bool]:
     """Each clause of the contract, and whether it holds."""
-    rng = np.random.default_rng(0)
-    train_arrays, y = _easy_bags(30, rng, features, task)
-    test_arrays, _ = _easy_bags(12, rng, features, task)
-    train = _placed(train_arrays)
-    test = _placed(test_arrays)
+    examination = Examination(model, features, SMALL_BAGS, task)
+    if not examination.is_finite():
+        return {FINITE: False}
+    return {clause: holds() for clause, holds in examination.clauses().items()}
 
-    fitted = clone(model).fit(train, y)
-    scores = fitted.decision_function(test)
-    if not _finite(scores):
-        return {"its scores must be finite": False}
-    clauses = {}
 
-    weights = np.ones(len(y))
-    merit = task.merit(y, fitted.decision_function(train), weights)[0]
-    trivial_merit = task.merit(y, np.array([task.trivial_score(y)] * len(y)), weights)[0]
-    clauses[f"{task.meaning_of_scores}, on easy training bags"] = merit > trivial_merit
+class Examination:
+    """A model, fitted on easy bags, and a test of each clause of the contract."""
 
-    repeated = clone(model).fit(train, y).decision_function(test)
-    clauses["the same seed must give the same scores"] = np.array_equal(repeated, scores)
+    def __init__(self, model: Model, features: int, sizes: range, task: Task) -> None:
+        self.model = model
+        self.task = task
+        self.rng = np.random.default_rng(0)
+        self.train_arrays, self.y = easy_bags(30, self.rng, features, sizes, task)
+        self.test_arrays, _ = easy_bags(12, self.rng, features, sizes, task)
+        self.train = placed(self.train_arrays)
+        self.test = placed(self.test_arrays)
+        self.fitted = clone(model).fit(self.train, self.y)
+        self.scores = self.fitted.decision_function(self.test)
 
-    if not model.order_matters:
-        shuffled = fitted.decision_function(_placed([rng.permutation(bag) for bag in test_arrays]))
-        clauses["a bag's score must not depend on the order of its instances"] = _close(shuffled, scores)
+    def clauses(self) -> dict[str, Callable[[], bool]]:
+        return {
+            f"{self.task.meaning_of_scores}, on easy training bags": self.beats_the_trivial_answer,
+            SAME_SEED: self.repeats,
+            ANY_ORDER: self.ignores_order,
+            ANY_COMPANY: self.scores_alike_alone,
+            ONE_INSTANCE: self.takes_one_instance,
+            CROSS_VALIDATES: self.cross_validates,
+        }
 
-    one_by_one = np.concatenate([fitted.decision_function(_placed([bag])) for bag in test_arrays])
-    clauses["a bag's score must not depend on the bags scored with it"] = _close(one_by_one, scores)
+    def is_finite(self) -> bool:
+        return _finite(self.scores)
 
-    singletons = _placed([bag[:1] for bag in train_arrays])
-    of_singletons = fitted.decision_function(singletons)
-    after_singletons = clone(model).fit(singletons, y).decision_function(train)
-    clauses["bags of one instance must work"] = _finite(of_singletons) and _finite(after_singletons)
+    def beats_the_trivial_answer(self) -> bool:
+        weights = np.ones(len(self.y))
+        merit = self.task.merit(self.y, self.fitted.decision_function(self.train), weights)[0]
+        trivial_scores = np.array([self.task.trivial_score(self.y)] * len(self.y))
+        return merit > self.task.merit(self.y, trivial_scores, weights)[0]
 
-    pipeline = make_pipeline(FunctionTransformer(_placed), model)
-    by_fold = cross_val_score(pipeline, train_arrays, y, cv=KFold(2), error_score="raise")
-    clauses["cross_val_score must work"] = _finite(by_fold)
-    return clauses
+    def repeats(self) -> bool:
+        repeated = clone(self.model).fit(self.train, self.y).decision_function(self.test)
+        return np.array_equal(repeated, self.scores)
+
+    def ignores_order(self) -> bool:
+        if self.model.order_matters:
+            return True
+        shuffled = placed([self.rng.permutation(bag) for bag in self.test_arrays])
+        return _close(self.fitted.decision_function(shuffled), self.scores)
+
+    def scores_alike_alone(self) -> bool:
+        one_by_one = [self.fitted.decision_function(placed([bag])) for bag in self.test_arrays]
+        return _close(np.concatenate(one_by_one), self.scores)
+
+    def ignores_other_bags_values(self) -> bool:
+        """Every bag keeps its place and size, so a model that scores at random draws the same numbers for it."""
+        altered = [bag if place % 2 else 2 * bag + 3 for place, bag in enumerate(self.test_arrays)]
+        return _close(self.fitted.decision_function(placed(altered))[1::2], self.scores[1::2])
+
+    def takes_one_instance(self) -> bool:
+        singletons = placed([bag[:1] for bag in self.train_arrays])
+        of_singletons = self.fitted.decision_function(singletons)
+        after_singletons = clone(self.model).fit(singletons, self.y).decision_function(self.train)
+        return _finite(of_singletons) and _finite(after_singletons)
+
+    def cross_validates(self) -> bool:
+        pipeline = make_pipeline(FunctionTransformer(placed), self.model)
+        return _finite(cross_val_score(pipeline, self.train_arrays, self.y, cv=KFold(2), error_score="raise"))
 
 
 def _finite(values: np.ndarray) -> bool:
