@@ -25,6 +25,7 @@ from milbench.models.numerics.solvers import Linear
 from milbench.models.specs.parsing import choose_models
 from milbench.models.specs.registry import is_built_in, name_of, registry
 from milbench.models.specs.spec import resolved_parameters
+from milbench.models.user import as_model
 from milbench.models.user.modules import UserModule
 
 log = logging.getLogger(__name__)
@@ -68,12 +69,16 @@ def _users_module(named: type | str | None, method: str, **fields: Any) -> Model
     (spec,) = choose_models([named])
     if not isinstance(spec.model, UserModule) or spec.own_class.__name__ != method:
         raise InputError(f"The file holds the weights of the module {method}, not of {spec.name}.")
-    saved = resolved_parameters(configured(spec.model, **fields["parameters"]))
+    fields["parameters"] = spec.model.as_settings(fields["parameters"])
+    blank = as_model(spec.own_class)
+    saved = resolved_parameters(configured(blank, **fields["parameters"]))
     given = resolved_parameters(spec.model)
-    for name in spec.given:
+    for name in map(spec.model.listed_name, spec.given):
+        if name not in saved:
+            raise InputError(f"The module was trained without {name}. Name the class alone.")
         if given[name] != saved[name]:
             raise InputError(f"The module was trained with {name}={saved[name]}. Name the class alone.")
-    return _fitted(spec.model, **fields)
+    return _fitted(blank, **fields)
 
 
 def _fitted(blank: Model, parameters: dict[str, Any], state: dict[str, Any], **common: Any) -> Model:

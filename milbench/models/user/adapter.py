@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 from sklearn.base import clone
@@ -11,11 +12,20 @@ from milbench.models.base import Model
 from milbench.models.parameters import Rule
 from milbench.tasks import TASKS
 
+# These names were ours in 0.2.0, whatever a user's constructor declared. No name is ever added.
+_ALWAYS_OURS = frozenset(
+    {"scale", "impute", "class_weight", "calibrate", "random_state"}
+    | {"lr", "weight_decay", "epochs", "patience", "max_instances"}
+)
+OUR_PREFIX = "milbench_"
+THEIR_PREFIX = "own_"
+
 
 class Adapter(Model):
     """`template` is a class, built anew for each fit with `arguments`, or an object, copied for each fit.
 
-    Where the user's class has a parameter of a name that is ours, it is known as `own_NAME`.
+    Where both have a parameter of one name, `milbench_NAME` sets ours and `own_NAME` sets the class's. The bare name is
+    the class's, unless it was ours in 0.2.0. So a new parameter of ours changes no command, key or saved model.
     """
 
     template: Any = None
@@ -37,26 +47,65 @@ class Adapter(Model):
                 defaults[name] = parameter.default
         return defaults
 
-    def _beside_ours(self, own: dict[str, Any]) -> dict[str, Any]:
+    def _our_names(self) -> dict[str, str]:
+        """What `get_params`, and so keys and saved models, call each of our parameters."""
+        declared = declared_names(self._own_class())
+        # Through **kwargs, a stored result or model may have given the class a parameter of any name.
+        is_open = takes_any_keyword(self._own_class())
+        names = {}
+        for name in self._ours():
+            gives_way = name not in _ALWAYS_OURS and (is_open or name in declared)
+            names[name] = OUR_PREFIX + name if gives_way else name
+        return names
+
+    def _side_by_side(self, ours: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any]:
+        names = self._our_names()
+        listed = {names[name]: ours[name] for name in names}
+        for name, value in own.items():
+            listed[THEIR_PREFIX + name if names.get(name) == name else name] = value
+        return listed
+
+    def _meaning_of(self, name: str) -> tuple[bool, str]:
+        """Whether a name that is being set is one of our parameters, and what its owner calls it."""
         ours = self._ours()
-        return {f"own_{name}" if name in ours else name: value for name, value in own.items()}
+        theirs = declared_names(self._own_class()) | self.arguments.keys()
+        if name in ours:
+            return name in _ALWAYS_OURS or name not in theirs, name
+        if name.removeprefix(OUR_PREFIX) in ours and name not in theirs:
+            return True, name.removeprefix(OUR_PREFIX)
+        bare = name.removeprefix(THEIR_PREFIX)
+        if bare in ours and (bare in _ALWAYS_OURS or name not in theirs):
+            return False, bare
+        return False, name
+
+    def listed_name(self, name: str) -> str:
+        """What `get_params` calls the parameter that this name sets."""
+        is_ours, bare = self._meaning_of(name)
+        names = self._our_names()
+        if is_ours:
+            return names[bare]
+        return THEIR_PREFIX + bare if names.get(bare) == bare else bare
+
+    def as_settings(self, listed: Mapping[str, Any]) -> dict[str, Any]:
+        """What `get_params` gave in this or an earlier release, under names that set the same in a new model."""
+        left_to_the_class = {name for name, ours in self._our_names().items() if ours != name}
+        return {THEIR_PREFIX + name if name in left_to_the_class else name: value for name, value in listed.items()}
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         own = self._own_defaults() if isinstance(self.template, type) else vars(self.template)
-        ours = {name: getattr(self, name) for name in self._ours()}
-        return ours | self._beside_ours(own | self.arguments)
+        return self._side_by_side({name: getattr(self, name) for name in self._ours()}, own | self.arguments)
 
     def set_params(self, **parameters: Any) -> Self:
-        ours = self._ours()
+        # Read first, so that no setting changes the meaning of one that is given with it.
+        meanings = {name: self._meaning_of(name) for name in parameters}
         for name, value in parameters.items():
-            if name in ours:
-                setattr(self, name, value)
+            is_ours, bare = meanings[name]
+            if is_ours:
+                setattr(self, bare, value)
             elif name == "arguments" and name not in self.get_params():  # all of them at once, as 0.1.0 took them
                 self.arguments = dict(value)
             else:
-                shadowed = name.removeprefix("own_")
-                own_name = shadowed if shadowed in ours else name
-                self.arguments = self.arguments | {own_name: value}  # a new dict, since clones share the old one
+                self.arguments = self.arguments | {bare: value}  # a new dict, since clones share the old one
         return self
 
     def __sklearn_clone__(self) -> Self:
@@ -81,17 +130,22 @@ class Adapter(Model):
         return [name for name in TASKS if name in listed]
 
     def _defaults(self) -> dict[str, Any]:
-        ours = {name: self.declared_defaults()[name] for name in self._ours()}
-        return ours | self._beside_ours(self._own_defaults())
+        return self._side_by_side(self.declared_defaults(), self._own_defaults())
 
     def _parameter_rules(self) -> dict[str, Rule]:
-        return {name: self._rules[name] for name in self._ours()}
+        rules = {}
+        for name, listed in self._our_names().items():
+            if name in self._rules:
+                rules[listed] = replace(self._rules[name], name=listed)
+        return rules
 
     def _takes_parameter(self, name: str) -> bool:
         return True  # the constructor is the judge, in `_check_parameters`
 
     def _check_parameters(self) -> None:
-        super()._check_parameters()
+        values = self.get_params()
+        for name, rule in self._parameter_rules().items():
+            rule.check(values[name])
         if isinstance(self.template, type):
             signature = inspect.signature(self.template)
             placeholders = accepted(self.template, dict.fromkeys(self.supplied, 1))
@@ -109,3 +163,20 @@ def accepted(function: Callable[..., object], arguments: Mapping[str, object]) -
     """Those of the arguments that the function names."""
     names = inspect.signature(function).parameters
     return {name: value for name, value in arguments.items() if name in names}
+
+
+def takes_any_keyword(function: Callable[..., object]) -> bool:
+    parameters = inspect.signature(function).parameters.values()
+    return any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters)
+
+
+def declared_names(own_class: type) -> set[str]:
+    """The parameters of a class's constructor, and those of its bases that its **kwargs may be passed on to."""
+    names = set(inspect.signature(own_class).parameters)
+    for base in own_class.__mro__:
+        constructor = vars(base).get("__init__")
+        if inspect.isfunction(constructor):
+            names.update(inspect.signature(constructor).parameters)
+            if not takes_any_keyword(constructor):
+                break
+    return names
