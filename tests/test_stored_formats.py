@@ -85,10 +85,15 @@ def folder_of_second_release(monkeypatch):
 
 @pytest.mark.parametrize("run", RELEASE_2["runs"], ids=["binary", "tuned", "classes", "amounts", "survival", "study"])
 def test_second_release_results_are_reused(run, folder_of_second_release, cli):
-    """Training again would change the seconds."""
+    """Training again would change the seconds. Only a user's module is, since 0.2.0 may have trained it wrongly."""
     result = cli(*run["arguments"])
-    assert "Training" not in result.err
-    assert holds(result.json(), run["rows"])
+    modules = [row for row in run["rows"] if row["model"].startswith("mine.py")]
+    assert "Training: 2 fits" in result.err if modules else "Training" not in result.err
+    for found, expected in zip(result.json(), run["rows"], strict=True):
+        if expected in modules:
+            assert found["seconds"] != expected["seconds"]
+            expected = {name: value for name, value in expected.items() if name != "seconds"}
+        assert holds(found, expected)
 
 
 def test_second_release_cache(folder_of_second_release):

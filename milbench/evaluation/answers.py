@@ -9,7 +9,7 @@ import numpy as np
 from milbench.bags import Bags
 from milbench.evaluation.predicting import class_names
 from milbench.models.contract import GivesProbabilities, offers
-from milbench.models.user.code import guarded
+from milbench.models.user.importing import guarded
 from milbench.results.figures import check_scores
 from milbench.tasks import TASKS, Task
 

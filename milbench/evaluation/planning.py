@@ -220,7 +220,7 @@ def plan_dataset(
         identity = {
             "method": spec.own_class.__qualname__,
             "revision": model.revision,
-            "source": spec.source,
+            **spec.code_identity(),
             "parameters": changed_parameters(model),
             "grid": {name: as_json(values) for name, values in grid.items()},
             "device": "torch-" + device.partition(":")[0] if device else "cpu",

@@ -16,6 +16,7 @@ from milbench.evaluation.execution.scheduling import fail, open_workers, run_job
 from milbench.evaluation.planning import Plan
 from milbench.evaluation.settings import Settings
 from milbench.models.numerics.footprint import check_memory
+from milbench.models.user.importing import contained
 from milbench.progress import Progress
 from milbench.results.cell import Cell, FoldResult
 from milbench.results.figures import check_scores
@@ -55,7 +56,8 @@ def run_cells(plans: Sequence[Plan], settings: Settings, store: Store, progress:
             continue
         try:
             if settings.scheduler is None:
-                check_memory(plan.model, plan.data.bags)
+                with contained():
+                    check_memory(plan.model, plan.data.bags)
             jobs[plan] = make_jobs(plan, fit_and_score)
             alike[plan.cell.key] = [plan]
         except WorkError as error:
@@ -105,7 +107,8 @@ def _warnings_before(plan: Plan, settings: Settings) -> list[str]:
     found = []
     if not plan.spec.code.complete:
         found.append(
-            f"{plan.spec.name}: its source cannot be found, or changed after import, so no stored result is reused."
+            f"{plan.spec.name}: its source cannot be found, or it was changed or patched after import, so no stored "
+            "result is reused."
         )
     if settings.tune and not plan.grid:
         found.append(f"{plan.spec.name} has no parameters to tune, so it runs as it is.")
@@ -136,7 +139,7 @@ def warnings(cell: Cell) -> list[str]:
 def _train(
     jobs: dict[Plan, list[Job]], replacing: set[Plan], settings: Settings, store: Store, progress: Progress
 ) -> None:
-    left = {plan: sum(len(job.splits) for job in own) for plan, own in jobs.items()}
+    left = {plan: sum(job.missing() for job in own) for plan, own in jobs.items()}
     saved: set[Plan] = set()
     with open_workers(jobs, settings) as workers:
         progress.start("Training", sum(left.values()), "fits")
@@ -153,7 +156,7 @@ def _train(
                     saved.add(plan)
                 elif plan not in replacing:
                     store.append(cell, results)
-                done = left[plan] if cell.failure else len(results)
+                done = left[plan] if cell.failure else min(len(results), left[plan])
                 progress.advance(done)
                 left[plan] -= done
         finally:

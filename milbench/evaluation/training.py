@@ -13,7 +13,7 @@ from milbench.evaluation.settings import Settings
 from milbench.models.contract import ReportsCurves, TrainingSet, offers
 from milbench.models.fitting import choices_of, fit_folds
 from milbench.models.specs.spec import Spec
-from milbench.models.user.code import guarded
+from milbench.models.user.importing import guarded
 from milbench.progress import Progress
 from milbench.results.figures import check_scores
 from milbench.tasks import task_of

@@ -1,5 +1,6 @@
 """What keeps the results of 0.1.0 (version 1) and 0.2.0 (version 2) readable, and reused without training."""
 
+import ast
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, replace
 from typing import Any
@@ -58,7 +59,41 @@ def agree(first: Mapping[str, Any], second: Mapping[str, Any], fields: Iterable[
 
 def agree_but_for_parameters(first: Mapping[str, Any], second: Mapping[str, Any]) -> bool:
     """Version 1 keyed on every parameter and later ones on the changed ones, so those are compared by value."""
-    return agree(first, second, first.keys() - {"parameters"})
+    return first.get("code") == second.get("code") and agree(first, second, first.keys() - {"parameters"})
+
+
+def keeps_earlier_key(files: list[bytes], *, is_module: bool, calibrates_own_fit: bool) -> bool:
+    """Whether 0.2.0 is sure to have run a user's class as it was written, so that its results still hold.
+
+    Any other class has the field `code` in its identity, which no result of 0.1.0 or 0.2.0 has.
+    """
+    if is_module or calibrates_own_fit or len(files) != 1:
+        return False
+    try:
+        return all(map(_only_defines, ast.parse(files[0]).body))
+    except (SyntaxError, ValueError):  # compiled code
+        return False
+
+
+def _only_defines(statement: ast.AST) -> bool:
+    """Workers of 0.2.0 did not run a file's top level, so whatever else it did, such as a patch, was lost."""
+    match statement:
+        case ast.Assign(targets=targets):
+            return not any(_reaches_into_another(target) for target in targets)
+        case ast.AnnAssign(target=target) | ast.AugAssign(target=target):
+            return not _reaches_into_another(target)
+        case ast.If(test=test) if ast.unparse(test) == "__name__ == '__main__'":
+            return True
+        case ast.If() | ast.Try() | ast.ExceptHandler():
+            parts = [part for part in ast.iter_child_nodes(statement) if not isinstance(part, ast.expr)]
+            return all(map(_only_defines, parts))
+        case ast.Expr(value=value):
+            return isinstance(value, ast.Constant)
+    return isinstance(statement, ast.Import | ast.ImportFrom | ast.ClassDef | ast.FunctionDef | ast.Pass)
+
+
+def _reaches_into_another(target: ast.expr) -> bool:
+    return any(isinstance(node, ast.Attribute | ast.Subscript) for node in ast.walk(target))
 
 
 def first_version_name(dataset: DatasetId) -> str:

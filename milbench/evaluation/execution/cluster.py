@@ -1,16 +1,15 @@
 """Jobs on Dask distributed. Workers need milbench installed, and nothing else.
 
-Data and a user's code travel as worker plugins: the scheduler hands each to every worker once, late joiners included,
-so losing a worker loses no data.
+Data travels as a worker plugin: the scheduler hands it to every worker once, late joiners included, so losing a worker
+loses no data. A user's code travels with each job.
 """
 
-import importlib
 import logging
-import sys
+import multiprocessing
+import threading
 import uuid
 from concurrent.futures import Future
 from contextlib import suppress
-from pathlib import Path
 from typing import cast
 
 from distributed import Client, Worker, WorkerPlugin, get_worker
@@ -20,8 +19,9 @@ from milbench.bags import Bags
 from milbench.data.loading import Dataset
 from milbench.errors import WorkError, check_limit
 from milbench.evaluation.execution.jobs import Answer, Job, perform, unnamed
-from milbench.evaluation.execution.workers import Workers
+from milbench.evaluation.execution.workers import LocalWorkers, Workers
 from milbench.models.numerics.footprint import data_bytes
+from milbench.models.user.shipping import NeedsNewProcess
 
 CONNECT_SECONDS = 6
 MAX_DATASET_BYTES = 4 * 10**9
@@ -32,29 +32,36 @@ class _Data(WorkerPlugin):
         self.bags = bags
 
 
-class _Code(WorkerPlugin):
-    def __init__(self, sources: dict[str, bytes]) -> None:
-        self.sources = sources
+class _Processes(WorkerPlugin):
+    """A user's code runs in a child of the Dask worker, one per thread, so that its patches end with that child."""
 
     def setup(self, worker: Worker) -> None:
-        self.folder = Path(worker.local_directory) / f"milbench-{uuid.uuid4().hex}"
-        for name, source in self.sources.items():
-            (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
-            (self.folder / name).write_bytes(source)
-        sys.path.insert(0, str(self.folder))
-        importlib.invalidate_caches()
+        self.by_thread: dict[int, LocalWorkers] = {}
+        multiprocessing.current_process().daemon = False  # a nanny's worker could otherwise have no children
+
+    def perform(self, job: Job, bags: Bags) -> Answer:
+        thread = threading.get_ident()
+        if thread not in self.by_thread:
+            self.by_thread[thread] = LocalWorkers(1, only_built_in=False, needs_torch=False)
+        workers = self.by_thread[thread]
+        workers.prepare(job, waiting=1)
+        future = workers.submit_file(job, workers.file_of(bags))
+        try:
+            return future.result()
+        finally:
+            workers.release(future)
 
     def teardown(self, worker: Worker) -> None:
-        """Forget the modules, or a later run of edited code would get these."""
-        sys.path.remove(str(self.folder))
-        for name, module in list(sys.modules.items()):
-            if str(vars(module).get("__file__")).startswith(str(self.folder)):
-                del sys.modules[name]
+        for workers in self.by_thread.values():
+            workers.__exit__()
 
 
-def _perform(job: Job, plugin: str) -> Answer:
-    data = cast(_Data, get_worker().plugins[plugin])
-    return perform(job, data.bags)
+def _perform(job: Job, data_plugin: str, processes_plugin: str) -> Answer:
+    plugins = get_worker().plugins
+    bags = cast(_Data, plugins[data_plugin]).bags
+    if job.code.signature:
+        return cast(_Processes, plugins[processes_plugin]).perform(job, bags)
+    return perform(job, bags)
 
 
 def _connect(address: str) -> Client:
@@ -69,7 +76,7 @@ def _connect(address: str) -> Client:
 class ClusterWorkers(Workers):
     in_background = True
 
-    def __init__(self, scheduler: str | Client, sources: dict[str, bytes]) -> None:
+    def __init__(self, scheduler: str | Client) -> None:
         self.owns_client = isinstance(scheduler, str)
         self.client = _connect(scheduler) if isinstance(scheduler, str) else scheduler
         self.prefix = f"milbench-{uuid.uuid4().hex}"  # several runs may share a cluster
@@ -77,9 +84,6 @@ class ClusterWorkers(Workers):
         self.remote: dict[Future[Answer], RemoteFuture] = {}
         if not self.client.nthreads():
             logging.getLogger(__name__).warning("The scheduler has no workers yet; waiting for one.")
-        # One name for every run's code: registering it takes down what a killed run left behind.
-        if sources:
-            self._register("milbench-code", _Code(sources))
 
     def _register(self, name: str, plugin: WorkerPlugin) -> None:
         self.client.register_plugin(plugin, name=name)
@@ -100,17 +104,20 @@ class ClusterWorkers(Workers):
             size = int(data_bytes(dataset.bags))
             check_limit(size, MAX_DATASET_BYTES, "bytes for a cluster", "Run it on one machine.")
             self._register(name, _Data(unnamed(dataset.bags)))
+        processes = f"{self.prefix}-processes"
+        if job.code.signature and processes not in self.plugins:
+            self._register(processes, _Processes())
         future: Future[Answer] = Future()
 
         def relay(remote: RemoteFuture) -> None:
             try:
                 future.set_result(remote.result())
-            except WorkError as error:
+            except (WorkError, NeedsNewProcess) as error:
                 future.set_exception(error)
             except BaseException as error:  # the worker was lost, or the job cancelled
                 future.set_exception(RuntimeError(str(error)))
 
-        self.remote[future] = self.client.submit(_perform, job, name, pure=False)
+        self.remote[future] = self.client.submit(_perform, job, name, processes, pure=False)
         self.remote[future].add_done_callback(relay)
         return future
 

@@ -7,7 +7,7 @@ import time
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import chdir, contextmanager, redirect_stdout
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from importlib import import_module
 from typing import Any
@@ -20,10 +20,11 @@ from milbench.bags import Bags, anonymous
 from milbench.errors import WorkError
 from milbench.evaluation.planning import Plan
 from milbench.folds import Split, draw
-from milbench.models.contract import ReportsCurves, TrainingSet, configured, offers
+from milbench.models.contract import FitsTogether, ReportsCurves, TrainingSet, configured, offers
 from milbench.models.fitting import choices_of, fit_folds, on_device, stack_size
 from milbench.models.parameters import as_json
-from milbench.models.user.code import apply_settings, located
+from milbench.models.user.importing import located
+from milbench.models.user.shipping import NeedsNewProcess, Shipment
 from milbench.results.cell import FoldResult
 
 Work = Callable[["Job", Any, Bags], list[Any]]
@@ -41,7 +42,13 @@ class Job:
     folds: list[TrainingSet]
     grid: dict[str, list[Any]]
     device: str | None
-    settings: dict[str, dict[str, Any]]  # of the user's modules
+    code: Shipment
+    stored: frozenset[tuple[int, int]] = frozenset()  # the repeats and folds that the cell has already
+    # All of a cell's splits, for which a worker only answers how many the model fits at once.
+    undivided: bool = False
+
+    def missing(self) -> int:
+        return sum((split.repeat, split.fold) not in self.stored for split in self.splits)
 
 
 def fold_of(split: Split, cell_seed: int, labels: np.ndarray, groups: np.ndarray | None) -> TrainingSet:
@@ -59,23 +66,31 @@ def fold_of(split: Split, cell_seed: int, labels: np.ndarray, groups: np.ndarray
 def make_jobs(plan: Plan, work: Work) -> list[Job]:
     """For the splits that the cell lacks. The protocol fixes the stacks, so a stack that lacks any is fitted whole."""
     cell = plan.cell
-    pickled = cloudpickle.dumps(plan.model)
-    settings = plan.spec.code.settings()
+    code = plan.spec.code
+    folds = [fold_of(split, cell.protocol.seed, cell.labels, cell.groups) for split in plan.splits]
+    model = code.pickled(plan.model)
+    whole = Job(work, model, cell.task.name, plan.splits, folds, plan.grid, plan.device, code.shipment)
+    whole.stored = frozenset(cell.folds)
+    if not offers(plan.model, FitsTogether):
+        return divide(whole, 1)
+    if not plan.spec.is_built_in:  # finding its stack's size builds it, which only a worker may do
+        return [replace(whole, undivided=True)]
+    (size,) = _stack_size(whole, plan.model, unnamed(plan.data.bags, cell.task.name))
+    return divide(whole, size)
+
+
+def _stack_size(job: Job, model: Any, bags: Bags) -> list[int]:
+    return [max(stack_size(on_device(configured(model), job.device), bags), 1)]
+
+
+def divide(whole: Job, size: int) -> list[Job]:
+    """The splits in even runs, each of no more than `size`, without the runs that are stored."""
     jobs = []
-    for splits in _stacks(plan):
-        if all((split.repeat, split.fold) in cell.folds for split in splits):
-            continue
-        folds = [fold_of(split, cell.protocol.seed, cell.labels, cell.groups) for split in splits]
-        jobs.append(Job(work, pickled, cell.task.name, splits, folds, plan.grid, plan.device, settings))
-    return jobs
-
-
-def _stacks(plan: Plan) -> list[list[Split]]:
-    """The splits in even runs, each of no more than the model fits at once."""
-    model = on_device(configured(plan.model), plan.device)
-    size = max(stack_size(model, unnamed(plan.data.bags, plan.cell.task.name)), 1)
-    stacks = np.array_split(np.arange(len(plan.splits)), math.ceil(len(plan.splits) / size))
-    return [[plan.splits[place] for place in stack] for stack in stacks]
+    for stack in np.array_split(np.arange(len(whole.splits)), math.ceil(len(whole.splits) / size)):
+        splits = [whole.splits[place] for place in stack]
+        folds = [whole.folds[place] for place in stack]
+        jobs.append(replace(whole, splits=splits, folds=folds, undivided=False))
+    return [job for job in jobs if job.missing()]
 
 
 def unnamed(bags: Bags, task: str | None = None) -> Bags:
@@ -91,16 +106,28 @@ def perform(job: Job, bags: Bags) -> Answer:
     """Any fault of the model's becomes a WorkError. What it prints goes to standard error."""
     try:
         with warnings.catch_warnings(record=True, action="default") as caught, redirect_stdout(sys.stderr):
-            apply_settings(job.settings)
             model = cloudpickle.loads(job.model)
             needs_torch = job.device is not None or model.uses_torch
             with chdir(os.getcwd()), one_thread(needs_torch):  # a model may change the folder, but not for the next
-                results = job.work(job, model, unnamed(bags, job.task))
+                work = _stack_size if job.undivided else job.work
+                results = work(job, model, unnamed(bags, job.task))
     except (Exception, SystemExit) as error:
         raise WorkError(located(error)) from None
     shown = [warning for warning in caught if not issubclass(warning.category, DeprecationWarning | ResourceWarning)]
     first_lines = {str(warning.message).strip().split("\n")[0] for warning in shown}
     return results, first_lines
+
+
+def perform_in_worker(job: Job, bags: Bags) -> Answer:
+    """For a process that has run no other model's code."""
+    try:
+        with chdir(os.getcwd()), redirect_stdout(sys.stderr), warnings.catch_warnings(action="ignore"):
+            job.code.install()  # the coordinator has shown the imports' warnings
+    except NeedsNewProcess:
+        raise
+    except (Exception, SystemExit) as error:
+        raise WorkError(located(error)) from None
+    return perform(job, bags)
 
 
 @lru_cache(maxsize=1)

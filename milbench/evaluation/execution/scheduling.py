@@ -12,13 +12,15 @@ from typing import Any
 from loky import cpu_count
 
 from milbench.errors import InputError, WorkError
-from milbench.evaluation.execution.jobs import Answer, Job
+from milbench.evaluation.execution.jobs import Answer, Job, divide
 from milbench.evaluation.execution.workers import LocalWorkers, Workers
 from milbench.evaluation.planning import Plan
 from milbench.evaluation.settings import Settings
 from milbench.memory import available_memory
 from milbench.models.contract import EstimatesCost, WarmsUp, offers
 from milbench.models.numerics.footprint import memory_needed
+from milbench.models.user.importing import contained, has_run_users_code
+from milbench.models.user.shipping import NeedsNewProcess
 
 WORKER_BYTES = 400e6  # an interpreter with its libraries
 log = logging.getLogger(__name__)
@@ -30,16 +32,16 @@ def open_workers(jobs: Mapping[Plan, list[Job]], settings: Settings) -> Workers:
             raise InputError("--scheduler needs Dask. Install milbench with its `cluster` extra.")
         from milbench.evaluation.execution.cluster import ClusterWorkers
 
-        sources = {name: text for plan in jobs for name, text in plan.spec.code.sources.items()}
-        return ClusterWorkers(settings.scheduler, sources)
+        return ClusterWorkers(settings.scheduler)
     distinct_models = {plan.spec.name: plan.model for plan in jobs}
     for model in distinct_models.values():
         if offers(model, WarmsUp):
-            with suppress(Exception):  # it only saves time, and a fit will show any fault
+            with suppress(Exception), contained():  # it only saves time, and a fit will show any fault
                 model.warm_up()
-    job_count = sum(map(len, jobs.values()))
+    job_count = sum(job.missing() if job.undivided else 1 for own in jobs.values() for job in own)
     count = min(settings.jobs or _workers_that_fit(list(jobs)), job_count)
-    only_built_in = all(plan.spec.is_built_in for plan in jobs)
+    # A model's file may have patched a library here, even if its own results are all stored.
+    only_built_in = all(plan.spec.is_built_in for plan in jobs) and not has_run_users_code()
     # Only a separate process can be stopped at a time limit, or outlived when a user's code crashes.
     if count == 1 and settings.timeout is None and only_built_in:
         return Workers()
@@ -49,7 +51,8 @@ def open_workers(jobs: Mapping[Plan, list[Job]], settings: Settings) -> Workers:
 def _workers_that_fit(plans: list[Plan]) -> int:
     if any(plan.device for plan in plans):
         return 1
-    largest = max(memory_needed(plan.model, plan.data.bags) for plan in plans)
+    with contained():
+        largest = max(memory_needed(plan.model, plan.data.bags) for plan in plans)
     by_memory = int(available_memory() / (largest + WORKER_BYTES))
     return min(cpu_count(), max(1, by_memory))
 
@@ -85,8 +88,14 @@ class _Schedule:
     def __init__(self, jobs: Mapping[Plan, list[Job]], workers: Workers, timeout: float | None) -> None:
         self.workers = workers
         self.timeout = timeout  # for a whole cell, from its first job
-        longest_first = sorted(jobs, key=_cost, reverse=True)
-        self.queue = deque((plan, job) for plan in longest_first for job in jobs[plan])
+        with contained():
+            longest_first = sorted(jobs, key=_cost, reverse=True)
+        # A change from one user's model to another takes new workers, so each model's jobs stay together.
+        by_code: dict[str, list[tuple[Plan, Job]]] = {}
+        for plan in longest_first:
+            for job in jobs[plan]:
+                by_code.setdefault(job.code.signature, []).append((plan, job))
+        self.queue = deque(entry for entries in by_code.values() for entry in entries)
         self.running: dict[Future[Answer], tuple[Plan, Job]] = {}
         self.started: dict[Plan, float] = {}
         self.retried: set[Plan] = set()
@@ -95,11 +104,18 @@ class _Schedule:
     def feed(self) -> None:
         capacity = self.workers.capacity() if self.queue else 0
         while self.queue and len(self.running) < capacity:
+            if self._awaits_division(self.queue[0][1]):
+                return
             plan, job = self.queue.popleft()
             if not plan.cell.failure:
+                self.workers.prepare(job, waiting=1 + len(self.queue))
                 self.started.setdefault(plan, time.monotonic())
                 future = self.workers.submit(job, plan.data)
                 self.running[future] = plan, job
+
+    def _awaits_division(self, job: Job) -> bool:
+        """Whether another model's jobs are about to come first. Starting this one would replace workers twice."""
+        return any(other.undivided and other.code.signature != job.code.signature for _, other in self.running.values())
 
     def collect(self) -> list[tuple[Plan, list[Any]]]:
         """Wait a moment, then take the jobs that have ended, are late or are no longer wanted."""
@@ -124,9 +140,15 @@ class _Schedule:
         error = future.exception() if is_done else None
         if is_done and error is None:
             results, warnings = future.result()
+            if job.undivided:
+                self.queue.extendleft((plan, part) for part in reversed(divide(job, results[0])))
+                return None
             self._warn_once(plan, warnings)
             return results
         if plan.cell.failure:
+            return None
+        if isinstance(error, NeedsNewProcess):
+            self.queue.appendleft((plan, job))
             return None
         if not is_done:
             fail(plan, f"It was stopped after {self.timeout} s. Run again to resume.", "timed out")

@@ -19,10 +19,11 @@ from typing import Self
 import psutil
 from loky import ProcessPoolExecutor
 
+from milbench.bags import Bags
 from milbench.data.cache.bagfile import read_bags, write_bags
 from milbench.data.loading import Dataset
 from milbench.errors import WorkError
-from milbench.evaluation.execution.jobs import Answer, Job, perform, unnamed
+from milbench.evaluation.execution.jobs import Answer, Job, perform, perform_in_worker, unnamed
 
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
@@ -34,6 +35,9 @@ class Workers:
 
     def capacity(self) -> int:
         return 1
+
+    def prepare(self, job: Job, waiting: int) -> None:
+        """Make ready for the job, which is the first of so many. No time limit runs meanwhile."""
 
     def submit(self, job: Job, dataset: Dataset) -> Future[Answer]:
         future: Future[Answer] = Future()
@@ -64,18 +68,19 @@ class LocalWorkers(Workers):
         self.first_import = "torch" if needs_torch else "milbench"
         self.idle: list[ProcessPoolExecutor] = []
         self.busy: dict[Future[Answer], ProcessPoolExecutor] = {}
-        self.files: dict[int, Path] = {}  # by the id of a dataset that has no cache file
+        self.signatures: dict[ProcessPoolExecutor, str] = {}  # of the user's code that each has run
+        self.files: dict[int, Path] = {}  # by the id of bags that have no cache file
         # loky replaces a worker that has grown by 300 MB between two jobs, which loses nothing.
         warnings.filterwarnings("ignore", "A worker stopped while some jobs were given")
         # A fork spares each worker seconds of imports. It is safe only where no thread can be holding a lock, which
         # cannot be known of torch or of a user's libraries.
         is_alone = threading.active_count() == 1 and "torch" not in sys.modules
         if only_built_in and is_alone and sys.platform == "linux":
-            self._start_missing(multiprocessing.get_context("fork"))
+            self._start_missing(count, multiprocessing.get_context("fork"))
 
-    def _start_missing(self, context: BaseContext | None = None) -> None:
-        """Start workers until there are `count`, and wait for their first imports."""
-        missing = self.count - len(self.idle) - len(self.busy)
+    def _start_missing(self, wanted: int, context: BaseContext | None = None) -> None:
+        """Start workers until so many are idle, or there are `count`, and wait for their first imports."""
+        missing = min(wanted, self.count - len(self.busy)) - len(self.idle)
         imports = [self._start(context) for _ in range(missing)]
         for future in imports:
             future.exception()  # waits; a worker that has died is found when it is given a job
@@ -89,13 +94,26 @@ class LocalWorkers(Workers):
         return executor.submit(_import, self.first_import)
 
     def capacity(self) -> int:
-        """Waits for new workers, so that their imports count against no time limit."""
-        self._start_missing()
         return self.count
 
+    def prepare(self, job: Job, waiting: int) -> None:
+        """A user's code may have patched anything, so a worker that has run it serves no other model."""
+        for executor in list(self.idle):
+            if self.signatures.get(executor) not in (None, "", job.code.signature):
+                self.idle.remove(executor)
+                self._stop(executor)
+        self._start_missing(waiting)
+
+    def _stop(self, executor: ProcessPoolExecutor) -> None:
+        self.signatures.pop(executor, None)
+        executor.shutdown(kill_workers=True)
+
     def submit(self, job: Job, dataset: Dataset) -> Future[Answer]:
-        file = self._file_of(dataset)
+        return self.submit_file(job, dataset.file or self.file_of(dataset.bags))
+
+    def submit_file(self, job: Job, file: Path) -> Future[Answer]:
         executor = self.idle.pop()
+        self.signatures[executor] = job.code.signature
         try:
             future = executor.submit(_perform, job, file.absolute())
         except BrokenExecutor as error:  # it died while idle
@@ -104,21 +122,19 @@ class LocalWorkers(Workers):
         self.busy[future] = executor
         return future
 
-    def _file_of(self, dataset: Dataset) -> Path:
-        if dataset.file:
-            return dataset.file
-        if id(dataset) not in self.files:
+    def file_of(self, bags: Bags) -> Path:
+        if id(bags) not in self.files:
             file = Path(self.scratch.name) / f"{len(self.files)}.bags"
-            write_bags(file, unnamed(dataset.bags))
-            self.files[id(dataset)] = file
-        return self.files[id(dataset)]
+            write_bags(file, unnamed(bags))
+            self.files[id(bags)] = file
+        return self.files[id(bags)]
 
     def release(self, future: Future[Answer]) -> None:
         executor = self.busy.pop(future)
         if future.done() and isinstance(future.exception(), WorkError | None):
             self.idle.append(executor)
         else:
-            executor.shutdown(kill_workers=True)
+            self._stop(executor)
 
     def __exit__(self, *exception: object) -> None:
         for executor in (*self.idle, *self.busy.values()):
@@ -151,4 +167,4 @@ def _import(module: str) -> None:
 
 
 def _perform(job: Job, file: Path) -> Answer:
-    return perform(job, read_bags(file, verify=False))
+    return perform_in_worker(job, read_bags(file, verify=False))

@@ -13,7 +13,7 @@ from milbench.models.contract import configured
 from milbench.models.specs.registry import canonical_name, groups, is_built_in, name_of, plugins, registry
 from milbench.models.specs.spec import Spec, with_preset
 from milbench.models.user import as_model
-from milbench.models.user.code import import_class
+from milbench.models.user.importing import import_class
 
 _USER_CLASS = re.compile(r"(?P<location>.+?\.py|[\w.]+):(?P<name>[^\W\d]\w*)(?::(?P<settings>.*))?")
 

@@ -4,14 +4,18 @@ import uuid
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
+from types import ModuleType
 from typing import Any
 
+from milbench.formats.results import keeps_earlier_key
 from milbench.identities import ModelId
 from milbench.models.base import Model
 from milbench.models.contract import configured
 from milbench.models.parameters import as_json
 from milbench.models.specs.registry import is_built_in
+from milbench.models.trainers.module_model import ModuleModel
 from milbench.models.user.code import UserCode, find_user_code
+from milbench.models.user.importing import FILE_OF_CLASS
 
 
 @dataclass
@@ -21,6 +25,11 @@ class Spec:
     given: frozenset[str] = field(default_factory=frozenset)  # parameters that neither a preset nor tuning may change
     takes_preset: bool = False
     from_group: bool = False
+    _file_module: ModuleType | None = field(init=False, repr=False, compare=False)
+
+    def __post_init__(self) -> None:
+        # Now, since the next model's file may import the same class, and patch it otherwise.
+        self._file_module = FILE_OF_CLASS.get(self.own_class)
 
     @property
     def name(self) -> str:
@@ -51,7 +60,7 @@ class Spec:
 
     @cached_property
     def code(self) -> UserCode:
-        return UserCode() if self.is_built_in else find_user_code(self.model, self.own_class)
+        return UserCode() if self.is_built_in else find_user_code(self.model, self.own_class, self._file_module)
 
     @cached_property
     def source(self) -> str:
@@ -59,6 +68,20 @@ class Spec:
         if self.is_built_in:
             return ""
         return self.code.digest() if self.code.complete else uuid.uuid4().hex
+
+    def code_identity(self) -> dict[str, str]:
+        """The fields of a result's key that stand for a user's code."""
+        if self.is_built_in or self._is_told_by_source():
+            return {"source": self.source}
+        return {"source": self.source, "code": self.code.arrangement()}
+
+    def _is_told_by_source(self) -> bool:
+        has_own_fit = not type(self.model).fit.__module__.startswith("milbench.")
+        return not self.code.changed and keeps_earlier_key(
+            [source.text for source in self.code.sources.values()],
+            is_module=isinstance(self.model, ModuleModel),
+            calibrates_own_fit=has_own_fit and bool(self.model.calibrate),
+        )
 
 
 def with_preset(model: Model, preset: str, given: Iterable[str]) -> Model:

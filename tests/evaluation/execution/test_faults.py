@@ -248,7 +248,8 @@ def test_a_cluster_gives_a_local_runs_numbers_though_a_worker_is_killed(cli, tmp
         Path("die-once").touch()
         command = f"{RUN} -m dpminn:steps=300 -m mikernel"
         assert cli(f"{command} --scheduler {address}").code == 0
-        assert sorted([first.poll() or 0, second.poll() or 0]) == [-9, 0]
+        assert not Path("die-once").exists()
+        assert first.poll() is second.poll() is None  # a user's model dies alone, in a process of its own
         assert scores() == unbroken(cli, command)
         assert evaluate("mind", "bags.csv", folds=2, repeats=1, client=client)["status"][0] == "finished"
         plugins = client.run(lambda dask_worker: list(dask_worker.plugins))
