@@ -49,7 +49,8 @@ def some(items: Iterable[object], most: int = 5) -> str:
 
 def describe(error: BaseException) -> str:
     """Any exception on one line."""
-    text = " ".join(str(error).split())
+    notes = getattr(error, "__notes__", [])
+    text = " ".join(" ".join([str(error), *notes]).split())
     return text if isinstance(error, InputError | WorkError) else f"{type(error).__name__}: {text}"
 
 

@@ -22,10 +22,10 @@ from milbench.models.base import Model
 from milbench.models.contract import configured
 from milbench.models.numerics.scaling import Scaler
 from milbench.models.numerics.solvers import Linear
-from milbench.models.specs.parsing import choose_models
+from milbench.models.parameters import as_json
+from milbench.models.specs.parsing import class_and_settings
 from milbench.models.specs.registry import is_built_in, name_of, registry
 from milbench.models.specs.spec import resolved_parameters
-from milbench.models.user import as_model
 from milbench.models.user.modules import UserModule
 
 log = logging.getLogger(__name__)
@@ -66,18 +66,19 @@ def _users_module(named: type | str | None, method: str, **fields: Any) -> Model
         raise InputError(
             f"The file holds the weights of your module {method}. Name its class with --model file.py:{method}."
         )
-    (spec,) = choose_models([named])
-    if not isinstance(spec.model, UserModule) or spec.own_class.__name__ != method:
-        raise InputError(f"The file holds the weights of the module {method}, not of {spec.name}.")
-    fields["parameters"] = spec.model.as_settings(fields["parameters"])
-    blank = as_model(spec.own_class)
-    saved = resolved_parameters(configured(blank, **fields["parameters"]))
-    given = resolved_parameters(spec.model)
-    for name in map(spec.model.listed_name, spec.given):
-        if name not in saved:
+    blank, given = class_and_settings(named)
+    if not isinstance(blank, UserModule) or blank._own_class().__name__ != method:
+        name = named if isinstance(named, str) else blank._own_class().__name__
+        raise InputError(f"The file holds the weights of the module {method}, not of {name}.")
+    fields["parameters"] = blank.as_settings(fields["parameters"])
+    trained = configured(blank, **fields["parameters"])
+    saved = resolved_parameters(trained)
+    for name, value in given.items():
+        listed = trained.listed_name(name)
+        if listed not in saved:
             raise InputError(f"The module was trained without {name}. Name the class alone.")
-        if given[name] != saved[name]:
-            raise InputError(f"The module was trained with {name}={saved[name]}. Name the class alone.")
+        if as_json(value) != saved[listed]:
+            raise InputError(f"The module was trained with {name}={saved[listed]}. Name the class alone.")
     return _fitted(blank, **fields)
 
 

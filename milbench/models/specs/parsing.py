@@ -146,6 +146,15 @@ def build_spec(model_id: ModelId) -> Spec:
     return Spec(model_id, model, frozenset(fixed | given), takes_preset=preset is None)
 
 
+def class_and_settings(named: object) -> tuple[Model, dict[str, object]]:
+    """A model with its defaults, and what its name sets. Neither is checked, since more settings are to come."""
+    if not isinstance(named, str):
+        return as_model(named), {}
+    model_id = read_model(named)
+    model, _ = _unconfigured(model_id)
+    return model, dict(_parse_setting(model, name, text) for name, text in model_id.settings)
+
+
 def _unconfigured(model_id: ModelId) -> tuple[Model, dict[str, Any]]:
     """The method with its defaults, and the parameters that its name stands for."""
     if model_id.location:

@@ -156,7 +156,9 @@ class Adapter(Model):
 
     def _instantiate(self, **supplied: object) -> Any:
         arguments = {name: clone(value, safe=False) for name, value in self.arguments.items()}
-        return self.template(**arguments | accepted(self.template, supplied))
+        # What is supplied replaces any setting that only asked for it.
+        asked_for = {name: value for name, value in supplied.items() if name in arguments}
+        return self.template(**arguments | accepted(self.template, supplied) | asked_for)
 
 
 def accepted(function: Callable[..., object], arguments: Mapping[str, object]) -> dict[str, object]:

@@ -1,21 +1,39 @@
 """A user's torch module, behind the trainer that the slide-level models use."""
 
 import inspect
-import re
 import sys
+import warnings
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from dataclasses import replace
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from milbench.errors import InputError
+from numpy.typing import ArrayLike
+
+from milbench.errors import InputError, some
+from milbench.models.base import Examples
+from milbench.models.contract import BagsLike, Validation
 from milbench.models.trainers.module_model import ModuleModel
-from milbench.models.user.adapter import Adapter
+from milbench.models.user.adapter import OUR_PREFIX, THEIR_PREFIX, Adapter, declared_names
+from milbench.models.user.sizes import IN_FEATURES, OUT_FEATURES, Size, find_sizes, names_a_size, possible_sizes
+from milbench.tasks import TASKS
 
 if TYPE_CHECKING:
     from torch import nn
 
-SIZES = ("in_features", "out_features")
-_OUTPUTS = re.compile(r"((n|num|d|dim)_?)?(class(es)?|out(puts?)?|targets|labels)(_?(features|dim|size|channels))?")
-_WIDTH = re.compile("hid|width|units|emb|latent|^dim$")
+    from milbench.models.user.trials import Trial
+
+_LIGHTNING_METHODS = ("configure_optimizers", "training_step")
+
+
+class Usage(NamedTuple):
+    """How a fitted module was built and called."""
+
+    arguments: dict[str, object]  # all that its constructor was given
+    sizes: list[Size]  # which of them came from the data
+    bag_shape: tuple[int | str, ...]  # such as (1, "instances", 512)
+    forward_arguments: list[str]  # what it gets besides the bag
+    outputs: dict[str, str]  # such as {"output[0]": "logits", "output[1]": "ignored"}
+    two_logits: bool  # whether the difference of two logits is taken
 
 
 def is_bare_module(estimator: object) -> bool:
@@ -28,40 +46,173 @@ def is_bare_module(estimator: object) -> bool:
 
 
 class UserModule(Adapter, ModuleModel):  # type: ignore[override]
+    batch_axis: Literal[False, True] = False
+    two_logits: Literal[False, True] = False
+    output: int | str | None = None
+
     @property
     def supplied(self) -> tuple[str, ...]:  # type: ignore[override]
-        """The constructor's names for the two sizes: the usual ones, or else its first and the likeliest other."""
-        parameters = inspect.signature(self.template).parameters
-        if set(SIZES) <= parameters.keys():
-            return SIZES
-        required = []
-        for parameter in list(parameters.values())[:2]:
-            if parameter.default is parameter.empty and parameter.kind is parameter.POSITIONAL_OR_KEYWORD:
-                required.append(parameter.name)
-        if not required:
-            return SIZES
-        outputs = [name for name in list(parameters)[1:] if _OUTPUTS.fullmatch(name)]
-        outputs += [name for name in required[1:] if not _WIDTH.search(name)]
-        return (required[0], outputs[0]) if outputs else SIZES
+        return tuple(size.parameter for size in self._sizes())
+
+    @property
+    def revision(self) -> int:  # type: ignore[override]
+        """Results from before a guess by position was checked may be those of another model."""
+        was_unchecked = any(size.takes == OUT_FEATURES and size.guessed_by == "position" for size in self._sizes())
+        return ModuleModel.revision + was_unchecked
+
+    def _sizes(self) -> list[Size]:
+        return find_sizes(self._own_class(), self.arguments)
 
     def _ours(self) -> list[str]:
-        return list(ModuleModel.declared_defaults())
+        return [name for name in self.declared_defaults() if name not in ("template", "arguments")]
 
     def _own_tasks(self) -> Sequence[str]:
         return self._declared_tasks() or self.tasks
 
     def _check_parameters(self) -> None:
         name = self._own_class().__name__
-        parameters = inspect.signature(self._own_class()).parameters
         if not isinstance(self.template, type):
             raise InputError(f"Pass the class {name}, not an object of it: each fold builds its own, with new weights.")
-        if self.supplied[0] not in parameters:
-            raise InputError(f"{name} must be built as {name}(in_features, out_features, ...). Add those parameters.")
-        fixed = set(self.supplied) & self.arguments.keys()
-        if fixed:
-            raise InputError(f"{name}'s {fixed.pop()} comes from the data. Leave it out.")
+        for size in (IN_FEATURES, OUT_FEATURES):
+            if size in self.arguments and not names_a_size(self.arguments[size]) and not self._is_told(size):
+                raise InputError(f"{name}'s {size} comes from the data. Leave it out.")
+        if not any(size.takes == IN_FEATURES for size in self._sizes()):
+            raise self._no_input_size()
+        if isinstance(self.output, bool) or not isinstance(self.output, int | str | None):
+            raise InputError(f"output must be the logits' position, counted from 0, or their key, not {self.output!r}.")
         super()._check_parameters()
 
+    def _is_told(self, size: str) -> bool:
+        return any(names_a_size(value) and value == size for value in self.arguments.values())
+
+    def _no_input_size(self) -> InputError:
+        name = self._own_class().__name__
+        candidates = possible_sizes(self.template)
+        if not candidates:
+            return InputError(
+                f"{name} must be built as {name}(in_features, out_features, ...). Add those parameters, or name the "
+                f"one that takes the number of features, as NAME={IN_FEATURES}."
+            )
+        return InputError(
+            f"{name}'s number of features comes from the data. Name the parameter that takes it, as in "
+            f"{name}:{candidates[0]}={IN_FEATURES}. It could be {some(candidates, 8)}."
+        )
+
+    def _trial(self, in_features: int, out_features: int) -> "Trial":
+        from milbench.models.trainers.pytorch.module_recipe.convention import Convention
+        from milbench.models.user.trials import Trial
+
+        # Before a fit the task is unknown, and only the module's size is of interest.
+        task = getattr(self, "task_", None)
+        has_two_classes = out_features == 1 and (task is None or TASKS[task].has_classes)
+        two_logits = bool(self.two_logits) and has_two_classes
+        convention = Convention(bool(self.batch_axis), two_logits, self.output, has_two_classes)
+        outputs = 2 if two_logits else out_features
+        trial = Trial(self.template.__name__, self._instantiate, self._sizes(), convention, in_features, outputs)
+
+        # 0.2.0 left every default of Net(in_features=512, out_dim=64) alone. One that is no output size stays so.
+        first = next(iter(inspect.signature(self.template).parameters.values()))
+        if first.name == IN_FEATURES and first.default is not first.empty:
+            known = [size for size in trial.sizes if not size.guessed_by]
+            with self._randomness():
+                if known != trial.sizes and replace(trial, outputs=outputs + 2).count_logits() != outputs + 2:
+                    as_written = replace(trial, sizes=known)
+                    return as_written if as_written.count_logits() == outputs else trial
+        return trial
+
     def _construct(self, in_features: int, out_features: int) -> "nn.Module":
-        in_name, out_name = self.supplied
-        return self._instantiate(**{in_name: in_features, out_name: out_features})
+        return self._trial(in_features, out_features).build()
+
+    def _prepare(
+        self, bags: BagsLike, y: ArrayLike, groups: ArrayLike | None = None, validation: Validation | None = None
+    ) -> Examples:
+        examples = super()._prepare(bags, y, groups, validation)
+        if not self.one_against_rest(self.task_):  # or else each part is checked as it is fitted
+            trial = self._trial(self.n_features_in_, self._task.outputs(examples.y))
+            for note in self._notes_on_sizes(trial) + self._notes_on_settings():
+                warnings.warn(note, stacklevel=1)
+            with self._randomness():
+                self._try_on_noise(trial)
+        return examples
+
+    def _try_on_noise(self, trial: "Trial") -> None:
+        from milbench.models.user.trials import check_input_size, check_output_size, doubt_about_logits
+
+        taken = self.arguments.keys() | set(self.supplied)
+        candidates = [name for name in possible_sizes(self.template) if name not in taken]
+        defaults = inspect.signature(self.template).parameters
+        for size in trial.sizes:
+            if size.guessed_by is None:
+                continue
+            if size.takes == OUT_FEATURES:
+                check_output_size(trial, size, candidates)
+            elif defaults[size.parameter].default is not inspect.Parameter.empty:
+                check_input_size(trial, size, candidates + [name for name in self.arguments if name in defaults])
+        doubt = doubt_about_logits(trial, softmax_follows=self._task.has_classes and trial.outputs > 1)
+        if doubt:
+            warnings.warn(doubt, stacklevel=1)
+
+    def _notes_on_sizes(self, trial: "Trial") -> list[str]:
+        guessed = [size for size in trial.sizes if size.guessed_by]
+        if not guessed:
+            return []
+        values = trial.values()
+        meanings = {IN_FEATURES: "features", OUT_FEATURES: "outputs"}
+        stated = [
+            f"{size.parameter} to {values[size.parameter]}, the number of {meanings[size.takes]}" for size in guessed
+        ]
+        confirmed = ",".join(f"{size.parameter}={size.takes}" for size in guessed)
+        note = f"milbench set {', and '.join(stated)}. To confirm that, set {confirmed}."
+        has_one_logit = trial.convention.may_take_two_logits and trial.outputs == 1
+        if has_one_logit and any(size.takes == OUT_FEATURES for size in guessed):
+            note += " If it is written for a logit per class, two_logits=true builds it with 2."
+        return [note]
+
+    def _notes_on_settings(self) -> list[str]:
+        notes = []
+        named = inspect.signature(self.template).parameters
+        swallowed = [name for name in self.arguments if name not in named]
+        if swallowed:
+            notes.append(
+                f"{', '.join(swallowed)} went into its constructor's **kwargs, and not to milbench's trainer. "
+                "Unless the class reads that, it has no effect."
+            )
+        declared = declared_names(self.template)
+        for name, listed in self._our_names().items():
+            if listed == name:
+                continue
+            is_set = getattr(self, name) != self.declared_defaults()[name]
+            if name in self.arguments and not is_set:
+                notes.append(f"{name} is its constructor's parameter. milbench's is set as {OUR_PREFIX}{name}.")
+            # No constructor of 0.2.0 was given the parameters that say how to call it.
+            elif is_set and name not in declared | self.arguments.keys() and name in ModuleModel.declared_defaults():
+                notes.append(
+                    f"{name} went to milbench's trainer, and not into its constructor's **kwargs, as "
+                    f"{THEIR_PREFIX}{name} would."
+                )
+        unused = [name for name in _LIGHTNING_METHODS if hasattr(self.template, name)]
+        if unused:
+            verb = "is" if len(unused) == 1 else "are"
+            notes.append(f"its {' and '.join(unused)} {verb} not used: milbench trains its forward by its own recipe.")
+        return notes
+
+    def usage(self) -> Usage:
+        """Of a fitted model."""
+        from milbench.models.user.trials import roles_of_outputs
+
+        if self.parts_:
+            return self.parts_[0].usage()
+        features = self.n_features_in_
+        trial = self._trial(features, self.outputs_)
+        module = self._module()
+        named = inspect.signature(module.forward).parameters
+        with self._randomness():
+            outputs = roles_of_outputs(module, features, self.outputs_, self._task.has_classes)
+        return Usage(
+            arguments=self.arguments | trial.values(),
+            sizes=list(trial.sizes),
+            bag_shape=(1, "instances", features) if self.batch_axis else ("instances", features),
+            forward_arguments=[name for name in ("coords", "label", "criterion") if name in named],
+            outputs=outputs,
+            two_logits=trial.convention.two_logits,
+        )
