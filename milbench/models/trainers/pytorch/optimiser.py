@@ -31,8 +31,18 @@ class _State(NamedTuple):
     penalised: bool
 
 
+def _can_be_fused(state: _State, gradient: Tensor) -> bool:
+    """The fused kernel walks the tensors' memory side by side, and takes no notice of their strides."""
+    return (
+        state.values.is_contiguous()
+        and gradient.is_contiguous()
+        and state.first_moment.is_contiguous()
+        and state.values.dtype in (torch.float32, torch.float64)
+    )
+
+
 class AdamW:
-    """torch's fused AdamW with its default moments. Its `Optimizer` class costs more per step than a small network.
+    """torch's AdamW with its default moments. Its `Optimizer` class costs more per step than a small network.
 
     As there, a tensor without a gradient sits the step out: nothing of it changes, and its own count stands still.
     """
@@ -53,18 +63,18 @@ class AdamW:
 
     @torch.no_grad()
     def step(self, gradients: Sequence[Tensor | None]) -> None:
-        """Each gradient must have its tensor's strides, since the fused kernel walks their memory side by side."""
-        for penalised in (True, False):
-            states = []
-            their_gradients = []
-            for state, gradient in zip(self.states, gradients, strict=True):
-                if gradient is not None and state.penalised == penalised:
-                    states.append(state)
-                    their_gradients.append(gradient)
-            if states:
-                self._update(states, their_gradients, penalised)
+        groups: dict[tuple[bool, bool], tuple[list[_State], list[Tensor]]] = {}
+        for state, gradient in zip(self.states, gradients, strict=True):
+            if gradient is None:
+                continue
+            dense = gradient.to_dense() if gradient.is_sparse else gradient
+            states, their_gradients = groups.setdefault((state.penalised, _can_be_fused(state, dense)), ([], []))
+            states.append(state)
+            their_gradients.append(dense)
+        for (penalised, fused), (states, their_gradients) in groups.items():
+            self._update(states, their_gradients, penalised, fused)
 
-    def _update(self, states: list[_State], gradients: list[Tensor], penalised: bool) -> None:
+    def _update(self, states: list[_State], gradients: list[Tensor], penalised: bool, fused: bool) -> None:
         settings = self.settings
         tensors = [state.values for state in states]
         if penalised and settings.l2:
@@ -83,7 +93,8 @@ class AdamW:
             beta1=0.9,
             beta2=0.999,
             eps=1e-8,
-            fused=True,
+            fused=fused,
+            foreach=False,
             amsgrad=False,
             maximize=False,
         )
