@@ -14,6 +14,9 @@ class InstanceClustering(nn.Module):
     attended are negative. With `subtyping`, the most attended are also negative to every other class's classifier.
     """
 
+    # A bag of one instance leaves it unused. A stack then gives it a gradient of zero, instead of giving up.
+    stacks_while_unused = True
+
     def __init__(self, features: int, classes: int, top_k: int, subtyping: bool) -> None:
         super().__init__()
         self.top_k = top_k

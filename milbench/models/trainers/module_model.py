@@ -45,6 +45,7 @@ class ModuleModel(Model):
     clip: Positive | None = None
     label_smoothing: Annotated[float, Between(0, 1)] = 0.0
     monitor: Monitored = "loss"
+    stack: Literal[False, True] = True
 
     grid: ClassVar[Mapping[str, Sequence[Any]]] = {"lr": (5e-5, 2e-4, 1e-3)}
     saved: ClassVar = ("weights", "outputs", "anchors", "epoch")
@@ -116,6 +117,8 @@ class ModuleModel(Model):
         """It depends on the module and the shape of the data alone, so that scores do not depend on the machine."""
         from milbench.models.trainers.pytorch.module_recipe.running import ready
 
+        if not self.stack:
+            return 1
         try:
             with self._randomness():
                 module = ready(self._construct(bags.n_features, 1), bags.n_features, 1)

@@ -8,7 +8,7 @@ import numpy as np
 from milbench.bags import Bags
 from milbench.models.base import Examples
 from milbench.models.fitting import library_seed
-from milbench.models.modules.architecture import Architecture, Weights
+from milbench.models.modules.architecture import Architecture, Training, Weights
 from milbench.models.numerics.randomness import OwnRandomness
 from milbench.models.trainers.network_model import MINetLayers
 
@@ -16,6 +16,17 @@ if TYPE_CHECKING:
     from torch import Tensor
 
     from milbench.models.modules.bag_network import Network
+    from milbench.models.trainers.pytorch.network_recipe import TorchScorer, TorchTrainer
+
+
+class _TrainedNetwork:
+    """The very network that was trained, since a pooling may keep more than weights, such as a count of its steps."""
+
+    def __init__(self, network: "Network | None" = None) -> None:
+        self.network = network
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return _TrainedNetwork, ()  # a pooling may be a lambda, so a pickled model builds its network again
 
 
 class PoolingNetwork(MINetLayers):
@@ -50,6 +61,8 @@ class PoolingNetwork(MINetLayers):
     uses_torch: ClassVar[bool] = True
     stackable: ClassVar[bool] = False
 
+    _trained = _TrainedNetwork()
+
     def make_pooling(self, units: int) -> "Callable[[Tensor], Tensor]":
         """Make the pooling. If it is a torch module, its parameters are trained with the rest.
 
@@ -80,7 +93,23 @@ class PoolingNetwork(MINetLayers):
     def _module(self, features: int) -> "Network":
         from milbench.models.modules.bag_network import BagNetwork, Unpadded
 
-        return BagNetwork(self._architecture(features), Unpadded(self.make_pooling(self.widths[-1])))
+        # Every copy draws the same numbers, since the weights do not carry what the pooling has not registered.
+        with self._randomness():
+            return BagNetwork(self._architecture(features), Unpadded(self.make_pooling(self.widths[-1])))
+
+    def _torch_trainer(self, training: Training, device: str) -> "TorchTrainer":
+        from milbench.models.trainers.pytorch.network_recipe import TorchTrainer
+
+        network = self._module(len(training.columns))
+        self._trained = _TrainedNetwork(network)
+        return TorchTrainer(network, training, device)
+
+    def _torch_scorer(self, bags: Bags) -> "TorchScorer":
+        from milbench.models.trainers.pytorch.network_recipe import TorchScorer
+
+        if self._trained.network is None:
+            return super()._torch_scorer(bags)
+        return TorchScorer(self._trained.network, self.weights_, bags, self._columns())
 
     def _initial_weights(self, features: int, rng: np.random.Generator) -> Weights:
         from milbench.models.trainers.pytorch.state import weights_of

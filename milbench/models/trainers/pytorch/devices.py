@@ -25,7 +25,7 @@ def check_device(name: str) -> str:
 def reseed(seed: int, device: torch.device) -> None:
     """Seed every global generator that a module may draw from."""
     random.seed(seed)
-    np.random.seed(seed % 2**32)
+    np.random.seed(divmod(seed % 2**64, 2**32))  # fits differ in the upper bits, and numpy takes 32 at a time
     torch.default_generator.manual_seed(seed)
     if device.type != "cpu":
         getattr(torch, device.type).manual_seed(seed)

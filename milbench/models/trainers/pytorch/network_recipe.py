@@ -41,6 +41,8 @@ class TorchTrainer:
         self.step = 0
 
     def train_until(self, last_step: int) -> Weights:
+        if not self.network.training:  # it has scored at a checkpoint
+            self.network.train()
         for step in range(self.step, last_step):
             self.single.optimiser.lr = _rate_at(step, self.training.schedule)
             self.single.step(self._weighted_losses(step))

@@ -1,5 +1,6 @@
 """A step of training, from losses to new weights: for a single module, or for the folds of one module at once."""
 
+import operator
 import warnings
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -13,6 +14,10 @@ from milbench.models.trainers.pytorch.optimiser import AdamSettings, AdamW
 from milbench.models.trainers.pytorch.state import copy_module, tensors_of, trained_parameters
 
 Result = TypeVar("Result")
+
+
+class SideBySideError(Exception):
+    """Folds that are being trained side by side might not end as they would alone. Its text says why."""
 
 
 class Single:
@@ -77,6 +82,12 @@ class Stack:
         # A copy, since the folds' own modules go in and out of training mode.
         self.template = copy_module(modules[0]).train()
         self._holder = _Holder(self.template)
+        self._may_be_unused = {
+            name
+            for prefix, layer in self.template.named_modules()
+            if getattr(layer, "stacks_while_unused", False)
+            for name, _ in layer.named_parameters(prefix)
+        }
 
         # With the penalised weights first, a row is at most two tensors to the optimiser, which is much quicker.
         trained = trained_parameters(self.template)
@@ -86,6 +97,7 @@ class Stack:
         fold_tensors = [tensors_of(module) for module in modules]
         rows = [torch.cat([tensors[name].detach().flatten() for name in names]) for tensors in fold_tensors]
         matrix = torch.stack(rows)  # (folds, weights)
+        self._matrix = matrix
 
         blocks = matrix.split([trained[name].numel() for name in names], dim=1)
         self._trained = {
@@ -124,16 +136,29 @@ class Stack:
         """`function(module, *inputs)` in every fold. The folds are the first axis of each input and each result."""
 
         def in_one_fold(state: dict[str, Tensor], *own_inputs: Tensor) -> Result:
-            return functional_call(self._holder, state, (function, *own_inputs))
+            given = list(state.values())
+            result = functional_call(self._holder, state, (function, *own_inputs))
+            # `functional_call` writes back what the module has put in a tensor's place.
+            if not all(map(operator.is_, state.values(), given)):
+                raise SideBySideError("it replaces a buffer or a parameter, instead of changing it in place")
+            return result
 
-        return vmap(in_one_fold, randomness="different")(self._state, *inputs)
+        version = self._matrix._version  # its views share this count of writes
+        results = vmap(in_one_fold, randomness="different")(self._state, *inputs)
+        if self._matrix._version != version:
+            raise SideBySideError("it writes into its own parameters")
+        return results
 
     def step(self, losses: Tensor, importance: Tensor, idle: Collection[int] = ()) -> None:
         """Add the weighted losses from `map` to the batches, and descend in the folds whose batch that fills.
 
         The batches, weights and moments of the idle folds stand still.
         """
-        gradients = torch.autograd.grad(losses, list(self._trained.values()), importance, materialize_grads=True)
+        found = torch.autograd.grad(losses, list(self._trained.values()), importance, allow_unused=True)
+        gradients = [
+            self._gradient_of_unused(name) if gradient is None else gradient
+            for name, gradient in zip(self._trained, found, strict=True)
+        ]
         torch.cat([gradient.reshape(self.folds, -1) for gradient in gradients], dim=1, out=self._gradient)
         active = [fold for fold in range(self.folds) if fold not in idle]
         if self.settings.batch_size == 1:
@@ -143,6 +168,12 @@ class Stack:
         for fold in active:
             self._in_batch[fold] += 1
         self.finish_batches(at_least=self.settings.batch_size)
+
+    def _gradient_of_unused(self, name: str) -> Tensor:
+        """AdamW would leave such a weight out of the step, undecayed, which a row of the matrix cannot do."""
+        if name not in self._may_be_unused:
+            raise SideBySideError(f"its {name} is not used at every step")
+        return torch.zeros_like(self._trained[name])
 
     def finish_batches(self, at_least: int = 1) -> None:
         """Descend the mean gradient in each fold whose batch has so many."""

@@ -9,8 +9,8 @@ from torch import nn
 from milbench.models.trainers.pytorch.devices import without_denormals
 from milbench.models.trainers.pytorch.module_recipe.inputs import Bag, Reader
 from milbench.models.trainers.pytorch.module_recipe.learner import Learner
+from milbench.models.trainers.pytorch.module_recipe.stackability import WatchedCopy
 from milbench.models.trainers.pytorch.module_recipe.steppers import InTurn, Stacked
-from milbench.models.trainers.pytorch.state import copy_module
 
 
 class _PendingValidation:
@@ -20,6 +20,12 @@ class _PendingValidation:
         self.read = read
         self.patience = patience
         self.modules: dict[Learner, nn.Module] = {}
+        self._copies: list[WatchedCopy] = []
+
+    def add(self, learner: Learner, as_copy: bool) -> None:
+        if as_copy:
+            self._copies.append(WatchedCopy(learner.module))
+        self.modules[learner] = self._copies[-1].module if as_copy else learner.module
 
     def score(self, place: int, bag: Bag | None = None) -> None:
         """In every fold that validates on this bag. Pass the bag if it has been read already."""
@@ -31,6 +37,9 @@ class _PendingValidation:
 
     def conclude(self) -> None:
         """Once all their validation bags have been scored."""
+        for copy in self._copies:
+            copy.check()
+        self._copies.clear()
         for learner, module in self.modules.items():
             learner.end_validation(module, self.patience)
         self.modules.clear()
@@ -91,7 +100,7 @@ def train(
             if not math.isfinite(training_loss):
                 learner.stopped = True
             elif learner.validation.targets:
-                pending.modules[learner] = copy_module(learner.module) if reads_are_slow else learner.module
+                pending.add(learner, as_copy=reads_are_slow)
         if not reads_are_slow:
             pending.score_all_and_conclude()
         yield live

@@ -13,16 +13,22 @@ from milbench.errors import WorkError
 from milbench.folds import validation_bags
 from milbench.models.base import Examples
 from milbench.models.contract import TrainingSet
-from milbench.models.fitting import library_seed
+from milbench.models.fitting import library_seed, reseeded
 from milbench.models.numerics.scaling import Scaler
 from milbench.models.trainers.pytorch.module_recipe.calling import Caller
 from milbench.models.trainers.pytorch.module_recipe.epochs import learning_rates, train
 from milbench.models.trainers.pytorch.module_recipe.inputs import Reader, Scaling, reader_of
 from milbench.models.trainers.pytorch.module_recipe.learner import Learner, Monitor, Subset
-from milbench.models.trainers.pytorch.module_recipe.stackability import obstacle_to_stacking
+from milbench.models.trainers.pytorch.module_recipe.reach import Reach
+from milbench.models.trainers.pytorch.module_recipe.stackability import (
+    Watch,
+    obstacle_to_stacking,
+    obstacle_to_taking_turns,
+)
 from milbench.models.trainers.pytorch.module_recipe.steppers import InTurn, Stacked
 from milbench.models.trainers.pytorch.optimiser import AdamSettings
 from milbench.models.trainers.pytorch.state import weights_of
+from milbench.models.trainers.pytorch.steps import SideBySideError
 from milbench.tasks import METRICS
 
 if TYPE_CHECKING:
@@ -38,37 +44,99 @@ def fit_alone(model: "ModuleModel", examples: Examples) -> None:
     training_places, validation_places = np.split(np.arange(n_bags), [len(examples.y)])
     learner = _learner(model, examples, training_places, validation_places, Scaler())
     orders = _orders(n_bags, model.epochs, library_seed(model))
-    _train([model], [learner], InTurn, reader_of(parts, model._device or "cpu"), orders)
+    _train([model], [learner], InTurn, reader_of(parts, model._device or "cpu"), orders, _Checkpoints())
     model._checkpoint()  # the last is the fitted model, which has gone back to its best epoch
 
 
 def fit_in_step(models: Sequence["ModuleModel"], bags: Bags, folds: Sequence[TrainingSet], stack: bool) -> None:
     """All the folds go through the bags in one order. Each keeps its own scaling, weights, optimiser and early stop.
 
+    They train side by side, to share a stack or each read of a bag, only while that is shown to change nothing.
     The models must have the same parameters, apart from their seeds.
     """
     first = models[0]
-    learners = []
-    for model, fold in zip(models, folds, strict=True):
-        examples = model._prepare(*fold.arguments(bags))
-        learners.append(_learner(model, examples, fold.train, fold.validation, model.scaler_))
-
-    if stack:
-        largest_bag = min(int(bags.sizes.max()), first.max_instances or bags.n_instances)
-        obstacle = obstacle_to_stacking(learners, bags.coords is not None, largest_bag)
-        if obstacle:
-            warnings.warn(f"its folds are trained one at a time, which is slower, because {obstacle}.", stacklevel=1)
-            stack = False
-
     seed = library_seed(first) if folds[0].shared_seed is None else folds[0].shared_seed
-    _train(
-        models,
-        learners,
-        Stacked if stack else InTurn,
-        reader_of([bags], first._device or "cpu"),
-        _orders(len(bags), first.epochs, seed),
-        reads_are_slow=is_streamed(bags) and len(folds) > 1,
-    )
+    read = reader_of([bags], first._device or "cpu")
+    checkpoints = _Checkpoints()
+    abandoned = None
+    if stack or (is_streamed(bags) and len(folds) > 1):
+        learners = [_learner_of_fold(model, bags, fold) for model, fold in zip(models, folds, strict=True)]
+        for stepper_class in (Stacked, InTurn) if stack else (InTurn,):
+            obstacle = _obstacle(stepper_class, first, learners, bags)
+            if obstacle is None:
+                watch = Watch(learners)
+                orders = _orders(len(bags), first.epochs, seed)
+                try:
+                    _train(models, learners, stepper_class, read, orders, checkpoints, watch, is_streamed(bags))
+                    return
+                except SideBySideError as error:
+                    watch.restore()
+                    _warn_of_obstacle(str(error))
+                    break
+            if stepper_class is Stacked or not stack:
+                _warn_of_obstacle(obstacle)
+            if not is_streamed(bags):
+                break
+        abandoned = Reach(learners[0].module)
+
+    for model, fold in zip(models, folds, strict=True):
+        with model._randomness():
+            learner = _learner_of_fold(model, bags, fold)
+            _train([model], [learner], InTurn, read, _orders(len(bags), model.epochs, seed), checkpoints)
+    if abandoned and abandoned.has_changed():
+        warnings.warn(
+            "it changes a class attribute or a global variable, so one fold may affect the next. Keep that state in "
+            "the module itself.",
+            stacklevel=1,
+        )
+
+
+def why_not_stacked(model: "ModuleModel", bags: Bags, y: np.ndarray) -> str | None:
+    """Why this model's folds would not be stacked on such bags, or None if they would. Nothing is trained."""
+    if not model.stack:
+        return "stack=false"
+    if model._stack_size(bags) == 1:
+        return "it is too large to gain from it"
+    learners = []
+    for seed in range(2):
+        copy = reseeded(model, seed)
+        copy._device = model._device
+        with copy._randomness():
+            examples = copy._prepare(bags, y)
+            learners.append(_learner(copy, examples, np.arange(len(y)), np.arange(0), copy.scaler_))
+    with model._randomness():
+        return _obstacle(Stacked, model, learners, bags)
+
+
+def _obstacle(
+    stepper_class: type[InTurn] | type[Stacked], model: "ModuleModel", learners: Sequence[Learner], bags: Bags
+) -> str | None:
+    has_coords = bags.coords is not None
+    if stepper_class is InTurn:
+        return obstacle_to_taking_turns(learners, has_coords)
+    largest_bag = min(int(bags.sizes.max()), model.max_instances or bags.n_instances)
+    return obstacle_to_stacking(learners, has_coords, largest_bag)
+
+
+def _warn_of_obstacle(obstacle: str) -> None:
+    warnings.warn(f"its folds are trained one at a time, which is slower, because {obstacle}.", stacklevel=1)
+
+
+class _Checkpoints:
+    """Shows each epoch of a model once, even if its training has had to start again."""
+
+    def __init__(self) -> None:
+        self.last_shown: dict[int, int] = {}
+
+    def show(self, model: "ModuleModel", epoch: int) -> None:
+        if epoch > self.last_shown.get(id(model), 0):
+            self.last_shown[id(model)] = epoch
+            model._checkpoint()
+
+
+def _learner_of_fold(model: "ModuleModel", bags: Bags, fold: TrainingSet) -> Learner:
+    examples = model._prepare(*fold.arguments(bags))
+    return _learner(model, examples, fold.train, fold.validation, model.scaler_)
 
 
 def _learner(
@@ -131,6 +199,8 @@ def _train(
     stepper_class: type[InTurn] | type[Stacked],
     read: Reader,
     orders: Iterator[np.ndarray],
+    checkpoints: _Checkpoints,
+    watch: Watch | None = None,
     reads_are_slow: bool = False,
 ) -> None:
     """Every epoch ends with a checkpoint for each fold that was in it."""
@@ -139,9 +209,11 @@ def _train(
     stepper = stepper_class(learners, settings, first.max_instances)
     rates = learning_rates(first.lr, first.epochs, first.warmup, first.schedule)
     for live in train(learners, stepper, read, orders, rates, first.patience, reads_are_slow):
+        if watch:
+            watch.check()
         _refuse_divergence(learners)
         for fold in live:
-            models[fold]._checkpoint()
+            checkpoints.show(models[fold], epoch=len(learners[fold].training.epoch_losses))
     _refuse_divergence(learners)
     for model, learner in zip(models, learners, strict=True):
         model.weights_ = weights_of(learner.module)

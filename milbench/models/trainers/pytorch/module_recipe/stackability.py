@@ -1,4 +1,8 @@
-"""Whether a module trains in a stack as it would alone. It is tried on copies, and on noise in place of a bag."""
+"""Whether folds may train side by side, in a stack or in turn, and still end as each would alone.
+
+A module must be shown fit: `Reach` must see all its state, and that state must not change. What is tried here, on
+copies and on noise, only saves time. The same checks go on through the real training, which they may end.
+"""
 
 import warnings
 from collections.abc import Sequence
@@ -10,24 +14,133 @@ from torch import Tensor, nn
 from milbench.errors import describe
 from milbench.models.trainers.pytorch.module_recipe.inputs import Bag
 from milbench.models.trainers.pytorch.module_recipe.learner import Learner
-from milbench.models.trainers.pytorch.module_recipe.steppers import Stacked
+from milbench.models.trainers.pytorch.module_recipe.reach import Reach
+from milbench.models.trainers.pytorch.module_recipe.steppers import KEEPS_STATE, Stacked
 from milbench.models.trainers.pytorch.optimiser import AdamSettings
 from milbench.models.trainers.pytorch.state import copy_module, tensors_of
+from milbench.models.trainers.pytorch.steps import SideBySideError
 
-# vmap raises a plain RuntimeError whatever the cause, so only its words tell a branch from other failures.
-_VMAP_ON_BRANCHES = ("data-dependent", ".item()", "dynamic shape")
+
+class Watch:
+    """The folds' modules as they were before training."""
+
+    def __init__(self, learners: Sequence[Learner]) -> None:
+        self.modules = [learner.module for learner in learners]
+        self.reaches = [Reach(module.eval()) for module in self.modules]
+
+    def has_changed(self) -> bool:
+        return any(reach.has_changed() for reach in self.reaches)
+
+    def check(self) -> None:
+        """Between epochs."""
+        for module in self.modules:
+            module.eval()
+        if self.has_changed():
+            raise SideBySideError(KEEPS_STATE)
+
+    def restore(self) -> None:
+        for reach in self.reaches:
+            reach.restore()
+
+
+class WatchedCopy:
+    """A copy that validates in a module's place. It must not change, since the module would not follow it."""
+
+    def __init__(self, module: nn.Module) -> None:
+        self.module = copy_module(module).eval()
+        self._reach = Reach(self.module)
+        self._writes = self._count_writes()
+
+    def _count_writes(self) -> list[int]:
+        return [values._version for values in tensors_of(self.module).values()]
+
+    def check(self) -> None:
+        if self._reach.has_changed():
+            raise SideBySideError(KEEPS_STATE)
+        if self._count_writes() != self._writes:
+            raise SideBySideError("it changes a buffer or a parameter even in evaluation mode")
+
+
+def obstacle_to_taking_turns(learners: Sequence[Learner], has_coords: bool) -> str | None:
+    """Why folds cannot share each read of a bag, for which a copy of the module does the validation."""
+    first = learners[0]
+    obstacle = _obstacle_in_hooks(first.module) or _obstacle_in_reach(learners)
+    if obstacle:
+        return obstacle
+    watch = Watch(learners[:1])
+    try:
+        return _obstacle_in_evaluation(_copy_learner(first), has_coords)
+    except Exception as error:
+        return f"it cannot be tried on noise ({describe(error)[:200]})"
+    finally:
+        watch.restore()
 
 
 def obstacle_to_stacking(learners: Sequence[Learner], has_coords: bool, largest_bag: int) -> str | None:
     """Why the module cannot be stacked, if it can't."""
-    if any(parameter._backward_hooks for parameter in learners[0].module.parameters()):
-        return "it has a hook on a parameter's gradient"
+    obstacle = _obstacle_in_tensors(learners) or obstacle_to_taking_turns(learners, has_coords)
+    if obstacle:
+        return obstacle
+    watch = Watch(learners)
+    if any(reach.description != watch.reaches[0].description for reach in watch.reaches):
+        return "its folds' modules differ in more than the values of their parameters and buffers"
     try:
         return _obstacle_in_trial([_copy_learner(learner) for learner in learners[:2]], has_coords, largest_bag)
+    except SideBySideError as error:
+        return str(error)
     except Exception as error:
-        if any(words in str(error) for words in _VMAP_ON_BRANCHES):
-            return "it branches on its data, or turns a tensor into a Python number"
         return f"torch.vmap cannot run it ({describe(error)[:200]})"
+    finally:
+        watch.restore()
+
+
+def _obstacle_in_hooks(module: nn.Module) -> str | None:
+    """Neither a stack nor a copy would run these as the module itself does."""
+    everywhere = vars(torch.nn.modules.module)
+    if any(hooks for name, hooks in everywhere.items() if name.startswith("_global_") and name.endswith("_hooks")):
+        return "a hook is registered for all modules"
+    if any(values._backward_hooks or values._post_accumulate_grad_hooks for values in module.parameters()):
+        return "it has a hook on a parameter's gradient"
+    for layer in module.modules():
+        if layer._backward_hooks or layer._backward_pre_hooks:
+            return "it has a hook on a layer's gradient"
+        for name in ("train", "eval"):
+            if getattr(getattr(layer, name), "__func__", None) is not getattr(nn.Module, name):
+                return f"{type(layer).__name__} has its own {name}()"
+    return None
+
+
+def _obstacle_in_reach(learners: Sequence[Learner]) -> str | None:
+    modules = [learner.module for learner in learners]
+    for module in modules:
+        obstacle = Reach(module).obstacle
+        if obstacle:
+            return obstacle
+    addresses = [values.untyped_storage().data_ptr() for module in modules for values in _filled_tensors(module)]
+    if len(set(addresses)) < len(addresses):
+        return "two of its tensors, or two of its folds, share memory"
+    try:
+        copy = copy_module(modules[0])
+    except Exception as error:
+        return f"it cannot be copied ({describe(error)[:200]})"
+    if Reach(copy).description != Reach(modules[0]).description:
+        return "a copy of it would differ from it, as when a function that it holds refers to it"
+    return None
+
+
+def _filled_tensors(module: nn.Module) -> list[Tensor]:
+    """Its unregistered tensors are included, since one may be a view of a parameter."""
+    attributes = [value for layer in module.modules() for value in vars(layer).values() if isinstance(value, Tensor)]
+    tensors = {id(values): values for values in [*tensors_of(module).values(), *attributes]}
+    return [values for values in tensors.values() if values.layout == torch.strided and values.numel()]
+
+
+def _obstacle_in_tensors(learners: Sequence[Learner]) -> str | None:
+    for name, values in tensors_of(learners[0].module).items():
+        is_plain = type(values) in (Tensor, nn.Parameter) and values.layout == torch.strided
+        if not is_plain or not values.is_contiguous() or (values.requires_grad and values.dtype != torch.float32):
+            return f"its {name} is not a plain, contiguous tensor"
+    return None
 
 
 def _copy_learner(learner: Learner) -> Learner:
@@ -35,21 +148,31 @@ def _copy_learner(learner: Learner) -> Learner:
     return replace(learner, module=copy_module(learner.module), training=training)
 
 
+@torch.no_grad()
+def _obstacle_in_evaluation(learner: Learner, has_coords: bool) -> str | None:
+    module = learner.module.eval()
+    reach = Reach(module)
+    before = {name: values.clone() for name, values in tensors_of(module).items()}
+    with warnings.catch_warnings(action="ignore"):
+        learner.caller(module, learner.scaled(_noise_around(learner.scaling.means, 37, has_coords)))
+    after = tensors_of(module)
+    if reach.has_changed():
+        replaced = any(not torch.equal(values, before[name]) for name, values in after.items() if name in before)
+        return "it replaces a buffer or a parameter, instead of changing it in place" if replaced else KEEPS_STATE
+    if not all(torch.equal(values, before[name]) for name, values in after.items()):
+        return "it changes a buffer or a parameter even in evaluation mode"
+    return None
+
+
 def _obstacle_in_trial(learners: Sequence[Learner], has_coords: bool, largest_bag: int) -> str | None:
     first = learners[0]
     stacked = Stacked(learners, AdamSettings(lr=1e-3), max_instances=None)
-    template = stacked.stack.template
     place = next(iter(first.training.targets))
     # A module may take another path for a small or a large bag.
     for size in (2, 1, largest_bag, 37):
         bag = _noise_around(first.scaling.means, size, has_coords)
-        before = _attribute_marks(template)
         with warnings.catch_warnings(action="ignore"):
             stacked.step([0], place, bag, step_number=0)
-        if _attribute_marks(template) != before:
-            return "it keeps something from one call to the next, outside its parameters and buffers"
-    if _replaces_a_tensor(first, bag, first.training.targets[place]):
-        return "it replaces a buffer or a parameter, instead of changing it in place"
     if not _agrees_with_each_fold_alone(stacked, bag, place):
         return "its output depends on something other than its parameters and buffers"
     return None
@@ -59,30 +182,6 @@ def _noise_around(means: Tensor, size: int, has_coords: bool) -> Bag:
     x = means + torch.randn(size, len(means)).to(means)
     coords = torch.rand(size, 2).to(means) if has_coords else None
     return Bag(x, coords)
-
-
-def _attribute_marks(module: nn.Module) -> list[tuple[str, object]]:
-    """Enough to see that an attribute was replaced, grew or was written to."""
-    marks: list[tuple[str, object]] = []
-    for layer in module.modules():
-        for name, value in vars(layer).items():
-            if isinstance(value, Tensor):
-                marks.append((name, (id(value), value._version)))
-            elif isinstance(value, list | dict | set):
-                marks.append((name, len(value)))
-            else:
-                marks.append((name, id(value)))
-    return marks
-
-
-def _replaces_a_tensor(learner: Learner, bag: Bag, target: Tensor) -> bool:
-    """As `self.count = self.count + 1` does. A stack would go on with the old one."""
-    module = copy_module(learner.module).train()
-    # The old tensors are held, so that no new one can be given the same address.
-    before = [values.data for values in tensors_of(module).values()]
-    learner.losses(module, learner.scaled(bag), target)
-    after = tensors_of(module).values()
-    return [values.data_ptr() for values in before] != [values.data_ptr() for values in after]
 
 
 def _agrees_with_each_fold_alone(stacked: Stacked, bag: Bag, place: int) -> bool:

@@ -8,13 +8,17 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from milbench.errors import InputError
+from milbench.errors import InputError, describe
 from milbench.models.trainers.pytorch.devices import reseed
 from milbench.models.trainers.pytorch.module_recipe.inputs import Bag, Scaling
 from milbench.models.trainers.pytorch.module_recipe.learner import Learner
+from milbench.models.trainers.pytorch.module_recipe.reach import Reach
 from milbench.models.trainers.pytorch.optimiser import AdamSettings
-from milbench.models.trainers.pytorch.state import trained_parameters
-from milbench.models.trainers.pytorch.steps import Single, Stack
+from milbench.models.trainers.pytorch.steps import SideBySideError, Single, Stack
+
+KEEPS_STATE = "it keeps something from one call to the next, outside its parameters and buffers"
+# vmap raises a plain RuntimeError whatever the cause, so only its words tell a branch from other failures.
+_VMAP_ON_BRANCHES = ("data-dependent", ".item()", "dynamic shape")
 
 
 class InTurn:
@@ -23,7 +27,8 @@ class InTurn:
     def __init__(self, learners: Sequence[Learner], settings: AdamSettings, max_instances: int | None) -> None:
         self.learners = learners
         self.max_instances = max_instances
-        self.singles = [Single(trained_parameters(learner.module).values(), settings) for learner in learners]
+        # Frozen parameters are included, since the module may thaw them later.
+        self.singles = [Single(learner.module.parameters(), settings) for learner in learners]
 
     def step(self, folds: list[int], place: int, bag: Bag, step_number: int) -> None:
         for fold in folds:
@@ -55,12 +60,15 @@ class Stacked:
 
     Leaving those out would be quicker, but a fold's rounding and dropout would then depend on the others, which train
     on its test bags.
+
+    A step raises `SideBySideError` if the module does anything that the stack would not pass on to each fold.
     """
 
     def __init__(self, learners: Sequence[Learner], settings: AdamSettings, max_instances: int | None) -> None:
         self.learners = learners
         self.max_instances = max_instances
         self.stack = Stack([learner.module for learner in learners], settings)
+        self.reach = Reach(self.stack.template)
         self.scaling = Scaling.stacked([learner.scaling for learner in learners])
         self._targets_and_weights: dict[int, tuple[Tensor, Tensor]] = {}
 
@@ -68,9 +76,18 @@ class Stacked:
         reseed(self.learners[0].seed + step_number, bag.x.device)
         targets, weights = self.targets_and_weights(place)
         idle = [fold for fold in range(len(self.learners)) if fold not in folds]
-        with self.stack.keeping_buffers(idle):
-            objectives, task_losses = self.losses(bag.sampled(self.max_instances), targets)
-            self.stack.step(objectives, weights, idle)
+        try:
+            with self.stack.keeping_buffers(idle):
+                objectives, task_losses = self.losses(bag.sampled(self.max_instances), targets)
+                self.stack.step(objectives, weights, idle)
+        except SideBySideError:
+            raise
+        except Exception as error:  # if the fault is the module's own, it will show again without the stack
+            if any(words in str(error) for words in _VMAP_ON_BRANCHES):
+                raise SideBySideError("it branches on its data, or turns a tensor into a Python number") from error
+            raise SideBySideError(f"torch.vmap cannot run it ({describe(error)[:200]})") from error
+        if self.reach.has_changed():
+            raise SideBySideError(KEEPS_STATE)
         loss_by_fold = task_losses.tolist()
         for fold in folds:
             self.learners[fold].training.add_loss(place, loss_by_fold[fold])
