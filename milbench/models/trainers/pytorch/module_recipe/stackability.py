@@ -49,15 +49,18 @@ class WatchedCopy:
     def __init__(self, module: nn.Module) -> None:
         self.module = copy_module(module).eval()
         self._reach = Reach(self.module)
-        self._writes = self._count_writes()
-
-    def _count_writes(self) -> list[int]:
-        return [values._version for values in tensors_of(self.module).values()]
+        self._tensors = tensors_of(self.module)
+        self._buffers = {name: values.clone() for name, values in self.module.named_buffers()}
+        self._writes = [values._version for values in self.module.parameters()]
 
     def check(self) -> None:
+        tensors = tensors_of(self.module)
+        if any(tensors.get(name) is not values for name, values in self._tensors.items()):
+            raise SideBySideError("it replaces a buffer or a parameter, instead of changing it in place")
         if self._reach.has_changed():
             raise SideBySideError(KEEPS_STATE)
-        if self._count_writes() != self._writes:
+        same_buffers = all(torch.equal(tensors[name], values) for name, values in self._buffers.items())
+        if not same_buffers or [values._version for values in self.module.parameters()] != self._writes:
             raise SideBySideError("it changes a buffer or a parameter even in evaluation mode")
 
 
@@ -69,7 +72,13 @@ def obstacle_to_taking_turns(learners: Sequence[Learner], has_coords: bool) -> s
         return obstacle
     watch = Watch(learners[:1])
     try:
-        return _obstacle_in_evaluation(_copy_learner(first), has_coords)
+        copy = WatchedCopy(first.module)
+        with torch.no_grad(), warnings.catch_warnings(action="ignore"):
+            first.caller(copy.module, first.scaled(_noise_around(first.scaling.means, 37, has_coords)))
+        copy.check()
+        return None
+    except SideBySideError as error:
+        return str(error)
     except Exception as error:
         return f"it cannot be tried on noise ({describe(error)[:200]})"
     finally:
@@ -146,22 +155,6 @@ def _obstacle_in_tensors(learners: Sequence[Learner]) -> str | None:
 def _copy_learner(learner: Learner) -> Learner:
     training = replace(learner.training, bag_losses=[])
     return replace(learner, module=copy_module(learner.module), training=training)
-
-
-@torch.no_grad()
-def _obstacle_in_evaluation(learner: Learner, has_coords: bool) -> str | None:
-    module = learner.module.eval()
-    reach = Reach(module)
-    before = {name: values.clone() for name, values in tensors_of(module).items()}
-    with warnings.catch_warnings(action="ignore"):
-        learner.caller(module, learner.scaled(_noise_around(learner.scaling.means, 37, has_coords)))
-    after = tensors_of(module)
-    if reach.has_changed():
-        replaced = any(not torch.equal(values, before[name]) for name, values in after.items() if name in before)
-        return "it replaces a buffer or a parameter, instead of changing it in place" if replaced else KEEPS_STATE
-    if not all(torch.equal(values, before[name]) for name, values in after.items()):
-        return "it changes a buffer or a parameter even in evaluation mode"
-    return None
 
 
 def _obstacle_in_trial(learners: Sequence[Learner], has_coords: bool, largest_bag: int) -> str | None:
