@@ -68,7 +68,7 @@ class NotANumber(Small):
 
 class Raising(Small):
     def forward(self, x):
-        return x @ x
+        return x @ x[:, :1].T
 
 
 class Counting(Small):
