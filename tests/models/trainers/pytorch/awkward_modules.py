@@ -3,6 +3,8 @@
 import itertools
 import random
 import types
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -38,8 +40,18 @@ class Normalised(Plain):
         self.second = nn.Sequential(nn.BatchNorm1d(4, eps=0.1, affine=False), self.second, nn.LayerNorm(4))
 
 
+class Shape(NamedTuple):
+    width: int
+
+
+@dataclass
+class Options:
+    shape: Shape
+
+
 class Configured(Plain):
     def prepare(self):
+        self.options = Options(Shape(4))
         self.settings = types.SimpleNamespace(gains=[0.5, np.float32(2)], activation=torch.nn.functional.gelu)
         self.ramp = torch.arange(4.0)
 

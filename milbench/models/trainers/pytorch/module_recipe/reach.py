@@ -9,7 +9,7 @@ import enum
 import functools
 import operator
 import sys
-from collections import OrderedDict, defaultdict, deque
+from collections import OrderedDict, defaultdict, deque, namedtuple
 from collections.abc import Collection, Iterator
 from itertools import chain
 from pathlib import PurePath
@@ -40,7 +40,9 @@ _OPEN_DOORS = {"globals", "eval", "exec", "open", "input", "__import__"}
 # In a stack, a parameter is a stand-in that answers these differently.
 _ABOUT_GRADIENTS = {"grad", "grad_fn", "requires_grad", "requires_grad_", "is_leaf", "register_hook", "backward"}
 
+_TUPLE_FIELD = type(vars(namedtuple("Sample", "field"))["field"])
 _CONSTANTS = (
+    _TUPLE_FIELD,
     *(type(None), type(...), bool, int, float, complex, str, bytes, range, slice, PurePath, enum.Enum),
     *(np.number, np.bool_, np.dtype, np.ufunc, torch.dtype, torch.device, torch.layout, torch.memory_format),
 )
