@@ -31,7 +31,8 @@ def follow(cli, monkeypatch, short_training):
 
 def test_the_researcher(follow, mirror):
     (page := Page("researcher.md")).save_files()
-    _, ranking, sweep, ablation, *_, study = follow(page)
+    checked, _, ranking, sweep, ablation, *_, study = follow(page)
+    assert "It works." in checked
     assert "Ours (yours)" in ranking and "--tune" in sweep and "--tune" in ablation
     assert "mine.py" in study and "Training" not in study
     assert r"\label{tab:main}" in Path("main.tex").read_text() and Path("ranks.pdf").exists()

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from milbench import __version__
-from milbench.cli import audit, datasets, fetch, models, predict, report, reproduce, run, train
+from milbench.cli import audit, check, datasets, fetch, models, predict, report, reproduce, run, train
 from milbench.cli.console import say, show_log
 from milbench.cli.panels import group_options, name_values
 from milbench.errors import InputError, WorkError
@@ -24,6 +24,7 @@ for _command in (
     reproduce.reproduce,
     datasets.datasets,
     models.models,
+    check.check,
     audit.audit,
     train.train,
     predict.predict,

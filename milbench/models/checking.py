@@ -88,6 +88,7 @@ class Examination:
     def __init__(self, model: Model, features: int, sizes: range, task: Task) -> None:
         self.model = model
         self.task = task
+        self.right_way = f"{task.meaning_of_scores}, on easy training bags"  # the one clause that depends on the task
         self.rng = np.random.default_rng(0)
         self.train_arrays, self.y = easy_bags(30, self.rng, features, sizes, task)
         self.test_arrays, _ = easy_bags(12, self.rng, features, sizes, task)
@@ -98,7 +99,7 @@ class Examination:
 
     def clauses(self) -> dict[str, Callable[[], bool]]:
         return {
-            f"{self.task.meaning_of_scores}, on easy training bags": self.beats_the_trivial_answer,
+            self.right_way: self.beats_the_trivial_answer,
             SAME_SEED: self.repeats,
             ANY_ORDER: self.ignores_order,
             ANY_COMPANY: self.scores_alike_alone,

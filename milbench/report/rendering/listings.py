@@ -1,9 +1,9 @@
-"""What `models` and `datasets` print, from the rows that they give as JSON."""
+"""What `models`, `check` and `datasets` print, from the rows that they give as JSON."""
 
 from typing import Any, TypeAlias
 
 from milbench.report.content.grid import Table
-from milbench.report.rendering.layout import paragraph, text_table
+from milbench.report.rendering.layout import paragraph, paragraphs, text_table
 
 Row: TypeAlias = dict[str, Any]
 
@@ -39,6 +39,17 @@ def model_details(row: Row, width: int) -> str:
         body.append([name, shown, row["allowed"].get(name, "")])
     table = Table("", ["parameter", "default", "allowed"], body, labels=3)
     return "\n".join([*lines, "", text_table(table, width)])
+
+
+def model_diagnosis(row: Row, width: int) -> str:
+    lines = [f"{row['model']}, on the task {row['task']}", *row["notes"]]
+    if row["n_parameters"] is not None:
+        lines.append(f"It has {row['n_parameters']:,} parameters.")
+    lines += [f"Warning: {warning}" for warning in row["warnings"]]
+    lines += [f"Failure: {failure}" for failure in row["failures"]]
+    if row["works"]:
+        lines.append("It works.")
+    return paragraphs(lines, width)
 
 
 def _tasks(row: Row) -> str:

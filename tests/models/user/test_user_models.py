@@ -38,7 +38,7 @@ def test_the_page_leads_from_a_module_to_a_ranking(cli, mirror, short_training, 
 
 def test_the_pages_class(cli, mirror):
     milbench.check_model("mine.py:MaxLogistic")
-    assert cli("", *PAGE.commands[2], "--repeats", 1, "--json").json()[0]["auc"] > 0.8
+    assert cli("", *PAGE.commands[4], "--repeats", 1, "--json").json()[0]["auc"] > 0.8
 
 
 def test_a_file_is_one_model_with_or_without_a_leading_dot(cli):
@@ -49,7 +49,7 @@ def test_a_file_is_one_model_with_or_without_a_leading_dot(cli):
 
 def test_the_pages_pooling(cli):
     milbench.check_model("top.py:TopMean:steps=40")
-    assert cli("", *PAGE.commands[3], "--json").json()[0]["auc"] > 0.7
+    assert cli("", *PAGE.commands[5], "--json").json()[0]["auc"] > 0.7
 
 
 def test_a_custom_pooling_is_trained_like_ours():
