@@ -96,6 +96,16 @@ def test_second_release_results_are_reused(run, folder_of_second_release, cli):
         assert holds(found, expected)
 
 
+def test_a_report_says_which_results_predate_the_fixes(folder_of_second_release, cli):
+    def report():
+        result = cli("report -d binary.csv --results results")
+        return " ".join((result.out + result.err).split())
+
+    assert "Results of mine.py:Net:epochs=2,width=3 predate" in report()
+    assert cli(*RELEASE_2["runs"][0]["arguments"]).code == 0
+    assert "mine.py:Net" in report() and "predate" not in report()
+
+
 def test_second_release_cache(folder_of_second_release):
     bags = read_bags(Path("binary.bags"))
     for name, expected in RELEASE_2["cache"].items():

@@ -75,6 +75,12 @@ def keeps_earlier_key(files: list[bytes], *, is_module: bool, calibrates_own_fit
         return False
 
 
+def is_module_of_second_release(identity: Mapping[str, Any], parameters: Mapping[str, Any]) -> bool:
+    """Whether the result is that of a user's torch module, from before `keeps_earlier_key` set those apart."""
+    has_recipe = {"lr", "weight_decay", "epochs", "patience", "max_instances"} <= parameters.keys()
+    return bool(identity["source"]) and "code" not in identity and has_recipe
+
+
 def _only_defines(statement: ast.AST) -> bool:
     """Workers of 0.2.0 did not run a file's top level, so whatever else it did, such as a patch, was lost."""
     match statement:

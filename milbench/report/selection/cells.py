@@ -9,7 +9,7 @@ from pathlib import Path
 from milbench.data.catalogue.entries import catalogue, expand_suites, suites
 from milbench.errors import InputError, some
 from milbench.folds import CrossValidation
-from milbench.formats.results import agree
+from milbench.formats.results import agree, is_module_of_second_release
 from milbench.report.selection.wanted import wanted_datasets, wanted_models
 from milbench.results.cell import Cell
 from milbench.tasks import TASKS, Metric
@@ -177,8 +177,8 @@ def _one_version_of_data(cells: list[Cell], notes: list[str]) -> list[Cell]:
 
 
 def _one_revision(cells: list[Cell], notes: list[str]) -> list[Cell]:
-    def revision(cell: Cell) -> tuple[int, str]:
-        return cell.identity["revision"], cell.identity["source"]
+    def revision(cell: Cell) -> tuple[int, str, str]:
+        return cell.identity["revision"], cell.identity["source"], cell.identity.get("code", "")
 
     by_age = sorted(cells, key=lambda cell: (cell.identity["revision"], cell.updated))
     newest = {cell.model: revision(cell) for cell in by_age}
@@ -186,6 +186,9 @@ def _one_revision(cells: list[Cell], notes: list[str]) -> list[Cell]:
     outdated = sorted({cell.model for cell in cells if revision(cell) != newest[cell.model]})
     if outdated:
         notes.append(f"Results of older revisions of {some(outdated)} are not shown.")
+    doubtful = sorted({cell.model for cell in current if is_module_of_second_release(cell.identity, cell.parameters)})
+    if doubtful:
+        notes.append(f"Results of {some(doubtful)} predate fixes to how torch modules are trained. Run them again.")
     lost = {(cell.model, cell.dataset) for cell in cells} - {(cell.model, cell.dataset) for cell in current}
     if lost:
         notes.append(f"Run again to have them back: {some(f'{model} on {data}' for model, data in sorted(lost))}.")
