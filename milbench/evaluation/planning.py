@@ -13,6 +13,7 @@ from milbench.data.catalogue.entries import expand_suites, suites
 from milbench.data.catalogue.sources import Sources
 from milbench.data.loading import Dataset, check_name, open_dataset
 from milbench.data.options import ReadOptions
+from milbench.data.units import numbered, patients_of
 from milbench.errors import InputError, WorkError, some
 from milbench.evaluation.settings import Settings
 from milbench.folds import CrossValidation, Split, make_splits, splits_digest
@@ -205,7 +206,8 @@ def plan_dataset(
 ) -> list[Plan]:
     bags = dataset.bags
     task = task_of(bags.labels, bags.task)
-    groups = None if bags.groups is None else np.unique(bags.groups, return_inverse=True)[1]
+    groups = numbered(bags.groups)
+    patients = numbered(patients_of(bags))
     inputs = {
         "data": dataset.digest,
         "coordinates": coordinates_hash(bags),
@@ -236,6 +238,7 @@ def plan_dataset(
             task=task,
             parameters=resolved_parameters(model),
             groups=groups,
+            patients=patients,
             class_names=bags.class_names,
         )
         plans.append(Plan(cell, spec, model, dataset, splits, grid, device))

@@ -51,7 +51,9 @@ class Cell:
     planned: int
     task: Task = DEFAULT_TASK
     parameters: dict[str, Any] = field(default_factory=dict)  # all of them, defaults included
-    groups: np.ndarray | None = None  # a number per bag
+    groups: np.ndarray | None = None  # a number per bag, for what the folds keep together
+    # A number per bag. None if the patients are not known, and then no group may be called a patient.
+    patients: np.ndarray | None = None
     class_names: list[str] | None = None
     folds: dict[tuple[int, int], FoldResult] = field(default_factory=dict)
     failure: str = ""  # "failed" or "timed out"

@@ -100,7 +100,21 @@ def decode_description(record: Record, labels: list[Any], groups: list[int] | No
     )
     if _fields_of(cell, _NAMES) != _checked(record, _NAMES):
         raise ValueError(_ALTERED)
+    cell.patients = _decode_patients(record, cell)
     return cell
+
+
+def _decode_patients(record: Record, cell: Cell) -> np.ndarray | None:
+    if "patients" not in record:
+        # Earlier results have groups alone. The catalogue's are patients, but a user's may be hospitals.
+        is_from_catalogue = cell.source == cell.dataset_id.cohort
+        return cell.groups if is_from_catalogue else None
+    if record["patients"] is None:
+        return None
+    patients = np.array(record["patients"], int)
+    if patients.shape != (len(cell.labels),) or (patients < 0).any():
+        raise ValueError("its patients do not match its bags")
+    return patients
 
 
 def encode(cell: Cell) -> Record:
@@ -110,6 +124,7 @@ def encode(cell: Cell) -> Record:
         **encode_description(cell),
         "labels": cell.labels.tolist(),
         "groups": None if cell.groups is None else cell.groups.tolist(),
+        "patients": None if cell.patients is None else cell.patients.tolist(),
         "folds": [encode_fold(fold) for fold in cell.ordered()],
     }
 

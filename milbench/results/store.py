@@ -14,6 +14,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from filelock import FileLock
 
 from milbench.errors import describe
@@ -83,7 +84,9 @@ class Store:
                 cell.folds |= stored.folds
                 cell.versions = stored.versions
                 named_alike = folder == own_folder and _stem(stored) == _stem(cell)
-                if named_alike and stored.finished and not _superseded(path):
+                # The patients are no part of the key, so a rerun can add them to a result, or correct them.
+                same_patients = np.array_equal(np.asarray(stored.patients), np.asarray(cell.patients))
+                if named_alike and same_patients and stored.finished and not _superseded(path):
                     up_to_date = True
         return up_to_date
 

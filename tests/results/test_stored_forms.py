@@ -9,8 +9,10 @@ from hypothesis import strategies as st
 
 from benchmarks.reference_files import write_reference
 from milbench.errors import InputError
+from milbench.identities import DatasetId
 from milbench.results.figures import summarise
 from milbench.results.names import read_names, write_names
+from milbench.results.records import decode, encode
 from milbench.results.reference import read_reference
 from milbench.tasks import METRICS, TASKS
 from tests.report.cells import made_cell
@@ -71,3 +73,20 @@ def test_newer_or_damaged_names_are_refused(tmp_path, change, cause):
     (tmp_path / "names.json").write_text(json.dumps({"format": "milbench-names", "version": 1, "names": {}} | change))
     with pytest.raises(InputError, match=cause):
         read_names(tmp_path)
+
+
+def test_patients_are_stored_apart_from_groups():
+    cell = made_cell("m", "d", groups=np.arange(60) % 3)
+    cell.patients = np.arange(60) % 30
+    restored = decode(encode(cell), "file")
+    assert restored.patients.tolist() == cell.patients.tolist()
+    assert restored.groups.tolist() == cell.groups.tolist()
+
+
+@pytest.mark.parametrize(("origin", "are_patients"), [("d", True), ("/data/d", False)])
+def test_only_the_catalogues_earlier_groups_are_patients(origin, are_patients):
+    cell = made_cell("m", "d", groups=np.arange(60) % 30)
+    cell.dataset_id = DatasetId("d", origin)
+    record = encode(cell)
+    del record["patients"]
+    assert (decode(record, "file").patients is not None) == are_patients
