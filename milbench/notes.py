@@ -1,9 +1,13 @@
 """What is said about a dataset or a result, as a record. Its text is for display, and is never searched."""
 
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 
 _WARNING = "Warning: "
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -25,6 +29,33 @@ class UnlabelledNote(Note):
 
 def warning(text: str) -> Note:
     return Note(text, is_warning=True)
+
+
+Shown = list[tuple[str, Note]]  # each note, after the name of what it is about
+_collected: ContextVar[Shown | None] = ContextVar("collected", default=None)
+
+
+def show(note: Note, subject: str = "") -> None:
+    """Log the note. Every warning about data or splits goes through here, so that it is stored with the results."""
+    log.log(note.log_level, "%s", f"{subject}: {note.text}" if subject else note.text)
+    collected = _collected.get()
+    if collected is not None:
+        collected.append((subject, note))
+
+
+def warn(text: str, subject: str = "") -> None:
+    show(warning(text), subject)
+
+
+@contextmanager
+def collecting() -> Iterator[Shown]:
+    """The notes that are shown within the block, whatever the level of the log."""
+    collected: Shown = []
+    token = _collected.set(collected)
+    try:
+        yield collected
+    finally:
+        _collected.reset(token)
 
 
 class NoteText(str):
