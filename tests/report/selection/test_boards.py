@@ -25,7 +25,7 @@ def cells(models, datasets=DATASETS, task="binary", **options):
 @pytest.fixture
 def shipped(monkeypatch):
     found = []
-    monkeypatch.setattr("milbench.results.reference.read_reference", lambda: found)
+    monkeypatch.setattr("milbench.report.content.drafts.read_reference", lambda: found)
     return found
 
 
