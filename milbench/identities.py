@@ -92,6 +92,14 @@ class DatasetId:
         return names | self.external.cohort_names() if self.external else names
 
 
+@dataclass(frozen=True)
+class Splitting:
+    """What the user chose of the splits, besides their number and seed. By default, nothing."""
+
+    group_column: str = ""  # as it was typed
+    file: str = ""  # the whole path of a split file, or of a folder of them
+
+
 def _numbered(name: str, copy: int) -> str:
     return name if copy == 1 else f"{name}#{copy}"
 

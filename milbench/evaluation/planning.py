@@ -17,10 +17,11 @@ from milbench.data.units import numbered, patients_of
 from milbench.errors import InputError, WorkError, some
 from milbench.evaluation.settings import Settings
 from milbench.folds import CrossValidation, Split, make_splits, splits_digest
-from milbench.identities import DatasetId, ModelId
+from milbench.identities import DatasetId, ModelId, Splitting
 from milbench.models.contract import UsesDevice, offers
 from milbench.models.parameters import as_json
 from milbench.models.specs.spec import Spec, changed_parameters, resolved_parameters
+from milbench.notes import Shown, collecting, show, warn
 from milbench.results.cell import Cell
 from milbench.tasks import TASKS, task_of
 
@@ -61,7 +62,8 @@ def plan_cells(specs: Sequence[Spec], items: Sequence[object], settings: Setting
         if isinstance(opened, WorkError):
             plans += [_failed(spec, dataset_id, opened, settings) for spec in specs]
             continue
-        dataset, protocol, splits = _given_splits(opened, options, settings, sources)
+        with collecting() as shown:
+            dataset, protocol, splits = _given_splits(opened, options, settings, sources)
         bags = dataset.bags
         try:
             task = task_of(bags.labels, bags.task)
@@ -72,13 +74,24 @@ def plan_cells(specs: Sequence[Spec], items: Sequence[object], settings: Setting
             plans += [_failed(spec, dataset_id, refusal, settings) for spec in specs]
             continue
         takers = takers_of(specs, task.name, dataset.name, dataset.source in from_suites)
-        plans += plan_dataset(takers, dataset, protocol, splits, settings)
+        for plan in plan_dataset(takers, dataset, protocol, splits, settings):
+            plan.cell.data_warnings = _warnings_among(shown, dataset)
+            plans.append(plan)
     if not plans:
         raise InputError("None of these models takes the task of these datasets. `milbench models` lists their tasks.")
     # With every dataset refused, the call was wrong, and no work has failed.
     if len(plans) == len(refusals) * len(specs):
         raise refusals[0]
     return plans
+
+
+def _warnings_among(shown: Shown, dataset: Dataset) -> list[str]:
+    """One that is about a part of the dataset, such as one of two cohorts, names that part."""
+    warnings = []
+    for subject, note in shown:
+        if note.is_warning:
+            warnings.append(note.text if subject in ("", dataset.name) else f"{subject}: {note.text}")
+    return list(dict.fromkeys(warnings))
 
 
 def _without_suites(items: Sequence[object]) -> list[object]:
@@ -146,7 +159,7 @@ def _open_datasets(
 
 def log_notes(dataset: Dataset) -> None:
     for note in notes_of(dataset.bags):
-        log.log(note.log_level, "%s: %s", dataset.name, note.text)
+        show(note, dataset.name)
 
 
 def announce(dataset: Dataset) -> None:
@@ -154,7 +167,7 @@ def announce(dataset: Dataset) -> None:
     if not dataset.in_catalogue:
         log_notes(dataset)
         for warning in dataset.warnings:
-            log.warning("%s: %s", dataset.name, warning)
+            warn(warning, dataset.name)
 
 
 def _given_splits(
@@ -181,6 +194,12 @@ def _given_splits(
     folds = 1 + max(split.fold for split in splits)
     repeats = 1 + max(split.repeat for split in splits)
     return dataset, CrossValidation(folds, repeats, settings.protocol.seed), splits
+
+
+def _splitting(dataset: Dataset, settings: Settings) -> Splitting:
+    group_column = None if dataset.in_catalogue else settings.options.group_column
+    file = str(settings.splits.expanduser().resolve()) if settings.splits else ""
+    return Splitting(group_column or "", file)
 
 
 def _model_id(spec: Spec, settings: Settings) -> ModelId:
@@ -240,6 +259,7 @@ def plan_dataset(
             groups=groups,
             patients=patients,
             class_names=bags.class_names,
+            splitting=_splitting(dataset, settings),
         )
         plans.append(Plan(cell, spec, model, dataset, splits, grid, device))
     return plans

@@ -7,8 +7,6 @@ from dataclasses import replace
 from functools import cache
 from importlib.metadata import version
 
-import numpy as np
-
 from milbench import __version__
 from milbench.errors import WorkError
 from milbench.evaluation.execution.jobs import Job, fit_and_score, make_jobs
@@ -21,8 +19,11 @@ from milbench.progress import Progress
 from milbench.results.cell import Cell, FoldResult
 from milbench.results.figures import check_scores
 from milbench.results.store import Store
-from milbench.tasks import METRICS
+from milbench.results.warnings import score_warnings, withdrawal_warnings
 
+_UNKNOWN_SOURCE = (
+    "its source cannot be found, or it was changed or patched after import, so no stored result is reused."
+)
 log = logging.getLogger(__name__)
 
 
@@ -48,6 +49,9 @@ def run_cells(plans: Sequence[Plan], settings: Settings, store: Store, progress:
     for warning in dict.fromkeys(warning for plan in plans for warning in _warnings_before(plan, settings)):
         log.warning("%s", warning)
     missing = _missing(plans, settings, store)
+    for plan in plans:
+        for warning in plan.cell.fit_warnings:  # of stored folds; those of new ones are shown as they come
+            log.warning("%s: %s", plan, warning)
     jobs: dict[Plan, list[Job]] = {}
     alike: dict[str, list[Plan]] = {}  # cells of one key under several names are trained once, as the first
     for plan in missing:
@@ -74,7 +78,7 @@ def run_cells(plans: Sequence[Plan], settings: Settings, store: Store, progress:
             if plan.cell.finished or plan not in replacing:
                 store.save(plan.cell)
     for plan in plans:
-        for warning in warnings(plan.cell):
+        for warning in withdrawal_warnings(plan.cell) + score_warnings(plan.cell):
             log.warning("%s: %s", plan, warning)
     return [plan.cell for plan in plans]
 
@@ -88,10 +92,18 @@ def _missing(plans: Sequence[Plan], settings: Settings, store: Store) -> list[Pl
         if not settings.force and store.restore(plan.cell):
             continue
         if plan.cell.finished:
-            store.save(plan.cell)  # it was run under another name
+            _record_again(plan, store)
         else:
             missing.append(plan)
     return missing
+
+
+def _record_again(plan: Plan, store: Store) -> None:
+    """It was run under another name or description. Its figures do not wait on a folder that can only be read."""
+    try:
+        store.save(plan.cell)
+    except WorkError as error:
+        log.warning("%s is reused, but reports will show it as it was stored. %s", plan, error)
 
 
 def _copy_outcome(trained: Cell, copy: Cell) -> None:
@@ -106,34 +118,10 @@ def _warnings_before(plan: Plan, settings: Settings) -> list[str]:
         return [plan.cell.error]
     found = []
     if not plan.spec.code.complete:
-        found.append(
-            f"{plan.spec.name}: its source cannot be found, or it was changed or patched after import, so no stored "
-            "result is reused."
-        )
+        found.append(f"{plan.spec.name}: {_UNKNOWN_SOURCE}")
     if settings.tune and not plan.grid:
         found.append(f"{plan.spec.name} has no parameters to tune, so it runs as it is.")
     return found
-
-
-def warnings(cell: Cell) -> list[str]:
-    """What in a cell's scores should make a reader wary of its figures."""
-    found = []
-    several = [fold.scores for fold in cell.folds.values() if len(fold.scores) > 1]
-    constant = sum(not np.ptp(scores, axis=0).any() for scores in several)
-    if constant:
-        found.append(f"the scores are constant in {constant} of {len(cell.folds)} folds, where it tells no bags apart.")
-    if not cell.finished:
-        return found
-    folds = cell.ordered()
-    unordered = sum(not cell.task.can_tell_apart(cell.labels[fold.test]) for fold in folds)
-    if unordered and not cell.task.has_classes:  # folds of one class are counted in the results
-        found.append(
-            f"{unordered} of the {cell.planned} test sets have no {METRICS[cell.task.skill].title}, since no two of "
-            "their targets can be put in order. The figure is over the others, if any; try --pooled."
-        )
-    tested = np.concatenate([fold.test for fold in folds])
-    scores = np.concatenate([fold.scores for fold in folds])
-    return found + cell.task.score_warnings(cell.labels[tested], scores, cell.class_names)
 
 
 def _train(
@@ -147,6 +135,8 @@ def _train(
             for plan, results in run_jobs(jobs, workers, settings.timeout):
                 cell = plan.cell
                 results = _finite(plan, results)
+                if not plan.spec.code.complete:
+                    results = [replace(result, warnings=[_UNKNOWN_SOURCE, *result.warnings]) for result in results]
                 cell.folds |= {(result.repeat, result.fold): result for result in results}
                 cell.versions = library_versions()
                 # A journal holds only folds, so it needs a file beside it, and cannot record a failure.

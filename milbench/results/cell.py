@@ -10,7 +10,7 @@ import numpy as np
 
 from milbench.folds import NO_BAGS, CrossValidation, Split
 from milbench.formats.results import agree_but_for_parameters
-from milbench.identities import DatasetId, ModelId
+from milbench.identities import DatasetId, ModelId, Splitting
 from milbench.tasks import DEFAULT_TASK, Task
 
 
@@ -25,6 +25,7 @@ class FoldResult:
     chosen: dict[str, Any] = field(default_factory=dict)  # what tuning, or the fit itself, picked
     aside: np.ndarray = field(default_factory=NO_BAGS.copy)  # the bags that were neither trained on nor tested
     curves: dict[str, list[float]] = field(default_factory=dict)  # losses by epoch
+    warnings: list[str] = field(default_factory=list)  # those of its fit
 
     @classmethod
     def of(cls, split: Split, bags: int, scores: np.ndarray, seconds: float, chosen: dict[str, Any]) -> "FoldResult":
@@ -60,6 +61,10 @@ class Cell:
     error: str = ""
     versions: dict[str, str] = field(default_factory=dict)
     updated: float = 0.0
+    splitting: Splitting | None = None  # None in a result of 0.2.0 or earlier, which did not record it
+    data_warnings: list[str] = field(default_factory=list)  # about the data and its splits, whatever the model
+    # What a report calls the splitting, where it shows the same data under another too. It is never stored.
+    shown_splitting: str = ""
 
     @property
     def model(self) -> str:
@@ -76,6 +81,23 @@ class Cell:
     @property
     def family(self) -> str:
         return self.dataset_id.family
+
+    @property
+    def chosen_splitting(self) -> Splitting:
+        return self.splitting or Splitting()
+
+    @property
+    def data_source(self) -> tuple[str, str]:
+        """The task, and the source without its grouping. Cells that share these are of versions of one dataset."""
+        dataset = self.dataset_id
+        reading = list(dataset.reading)
+        if self.chosen_splitting.group_column in reading:
+            reading.remove(self.chosen_splitting.group_column)
+        return self.task.name, replace(dataset, reading=tuple(reading)).source
+
+    @property
+    def fit_warnings(self) -> list[str]:
+        return list(dict.fromkeys(warning for fold in self.ordered() for warning in fold.warnings))
 
     @property
     def is_users_code(self) -> bool:
@@ -142,6 +164,18 @@ class Cell:
     def test_to_train(self) -> float:
         folds = self.folds.values()
         return sum(len(fold.test) for fold in folds) / sum(fold.train_size for fold in folds)
+
+    def on_both_sides(self, units: np.ndarray | None) -> int:
+        """How many of the units, such as the patients, have both training and test bags in some fold."""
+        if units is None:
+            return 0
+        shared = np.zeros(units.max() + 1, bool)
+        for fold in self.folds.values():
+            trained_on = np.zeros_like(shared)
+            trained_on[units[fold.train(len(units))]] = True
+            tested = units[fold.test]
+            shared[tested] |= trained_on[tested]
+        return int(shared.sum())
 
     def has_fixed_test_set(self) -> bool:
         first, *others = self.folds.values()

@@ -8,6 +8,7 @@ import numpy as np
 from milbench.errors import WorkError, some
 from milbench.results.cell import Cell
 from milbench.results.intervals import defined_mean, half_interval, percentile_bounds, resampled_bags
+from milbench.results.warnings import cell_warnings
 from milbench.tasks import METRICS
 
 LARGEST_SCORE = 1e75  # past it, the variance of a squared error is infinite
@@ -52,6 +53,7 @@ def _without_figures(cell: Cell) -> dict[str, Any]:
         "seconds": sum(fold.seconds for fold in cell.folds.values()),
         "status": cell.status,
         "error": None if cell.finished else cell.error or None,
+        "warnings": cell_warnings(cell),
         "parameters": cell.parameters,
         "chosen": [fold.chosen for fold in cell.ordered() if fold.chosen],
     }

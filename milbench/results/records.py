@@ -13,7 +13,7 @@ import numpy as np
 from milbench.folds import CrossValidation
 from milbench.formats.results import upgrade_result
 from milbench.formats.versions import RESULT
-from milbench.identities import DatasetId, ModelId
+from milbench.identities import DatasetId, ModelId, Splitting
 from milbench.results.cell import Cell, FoldResult
 from milbench.tasks import TASKS
 
@@ -35,6 +35,7 @@ _CELL: Fields = {
 _PROTOCOL: Fields = {"folds": int, "repeats": int, "seed": int}
 _MODEL: Fields = {"method": str, "location": str, "tuned": bool, "label": str, "copy": int, "baseline": bool}
 _DATASET: Fields = {"cohort": str, "origin": str, "family": str, "label": str, "copy": int}
+_SPLITTING: Fields = {"group_column": str, "file": str}
 # These follow from the two records. They are stored for those who open the file.
 _NAMES: Fields = {"model": str, "dataset": str, "source": str, "family": str}
 _ALTERED = "its description has been altered"
@@ -73,6 +74,12 @@ def _decode_model(record: Record) -> ModelId:
     return ModelId(settings=settings, **_checked(record, _MODEL))
 
 
+def _decode_warnings(texts: object) -> list[str]:
+    if not (isinstance(texts, list) and all(isinstance(text, str) for text in texts)):
+        raise ValueError("its warnings are not texts")
+    return texts
+
+
 def encode_description(cell: Cell) -> Record:
     """All but the arrays."""
     return {
@@ -82,6 +89,8 @@ def encode_description(cell: Cell) -> Record:
         **_fields_of(cell, _CELL),
         "task": cell.task.name,
         "protocol": _fields_of(cell.protocol, _PROTOCOL),
+        "splitting": _fields_of(cell.splitting, _SPLITTING) if cell.splitting else None,
+        "data_warnings": cell.data_warnings,
     }
 
 
@@ -96,6 +105,8 @@ def decode_description(record: Record, labels: list[Any], groups: list[int] | No
         task=task,
         labels=task.from_list(labels),
         groups=None if groups is None else np.array(groups, int),
+        splitting=Splitting(**_checked(record["splitting"], _SPLITTING)) if record.get("splitting") else None,
+        data_warnings=_decode_warnings(record.get("data_warnings", [])),
         **_checked(record, _CELL),
     )
     if _fields_of(cell, _NAMES) != _checked(record, _NAMES):
@@ -140,7 +151,8 @@ def decode(record: Record, path: Path) -> Cell:
 
 
 def encode_fold(fold: FoldResult) -> Record:
-    plain = {name: getattr(fold, name) for name in ("repeat", "fold", "train_size", "seconds", "chosen", "curves")}
+    plain_fields = ("repeat", "fold", "train_size", "seconds", "chosen", "curves", "warnings")
+    plain = {name: getattr(fold, name) for name in plain_fields}
     arrays = {name: getattr(fold, name).tolist() for name in ("test", "scores", "aside")}
     return plain | arrays
 
@@ -172,4 +184,5 @@ def _decode_fold(record: Record) -> FoldResult:
         chosen=record["chosen"],
         aside=np.array(record.get("aside", []), int),
         curves=record.get("curves", {}),
+        warnings=_decode_warnings(record.get("warnings", [])),
     )

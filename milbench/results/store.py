@@ -20,7 +20,7 @@ from filelock import FileLock
 from milbench.errors import describe
 from milbench.files import file_name, write_text, writing
 from milbench.folds import draw
-from milbench.formats.results import FIRST_VERSION_FILES, first_version_name
+from milbench.formats.results import FIRST_VERSION_FILES, agree, first_version_name
 from milbench.formats.versions import NewerFormat
 from milbench.results.cell import Cell, FoldResult
 from milbench.results.records import add_folds, decode, encode, encode_fold
@@ -65,6 +65,7 @@ class Store:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self._first_version: dict[Path, dict[Path, Cell | None]] = {}  # by folder, since they are read only once
+        self._latest: dict[tuple[Path, int], Cell | None] = {}  # by file and time of writing, for the same reason
 
     def path(self, cell: Cell) -> Path:
         return self.folder / file_name(cell.dataset) / f"{_stem(cell)}.{cell.key[:KEY_DIGITS]}.json"
@@ -72,7 +73,7 @@ class Store:
     def restore(self, cell: Cell) -> bool:
         """Add the stored folds to `cell`, whatever model name, or earlier name of its dataset, they were run under.
 
-        True if they are all stored under its own names, and no later result has those names.
+        True if they are all stored under its own names and description, and no later result would hide them.
         """
         own_folder = self.path(cell).parent
         earlier_folder = self.folder / file_name(first_version_name(cell.dataset_id))
@@ -84,11 +85,22 @@ class Store:
                 cell.folds |= stored.folds
                 cell.versions = stored.versions
                 named_alike = folder == own_folder and _stem(stored) == _stem(cell)
-                # The patients are no part of the key, so a rerun can add them to a result, or correct them.
-                same_patients = np.array_equal(np.asarray(stored.patients), np.asarray(cell.patients))
-                if named_alike and same_patients and stored.finished and not _superseded(path):
-                    up_to_date = True
+                if named_alike and stored.finished and _described_alike(stored, cell):
+                    up_to_date = up_to_date or not (_superseded(path) or self._has_later_data(path, cell))
         return up_to_date
+
+    def _has_later_data(self, path: Path, cell: Cell) -> bool:
+        """A report shows a dataset as it was last run, by any model, so going back to earlier data must be recorded."""
+        written = {other: other.stat().st_mtime_ns for other in path.parent.glob("*.json")}
+        later = [other for other in written if written[other] > written[path]]
+        for other in sorted(later, key=written.__getitem__, reverse=True):
+            version = (other, written[other])
+            if version not in self._latest:
+                self._latest[version] = read_cell(other)
+            latest = self._latest[version]
+            if latest is not None and latest.data_source == cell.data_source:
+                return not _same_data(latest, cell)
+        return False
 
     def _candidates(self, folder: Path, cell: Cell) -> dict[Path, Cell | None]:
         if folder not in self._first_version:
@@ -128,6 +140,23 @@ def _stem(cell: Cell) -> str:
     """The digest keeps apart two names that are spelt alike once they are made safe for a file."""
     digest = f"{draw(cell.model, cell.dataset, cell.source):016x}"
     return f"{file_name(cell.model)}.{digest[:6]}"
+
+
+def _described_alike(stored: Cell, cell: Cell) -> bool:
+    """These are no part of the key, so a rerun can add them to a result, or correct them."""
+    return (
+        np.array_equal(np.asarray(stored.patients), np.asarray(cell.patients))
+        and stored.class_names in (None, cell.class_names)  # 0.1.0 stored none
+        and stored.chosen_splitting == cell.chosen_splitting
+        and stored.data_warnings == cell.data_warnings
+    )
+
+
+def _same_data(first: Cell, second: Cell) -> bool:
+    fields = ["data", "coordinates"]
+    if first.protocol == second.protocol and first.chosen_splitting == second.chosen_splitting:
+        fields.append("splits")
+    return agree(first.identity, second.identity, fields) and first.class_names in (None, second.class_names)
 
 
 def _superseded(path: Path) -> bool:

@@ -69,6 +69,7 @@ class Entry:
     multiply: float | None = None
     fill_missing: float | None = None
     remark: str = ""
+    withdrawn: dict[str, str] = field(default_factory=dict)  # the digest of each faulty earlier copy, with its fault
 
     @property
     def folder(self) -> str:
@@ -117,6 +118,11 @@ def catalogue() -> dict[str, Entry]:
         fields["files"] = [RemoteFile(**file) for file in fields["files"]]
         entries[name] = Entry(name=name, **fields)
     return entries
+
+
+def withdrawn_data() -> dict[str, str]:
+    """Why each faulty copy of a dataset was withdrawn, by the digest that its results hold."""
+    return {digest: reason for entry in catalogue().values() for digest, reason in entry.withdrawn.items()}
 
 
 def suites() -> dict[str, list[str]]:

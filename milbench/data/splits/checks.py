@@ -1,6 +1,5 @@
 """What can be wrong with a user's splits: refusals where a figure would be false, warnings where it could mislead."""
 
-import logging
 from collections import Counter
 from itertools import combinations, groupby
 from pathlib import Path
@@ -10,9 +9,8 @@ import numpy as np
 from milbench.bags import Bags
 from milbench.errors import InputError, some
 from milbench.folds import Split
+from milbench.notes import warn
 from milbench.tasks import task_of
-
-log = logging.getLogger(__name__)
 
 
 def check_split(split: Split, left_out: np.ndarray, bags: Bags, where: str) -> None:
@@ -47,7 +45,7 @@ def warn_of_shared_patients(path: Path, splits: list[Split], names: list[str], b
         counts = [f"{len(both)} in {name}" for both, name in zip(shared, names, strict=True) if len(both)]
         if counts:
             examples = some(dict.fromkeys(np.concatenate(shared).tolist()), 4)
-            log.warning("%s has patients in both %s: %s (%s).", path, sides, some(counts, 10), examples)
+            warn(f"{path} has patients in both {sides}: {some(counts, 10)} ({examples}).")
 
 
 def warn_of_uneven_tests(path: Path, splits: list[Split], count: int) -> None:
@@ -63,7 +61,7 @@ def warn_of_uneven_tests(path: Path, splits: list[Split], count: int) -> None:
     first = next(iter(faults))
     where = f"in repeat {first}" if len(repeats) > 1 else "in its one repeat"
     others = f" So it is in {len(faults)} of the {len(repeats)} repeats." if len(faults) > 1 else ""
-    log.warning("%s: %s, %s.%s", path, where, faults[first], others)
+    warn(f"{path}: {where}, {faults[first]}.{others}")
 
 
 def _unevenness(folds: list[Split], count: int) -> str:

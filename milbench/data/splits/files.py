@@ -17,6 +17,7 @@ from milbench.data.splits.layouts import EVERY_FOLD, read_rows
 from milbench.data.splits.roles import BY_FOLD, TEST, TRAIN, UNUSED, VALIDATION
 from milbench.errors import InputError, some
 from milbench.folds import Split
+from milbench.notes import warn
 from milbench.tables.faults import blaming_file
 from milbench.text import to_csv
 
@@ -75,7 +76,7 @@ def _fold_files(folder: Path) -> list[Path]:
         raise InputError("the folder has no numbered tables such as splits_0.csv. Give --splits the file itself.")
     others = sorted(path.name for path in tables if path not in files)
     if others:
-        log.warning("%s: only numbered files are read as folds, and so not %s.", folder, some(others))
+        warn(f"{folder}: only numbered files are read as folds, and so not {some(others)}.")
     return sorted(files, key=_with_padded_numbers)
 
 
@@ -113,12 +114,10 @@ def _title(split: Split, splits: list[Split]) -> str:
 def _note_coverage(path: Path, dataset: Dataset, listed: Places, splits: list[Split]) -> None:
     unknown = [name for name, places in listed.items() if not places]
     if unknown:
-        log.warning(
-            "%s lists %d ids that %s lacks, which are left out: %s.", path, len(unknown), dataset.name, some(unknown, 3)
-        )
+        warn(f"{path} lists {len(unknown)} ids that {dataset.name} lacks, which are left out: {some(unknown, 3)}.")
     unlisted = np.setdiff1d(np.arange(len(dataset.bags)), [place for places in listed.values() for place in places])
     if len(unlisted):
-        log.warning("%s does not list the bags %s, so they are not used.", path, some(dataset.bags.ids[unlisted]))
+        warn(f"{path} does not list the bags {some(dataset.bags.ids[unlisted])}, so they are not used.")
     first = splits[0]
     if len(splits) == 1 or len(first.validation):
         sizes = f"{len(first.train):,} training and {len(first.test):,} test bags"

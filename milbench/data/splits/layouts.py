@@ -1,6 +1,5 @@
 """A split file in any of its layouts, as rows of name, repeat, fold and role."""
 
-import logging
 import re
 from collections.abc import Collection, Iterable
 from pathlib import Path
@@ -27,6 +26,7 @@ from milbench.data.splits.roles import (
     word_roles,
 )
 from milbench.errors import InputError, some
+from milbench.notes import show, warn
 from milbench.spelling import canonical, plain
 from milbench.tables.cells import are_positions
 from milbench.tables.columns import BAG_NAMES, LABEL_NAMES, PATIENT_NAMES, SLIDE_NAMES, find_column, header_row
@@ -44,7 +44,6 @@ _KINDS_OF_ID = {"bags": BAG_NAMES, "slides": _SLIDE_NAMES, "patients": PATIENT_N
 _FOLD_NAMES = (("fold",), ("kfold", "foldid", "foldidx", "foldindex", "foldnumber", "cvfold", "testfold", "outerfold"))
 _ROLE_NAMES = ("role", "split", "set")
 _SUBSET_NAMES = (*_ROLE_NAMES, "subset", "partition", "usage", "phase")
-log = logging.getLogger(__name__)
 
 
 def read_rows(path: Path, dataset: str, options: ReadOptions) -> tuple[pd.DataFrame, str | None]:
@@ -57,7 +56,7 @@ def read_rows(path: Path, dataset: str, options: ReadOptions) -> tuple[pd.DataFr
         id_names.insert(0, (plain(options.bag_column),))
     table = read_small_table(path, options, lambda head: _header(head, id_names) or 0, _names_splits)
     for note in table.attrs["notes"]:
-        log.log(note.log_level, "%s: %s", path, note.text)
+        show(note, str(path))
     found = list(table.columns)
     table = _rows_of_dataset(table, dataset)
     repeats = _take(table, ("repeat", "repetition"))
@@ -104,9 +103,7 @@ def _take_unusual_ids(table: pd.DataFrame, options: ReadOptions) -> pd.Series | 
 def _warn_of_pooled_tests(path: Path, words: Iterable[str]) -> None:
     names = names_of_test_sets(words)
     if len(names) > 1:
-        log.warning(
-            "%s: %s are scored as one test set. Write unused for any that is not.", path, some(map(repr, names))
-        )
+        warn(f"{path}: {some(map(repr, names))} are scored as one test set. Write unused for any that is not.")
 
 
 def _header(head: list[list[str]], id_names: list[Collection[str]]) -> int | None:
@@ -168,10 +165,9 @@ def _warn_of_other_columns(path: Path, table: pd.DataFrame, options: ReadOptions
     varied = [name for name in table if table[name].nunique() > 1]
     unread = [name for name in varied if plain(name) not in harmless and not plain(name).endswith("label")]
     if unread:
-        log.warning(
-            "%s: these columns are not read: %s. If one marks bags as held out, write train or test in it.",
-            path,
-            some(map(repr, unread)),
+        warn(
+            f"{path}: these columns are not read: {some(map(repr, unread))}. "
+            "If one marks bags as held out, write train or test in it."
         )
 
 
@@ -254,7 +250,7 @@ def _lists_each_fold(path: Path, placed: pd.DataFrame, marks: list[str], fold_co
         return False
     tested = (placed["role"] == TEST).groupby([placed["repeat"], placed["fold"]]).any()
     if tested.all() and len(marks) == 1 and plain(marks[0]) in _ROLE_NAMES:
-        log.warning("%s lists each bag in one fold only, so each fold is trained on its own rows alone.", path)
+        warn(f"{path} lists each bag in one fold only, so each fold is trained on its own rows alone.")
         return True
     raise InputError(
         f"the column {some(map(repr, marks))} holds out {held_out.sum():,} of {len(placed):,} bags, but "
@@ -277,12 +273,9 @@ def _by_fold(path: Path, rows: pd.DataFrame) -> pd.DataFrame:
         roles = roles.mask(has_fold & (roles == TRAIN), BY_FOLD)
     held_out = roles == TEST
     if held_out.any():
-        log.warning(
-            "%s holds %d bags out of its folds, so they are neither trained on nor tested: %s.",
-            path,
-            rows["name"][held_out].nunique(),
-            some(rows["name"][held_out].unique()),
-        )
+        names = rows["name"][held_out].unique()
+        outcome = "so they are neither trained on nor tested"
+        warn(f"{path} holds {len(names)} bags out of its folds, {outcome}: {some(names)}.")
     roles = roles.replace({TRAIN_ONLY: TRAIN, TEST: UNUSED})
     return rows.assign(role=roles, fold=rows["fold"].where(roles == BY_FOLD, EVERY_FOLD))
 

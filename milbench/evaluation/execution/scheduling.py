@@ -21,6 +21,7 @@ from milbench.models.contract import EstimatesCost, WarmsUp, offers
 from milbench.models.numerics.footprint import memory_needed
 from milbench.models.user.importing import contained, has_run_users_code
 from milbench.models.user.shipping import NeedsNewProcess
+from milbench.results.cell import FoldResult
 
 WORKER_BYTES = 400e6  # an interpreter with its libraries
 log = logging.getLogger(__name__)
@@ -99,7 +100,8 @@ class _Schedule:
         self.running: dict[Future[Answer], tuple[Plan, Job]] = {}
         self.started: dict[Plan, float] = {}
         self.retried: set[Plan] = set()
-        self.warned: set[str] = set()
+        # Those of a resumed cell have been shown already.
+        self.warned = {f"{plan}: {warning}" for plan in jobs for warning in plan.cell.fit_warnings}
 
     def feed(self) -> None:
         capacity = self.workers.capacity() if self.queue else 0
@@ -143,7 +145,7 @@ class _Schedule:
             if job.undivided:
                 self.queue.extendleft((plan, part) for part in reversed(divide(job, results[0])))
                 return None
-            self._warn_once(plan, warnings)
+            self._keep_warnings(plan, results, warnings)
             return results
         if plan.cell.failure:
             return None
@@ -163,7 +165,11 @@ class _Schedule:
             return None
         return []
 
-    def _warn_once(self, plan: Plan, warnings: set[str]) -> None:
+    def _keep_warnings(self, plan: Plan, results: list[Any], warnings: set[str]) -> None:
+        """They go with the folds, and so wherever those are stored or reused. Each is shown once."""
+        for result in results:
+            if isinstance(result, FoldResult):  # an audit's results are not stored
+                result.warnings = sorted(warnings)
         for warning in sorted(warnings):
             line = f"{plan}: {warning}"
             if line not in self.warned:
