@@ -65,11 +65,12 @@ class UserCode:
 
     def arrangement(self) -> str:
         """What `digest` leaves open: which file is which module, which class is meant, and the caller's values."""
-        entries = [((name,), fingerprint(source.text)) for name, source in self.sources.items()]
+        entries: list[tuple[Place, str]] = []
+        entries += [((name,), fingerprint(source.text)) for name, source in self.sources.items()]
         entries += [(place, "used") for place in self.names]
         entries += self.changed.items()
         # A file's module is named after its path, which must not matter.
-        movable = [("" if is_file_module(name) else name, *inner, value) for (name, *inner), value in entries]
+        movable = [("" if is_file_module(place[0]) else place[0], *place[1:], value) for place, value in entries]
         return fingerprint(sorted(movable))
 
     def pickled(self, value: object) -> bytes:
@@ -304,7 +305,7 @@ def _shipment(code: UserCode, entries: list[str], changes: dict[Place, Any]) -> 
 
 def _unpatched_variables(sources: dict[str, Source]) -> dict[Place, Any]:
     """The plain variables, without those that some model's file has set from outside."""
-    found = {}
+    found: dict[Place, Any] = {}
     for name in sorted(sources.keys() & sys.modules.keys()):
         loader = _loader_of(name)
         module = sys.modules[name]

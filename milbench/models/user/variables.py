@@ -51,7 +51,7 @@ def is_defined_at(value: type | FunctionType, place: Place) -> bool:
 def library_patches(authors: list[ModuleType]) -> dict[Place, FunctionType]:
     """Functions of these modules that now stand in others, as after `torch.Tensor.cuda = lambda self: self`."""
     namespaces = {id(vars(module)) for module in authors}
-    patches = {}
+    patches: dict[Place, FunctionType] = {}
     for name, module in list(sys.modules.items()):
         if type(module) is not ModuleType or module.__name__ != name or id(vars(module)) in namespaces:
             continue
