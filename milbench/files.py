@@ -126,3 +126,9 @@ def find_file(folder: Path, name: str) -> Path | None:
 def file_name(text: str) -> str:
     """A short, portable name that cannot leave its folder. It need not be unique."""
     return re.sub(r"[^A-Za-z0-9.=-]+", "_", text)[-60:].strip("._-") or "unnamed"
+
+
+def refuse_dead_link(path: str | Path) -> None:
+    """The system would only say that there is no such file, of a name that its folder plainly lists."""
+    if os.path.islink(path) and not os.path.exists(path):
+        raise InputError(f"{path} is a link to {os.readlink(path)}, which is not there. Is its drive mounted?")

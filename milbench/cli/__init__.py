@@ -11,6 +11,7 @@ import typer
 from milbench import __version__
 from milbench.cli import audit, check, datasets, fetch, models, predict, report, reproduce, run, train
 from milbench.cli.console import say, show_log
+from milbench.cli.options import warn_of_repeated_flags
 from milbench.cli.panels import group_options, name_values
 from milbench.errors import InputError, WorkError
 
@@ -58,6 +59,8 @@ def invoke(arguments: list[str]) -> int:
         group_options(command)
         name_values(command)
     try:
+        if arguments and arguments[0] in top.commands:
+            warn_of_repeated_flags(top.commands[arguments[0]], arguments[1:])
         code = top.main(arguments, "milbench", standalone_mode=False)
     except (InputError, WorkError) as error:
         say(f"Error: {error}")

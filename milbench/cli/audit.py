@@ -35,6 +35,7 @@ def audit(
     audited_metric = find_metric(metric) if metric else None
     settings = Settings(protocol=CrossValidation(folds, repeats, seed), jobs=jobs, device=device, options=data.options)
     specs = choose_models(models)
+    settings.check_device_is_used(spec.model for spec in specs)
     plans = plan_cells(specs, datasets, settings, data.sources)
     # They are planned dataset by dataset, and shown model by model.
     plans = [plan for spec in specs for plan in plans if plan.spec is spec]

@@ -5,6 +5,7 @@ import typer
 from milbench.cli import console
 from milbench.cli.options import Cache, Mirror
 from milbench.errors import WorkError
+from milbench.unused import warn_unused
 
 
 def fetch(
@@ -20,6 +21,8 @@ def fetch(
     from milbench.data.catalogue.entries import catalogue, expand_suites, is_known, unknown_dataset
     from milbench.data.catalogue.sources import Sources
 
+    if mirror and source == "pypi":
+        warn_unused(["--mirror"], "--source pypi asks only the package index")
     entries = catalogue()
     sources = Sources(cache, mirror, source, console.progress())
     available = [name for name, entry in entries.items() if source == "auto" or entry.files[0].in_wheel]

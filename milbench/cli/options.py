@@ -2,16 +2,19 @@
 
 import functools
 import inspect
+from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple
 
-from typer import Option
+from typer import Context, Option
+from typer.core import TyperCommand, TyperOption
 
 from milbench.cli.console import progress
 from milbench.data.flags import FLAGS
 from milbench.data.options import ReadOptions
 from milbench.flags import Flag
+from milbench.unused import warn_unused
 
 if TYPE_CHECKING:
     from milbench.data.catalogue.sources import Sources
@@ -42,6 +45,25 @@ Cache = Annotated[Path | None, Option(help="The dataset cache. Default: MILBENCH
 Mirror = Annotated[str | None, Option(help="A folder or URL to get datasets from. Default: MILBENCH_MIRROR.")]
 Encoding = Annotated[str | None, Option(help=FLAGS["encoding"].help)]
 Decimal = Annotated[str | None, Option(help=FLAGS["decimal"].help)]
+
+
+def typed(context: Context, *names: str) -> list[str]:
+    """The flags of these parameters that are on the command line, even with their default values."""
+    flags = []
+    for parameter in context.command.params:
+        source = context.get_parameter_source(parameter.name or "")
+        if parameter.name in names and source is not None and source.name == "COMMANDLINE":
+            flags.append(parameter.opts[0])
+    return flags
+
+
+def warn_of_repeated_flags(command: TyperCommand, arguments: list[str]) -> None:
+    """The parser keeps only the last value of a flag that takes one."""
+    parser = command.make_parser(Context(command, resilient_parsing=True))
+    _, _, parameters = parser.parse_args(list(arguments))
+    for parameter, count in Counter(parameters).items():
+        if count > 1 and isinstance(parameter, TyperOption) and not (parameter.multiple or parameter.is_flag):
+            warn_unused([f"An earlier {parameter.opts[0]}"], "it takes one value, and the last is used")
 
 
 class DataAccess(NamedTuple):

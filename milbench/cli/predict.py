@@ -6,6 +6,7 @@ from typer import Argument, Option
 from milbench.cli import console
 from milbench.cli.devices import Device
 from milbench.cli.options import DataAccess, Output, reads_data
+from milbench.unused import warn_unused
 
 if TYPE_CHECKING:
     from milbench.evaluation.answers import Answers
@@ -41,7 +42,11 @@ def predict(
     code = parse_model(module).code.files if module else []
     console.check_outputs([output, picture], [file, dataset, *data.options.label_files, data.sources.cache, *code])
 
-    model = on_device(load_model(file, module), Settings(device=device).torch_device)
+    settings = Settings(device=device)
+    model = on_device(load_model(file, module), settings.torch_device)
+    settings.check_device_is_used([model])
+    if data.options.impute and not model.impute:
+        warn_unused(["--impute"], "the model was trained without it, and has no medians to fill in")
     # A model that can't score instances says so here, before any data is read.
     score_instances = model.instance_scores if instances or plot else None
     bags = open_new_bags(model, dataset, data.options, data.sources)

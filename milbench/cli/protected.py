@@ -16,6 +16,7 @@ _READ_ENDINGS = {
 _OUTPUT_HEADER = re.compile(rb"bag,(score|instance|slide,|predict|risk)|model,dataset,|dataset,")
 _RESULT_NAME = re.compile(r".+\.[0-9a-f]{6}\.[0-9a-f]{16,20}\.(json|folds)")
 _SAMPLE_BYTES = 4096
+_NAMES = "where a results folder keeps its models' names"
 
 
 def why_protected(path: Path, inputs: list[Path]) -> str | None:
@@ -23,9 +24,14 @@ def why_protected(path: Path, inputs: list[Path]) -> str | None:
     real = Path(os.path.realpath(path))
     if any(real == Path(os.path.realpath(source)) or _same_file(real, source) for source in inputs):
         return "an input"
+    # Also before it exists, since every later report on that folder would read it.
+    if real.name == "names.json" and any(real.parent == Path(os.path.realpath(source)) for source in inputs):
+        return _NAMES
     if not real.is_file():
         return None
     start = _first_bytes(real)
+    if re.search(rb'"format":\s*"milbench-names"', start):
+        return _NAMES
     if re.search(rb'"format":\s*"milbench-result"', start) or _RESULT_NAME.fullmatch(real.name):
         return "a stored result"
     if _is_cache_file(real):

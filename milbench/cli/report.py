@@ -2,13 +2,14 @@ import logging
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
-from typer import Option
+from typer import Context, Option
 
 from milbench.cli import console
-from milbench.cli.options import Decimal, Encoding, Output, Pooled
+from milbench.cli.options import Decimal, Encoding, Output, Pooled, typed
 from milbench.data.options import ReadOptions
 from milbench.errors import InputError
 from milbench.task_list import TASK_NAMES
+from milbench.unused import warn_unused
 
 if TYPE_CHECKING:
     from milbench.report.content.sections import Report
@@ -17,6 +18,7 @@ _BY_SUFFIX = {".md": "markdown", ".csv": "csv", ".json": "json", ".tex": "latex"
 
 
 def report(
+    context: Context,
     results: Annotated[
         list[Path] | None, Option(metavar="DIR", help="A results folder. Repeatable. Default: as for run.")
     ] = None,
@@ -92,6 +94,7 @@ def report(
             raise InputError("--scores ranks its table alone. Leave out the options for stored results.")
         draft = draft_on_scores(scores, ReadOptions(encoding=encoding, decimal=decimal), query)
     else:
+        warn_unused(typed(context, "encoding", "decimal"), "no table is read without --scores")
         stored = stored_cells(folders, needed=bool(results) or not reference)
         draft = draft_on_cells(stored, folders, query, reference, variants)
 
@@ -99,6 +102,9 @@ def report(
     kind = format or _BY_SUFFIX.get(ending, "text")
     # A program that reads the JSON knows the models by their stored names.
     content = draft.build(shorten_names=kind != "json")
+    if not content.ranked():
+        of_rankings = typed(context, "test", "control", "by_family")
+        warn_unused(of_rankings, "a ranking needs two models finished on two datasets of one task")
     console.deliver(_render(content, kind, output), output)
     for warning in content.warnings:
         logging.getLogger(__name__).warning("%s", warning)

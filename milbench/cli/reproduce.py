@@ -5,14 +5,16 @@ import typer
 from typer import Argument, Option
 
 from milbench.cli import console
-from milbench.cli.options import Cache, Folds, Jobs, Json, Mirror, Repeats, Results, Seed, Timeout
+from milbench.cli.options import Cache, Folds, Jobs, Json, Mirror, Repeats, Results, Seed, Timeout, typed
 from milbench.errors import InputError
+from milbench.unused import warn_unused
 
 if TYPE_CHECKING:
     from milbench.report.content.replication import Replication
 
 
 def reproduce(
+    context: typer.Context,
     paper: Annotated[str, Argument(metavar="PAPER", help="yan2018 or pevny2016.")],
     tables: Annotated[list[int] | None, Option("--table", metavar="N", help="Only this table. Repeatable.")] = None,
     reference: Annotated[bool, Option("--reference", help="Print the shipped results, and train nothing.")] = False,
@@ -48,6 +50,7 @@ def reproduce(
             raise InputError(
                 f"The reference results are for {CrossValidation()}. Leave out --results and the protocol's options."
             )
+        warn_unused(typed(context, "jobs", "timeout", "cache", "mirror"), "--reference trains nothing")
         cells = read_reference()
     else:
         # Printing the shipped results needs none of the code that trains.

@@ -21,7 +21,9 @@ from milbench.cli.options import (
     Timeout,
     Tune,
     reads_data,
+    typed,
 )
+from milbench.data.flags import FLAGS
 from milbench.errors import InputError
 
 if TYPE_CHECKING:
@@ -33,6 +35,7 @@ if TYPE_CHECKING:
 @reads_data
 def run(
     data: DataAccess,
+    context: typer.Context,
     models: Models = [],  # noqa: B006 (typer copies it)
     datasets: Datasets = [],  # noqa: B006
     sweep: Annotated[
@@ -79,16 +82,19 @@ def run(
     # Flags are a study too, so that both take one path from here on.
     experiment = _given(models=models, datasets=datasets, sweep=sweep)
     protocol = {"folds": folds, "repeats": repeats, "seed": seed}
+    if splits or test:  # they bring their own folds
+        protocol = {name: value for name, value in protocol.items() if name == "seed" or typed(context, name)}
     optional = _given(tune=tune, pooled=pooled, splits=splits and str(splits), test=test, test_labels=test_labels)
     described = Study([experiment], protocol | optional, data.options.keywords(), _names(names or []))
     if study:
-        _refuse_beside_study(described)
+        _refuse_beside_study(context)
         described = _read_study(study)
     for key, flag in (("models", "--model"), ("datasets", "--dataset")):
         if key not in described.experiments[0]:
             raise InputError(f"Missing option '{flag}'. Give it, or a --study. See --help.")
     settings = settings_of(described, jobs=jobs, force=force, timeout=timeout, device=device, scheduler=scheduler)
     specs = specs_of(described)
+    settings.check_device_is_used([spec.model for own in specs for spec in own])
     store = Store(results_folder(results))
 
     outputs = [save_splits, save_scores, save_study]
@@ -137,16 +143,12 @@ def _names(pairs: list[str]) -> dict[str, str]:
     return names
 
 
-def _refuse_beside_study(flags: "Study") -> None:
-    from milbench.folds import CrossValidation
-
-    defaults = vars(CrossValidation())
-    changed = [key for key, value in flags.protocol.items() if value != defaults.get(key)]
-    given = [*flags.experiments[0], *changed, *flags.reading]
-    if flags.names:
-        given.append("name")
+def _refuse_beside_study(context: typer.Context) -> None:
+    protocol = ("folds", "repeats", "seed", "tune", "pooled", "splits", "test", "test_labels")
+    reading = [flag.keyword for flag in FLAGS.values()]
+    given = typed(context, "models", "datasets", "sweep", "names", *protocol, *reading)
     if given:
-        raise InputError(f"The study says what to run and how. Leave out the option for {given[0]}, or edit the file.")
+        raise InputError(f"The study says what to run and how. Leave out {given[0]}, or edit the file.")
 
 
 def _read_study(name: str) -> "Study":

@@ -33,6 +33,7 @@ def train(
     spec = parse_model(model)
     settings = Settings(protocol=CrossValidation(seed=seed), tune=tune, device=device, options=data.options)
     check_savable(spec.model)
+    settings.check_device_is_used([spec.model])
     console.check_outputs([output], [dataset, *data.options.label_files, data.sources.cache, *spec.code.files])
 
     opened = open_dataset(dataset, options_for([spec], settings), data.sources)

@@ -33,8 +33,8 @@ def load(
         A name in the catalogue, a file, a folder with one file per bag, a DataFrame with one row per instance, or one
         (instances, features) matrix per bag.
     labels : array-like, path or list of paths, optional
-        For matrices or Bags: one label, number, or record of event and time per bag. For a folder: its sheet of
-        labels, or several sheets to join.
+        For matrices, Bags or a name in the catalogue: one label, number, or record of event and time per bag, in
+        place of their own. For a folder: its sheet of labels, or several sheets to join.
     allow_missing : bool, default False
         Keep missing values, for a model with impute="median". Giving `impute` here does the same.
     cache : str or path, optional
@@ -65,7 +65,10 @@ def load(
     if allow_missing and keywords.get("impute") is None:
         keywords["impute"] = "median"
     options = ReadOptions.from_keywords(keywords).for_inspection()
-    return open_dataset(data, options, Sources(cache, mirror), labels).bags
+    sources = Sources(cache, mirror)
+    if labels is not None and isinstance(data, str) and not is_path(data):
+        data = open_dataset(data, ReadOptions(), sources).bags  # the catalogue's bags, to be labelled anew
+    return open_dataset(data, options, sources, labels).bags
 
 
 def _parameter(flag: Flag) -> inspect.Parameter:

@@ -1,6 +1,5 @@
 """A dataset from whatever names it: the catalogue, a path or a Python object."""
 
-import logging
 import os
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -11,6 +10,7 @@ import numpy as np
 
 from milbench import __version__
 from milbench.bags import PER_BAG, Bags, content_hash
+from milbench.data.applicable import form_of_files, form_of_object, warn_of_flags_for_catalogue, warn_of_unused_flags
 from milbench.data.cache.copies import copy_behind, remember
 from milbench.data.catalogue.digits import MAKERS
 from milbench.data.catalogue.entries import catalogue, expand_suites, is_known, suites, unknown_dataset
@@ -19,10 +19,9 @@ from milbench.data.catalogue.sources import Sources
 from milbench.data.naming import identify_dataset
 from milbench.data.options import ReadOptions
 from milbench.errors import InputError
+from milbench.files import refuse_dead_link
 from milbench.identities import DatasetId
 from milbench.tasks.labels import KNOWN_LABELS
-
-log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -77,6 +76,7 @@ def check_name(data: object) -> None:
     name = os.fspath(data)
     if name and os.path.exists(os.path.expanduser(name)):
         return
+    refuse_dead_link(name)
     if name.lower() in suites():
         raise InputError(f"{name} is a suite. Name one of its datasets, such as {expand_suites([name])[0]}.")
     raise unknown_dataset(name)
@@ -88,15 +88,23 @@ def open_dataset(data: object, options: ReadOptions, sources: Sources, labels: o
     if isinstance(data, str) and is_known(data):
         return _from_catalogue(data.lower(), options, sources)
 
-    from milbench.data.readers.choosing import read_object, read_with_inputs  # pandas loads only where a file is parsed
+    # pandas loads only where a file is parsed.
+    from milbench.data.cohorts.sheets import sheet_paths
+    from milbench.data.readers.choosing import read_object, read_with_inputs
+    from milbench.data.readers.three_files import is_three_files
 
     if not is_path(data):
+        if options.label_files:
+            raise InputError("A sheet of labels is for a folder of bags. Use milbench.load(bags, labels=...).")
         bags = read_object(data, labels, options)
+        warn_of_unused_flags("the data", form_of_object(data, labels), bags, options)
         dataset = Dataset(DatasetId("data", family="data"), bags, copy_behind(bags))
         dataset.id = replace(dataset.id, origin=f"python:{dataset.digest}")
         return dataset
     path = Path(data).expanduser()
     bags, inputs = read_with_inputs(path, options, sources.cache)
+    sheets = sheet_paths(path, options) if path.is_dir() and not is_three_files(path) else []
+    warn_of_unused_flags(str(data), form_of_files(path, inputs, bags, sheets), bags, options)
     dataset_id = identify_dataset(path, bags, options)
     return Dataset(dataset_id, bags, copy_behind(bags), inputs=tuple(inputs))
 
@@ -115,11 +123,8 @@ def _from_catalogue(name: str, options: ReadOptions, sources: Sources) -> Datase
             bags.sites = sites_by(site_column, entry, sources)
         dataset_id = DatasetId(name, name, entry.family)
         dataset = Dataset(dataset_id, bags, file, in_catalogue=True, presets=(name, entry.family), inputs=(file,))
-    if options.task not in (None, dataset.bags.task):
-        log.warning("%s is a catalogue dataset: --task does not apply, and its task is %s.", name, dataset.bags.task)
-    choices = {flag.name for flag in options.given() if flag.chooses_data} - {"task"}
-    if choices - options.recalled:
-        log.warning("%s is a catalogue dataset: column and label options do not apply.", name)
+    used = ["site_column", "task"] if options.task == dataset.bags.task else ["site_column"]
+    warn_of_flags_for_catalogue(name, options, used)
     if options.for_model:
         _read_as_the_model_does(dataset, options)
     return dataset

@@ -27,8 +27,8 @@ def evaluate(
     models: object,
     datasets: object,
     *,
-    folds: int = 10,
-    repeats: int = 5,
+    folds: int | None = None,
+    repeats: int | None = None,
     seed: int = 0,
     jobs: int | None = None,
     results: str | Path | None = None,
@@ -109,8 +109,9 @@ def evaluate(
     """
     if impute not in (None, "median"):
         raise InputError(f"impute is None or 'median', not {impute!r}.")
+    counts = {name: int(count) for name, count in (("folds", folds), ("repeats", repeats)) if count is not None}
     settings = Settings(
-        protocol=CrossValidation(int(folds), int(repeats), int(seed)),
+        protocol=CrossValidation(**counts, seed=int(seed)),
         jobs=jobs,
         force=force,
         tune=tune,
@@ -121,7 +122,10 @@ def evaluate(
         test=test,
         options=ReadOptions(impute="median" if impute else None),
     )
-    plans = plan_cells(choose_models(_as_list(models)), _as_list(datasets), settings, Sources(cache, mirror))
+    specs = choose_models(_as_list(models))
+    settings.check_folds_are_used(list(counts))
+    settings.check_device_is_used(spec.model for spec in specs)
+    plans = plan_cells(specs, _as_list(datasets), settings, Sources(cache, mirror))
     cells = run_cells(plans, settings, Store(results_folder(results)), Progress())
     return pd.DataFrame(summarise(cells, pooled))
 

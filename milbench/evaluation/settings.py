@@ -1,5 +1,6 @@
 """How an evaluation is to be run."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -7,6 +8,8 @@ from typing import TYPE_CHECKING
 from milbench.data.options import ReadOptions
 from milbench.errors import InputError
 from milbench.folds import CrossValidation
+from milbench.models.contract import UsesDevice, offers
+from milbench.unused import warn_unused
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -42,6 +45,20 @@ class Settings:
             from milbench.models.trainers.pytorch.devices import check_device
 
             check_device(self.device)
+        if self.jobs is not None and self.scheduler is not None:
+            warn_unused(["--jobs"], "the cluster's own workers do the fits")
+
+    def check_folds_are_used(self, given: Sequence[str]) -> None:
+        """`given` has those of "folds" and "repeats" that the caller set, to whatever value."""
+        flags = [f"--{name}" for name in given]
+        if self.splits:
+            warn_unused(flags, "--splits gives the folds")
+        elif self.test is not None:
+            warn_unused(flags, "--test trains once, and scores the other cohort")
+
+    def check_device_is_used(self, models: Iterable[object]) -> None:
+        if self.torch_device and not any(offers(model, UsesDevice) for model in models):
+            warn_unused(["--device"], "only networks and torch modules leave the CPU")
 
     @property
     def impute(self) -> str | None:

@@ -26,7 +26,8 @@ from milbench.models.numerics.randomness import OwnRandomness
 from milbench.models.numerics.scaling import Scaler
 from milbench.models.parameters import Declared, Seed
 from milbench.models.predictor import Predictor
-from milbench.tasks import TASKS, Task, task_of
+from milbench.models.targets import are_own_labels, task_for
+from milbench.tasks import TASKS, Task
 
 EVERY_TASK = tuple(TASKS)
 
@@ -276,7 +277,8 @@ class Model(Declared, Predictor):
         self._check_parameters()
         bags = as_bags(bags)
         y = _one_per_bag(y, bags, "label")
-        self.task_ = task_of(y, bags.task).name
+        self.task_ = task_for(bags, y).name
+        has_own_labels = are_own_labels(bags, y)
         y, self.classes_ = self._task.encode(y)
         if self.task_ not in self.supported_tasks():
             refusal = f"These targets are for {self.task_}; the model takes {some(self.supported_tasks())}."
@@ -290,9 +292,9 @@ class Model(Declared, Predictor):
         self.calibration_ = None
         self.n_features_in_ = bags.n_features
         self.feature_names_ = bags.feature_names
-        # The bags' names of classes apply only where the targets are those classes' numbers.
+        # The bags' names of classes apply only to their own labels, where these are the classes' numbers.
         class_numbers = list(range(len(bags.class_names or ())))
-        names_apply = self.classes_ is not None and self.classes_.tolist() == class_numbers
+        names_apply = has_own_labels and self.classes_ is not None and self.classes_.tolist() == class_numbers
         self.class_names_ = bags.class_names if names_apply else None
         self.scaler_ = Scaler.fit(bags, self.scale, self.impute)
 

@@ -19,6 +19,7 @@ from milbench.models.contract import (
 from milbench.models.numerics.columns import match_columns
 from milbench.models.numerics.probabilities import by_link, calibrated
 from milbench.models.numerics.scaling import Scaler
+from milbench.models.targets import task_being_split
 from milbench.tasks import TASKS, Task
 
 
@@ -151,7 +152,9 @@ class Predictor(ClassifierMixin, BaseEstimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        if self._is_fitted_without_classes():
+        task = self._task if hasattr(self, "task_") else None
+        task = task_being_split() or task
+        if task and not task.has_classes:
             tags.estimator_type = "regressor"
             tags.classifier_tags = None
             tags.regressor_tags = RegressorTags()

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from milbench.errors import InputError, describe
+from milbench.files import refuse_dead_link
 
 
 @contextmanager
@@ -24,7 +25,10 @@ def blaming_file(path: Path | str) -> Iterator[None]:
     except ValueError as error:
         raise InputError(f"{path}: {' '.join(str(error).split())}") from error
     except OSError as error:
-        raise InputError(f"{path}: {error.strerror or error}.") from error
+        # In a folder, the file at fault is not the path that was given.
+        culprit = error.filename if isinstance(error.filename, str) and Path(path).is_dir() else path
+        refuse_dead_link(culprit)
+        raise InputError(f"{culprit}: {error.strerror or error}.") from error
 
 
 @contextmanager

@@ -36,7 +36,7 @@ def settings_of(study: Study, **machine: Any) -> Settings:
             protocol.check()
     with study.at("reading.task"):
         study.options().named_task()
-    return Settings(
+    settings = Settings(
         protocol=protocol,
         tune=given.get("tune", False),
         splits=Path(given["splits"]) if "splits" in given else None,
@@ -45,6 +45,8 @@ def settings_of(study: Study, **machine: Any) -> Settings:
         options=study.options(),
         **machine,
     )
+    settings.check_folds_are_used([name for name in ("folds", "repeats") if name in given])
+    return settings
 
 
 def specs_of(study: Study) -> list[list[Spec]]:
