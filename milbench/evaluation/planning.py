@@ -175,12 +175,14 @@ def _given_splits(
 ) -> tuple[Dataset, CrossValidation, list[Split]]:
     """The splits of an external cohort or a split file, or none where milbench is to make them."""
     if settings.test is not None:
+        from milbench.data.checks.shifts import FeatureProfile
         from milbench.data.cohorts.external import join_external
 
         joined, other = join_external(dataset, settings.test, settings.test_labels or None, options, sources)
         for cohort in (dataset, other):
             if not cohort.in_catalogue:
                 log_notes(cohort)
+        joined.bags.notes += FeatureProfile.of(dataset.bags).warnings(joined.bags[len(dataset.bags) :])
         announce(joined)
         train, test = np.split(np.arange(len(joined.bags)), [len(dataset.bags)])
         split = Split(0, 0, train, test)

@@ -1,47 +1,61 @@
 """One model on all of a dataset's bags, for `train`."""
 
-from contextlib import nullcontext
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 
 from milbench.data.checks.fingerprints import fingerprints
+from milbench.data.checks.shifts import FeatureProfile
+from milbench.data.cohorts.overlap import ids_or_numbers
 from milbench.data.loading import Dataset
-from milbench.evaluation.execution.jobs import one_thread
+from milbench.evaluation.execution.jobs import fold_of, one_thread, unnamed
 from milbench.evaluation.planning import takers_of
 from milbench.evaluation.settings import Settings
-from milbench.models.contract import ReportsCurves, TrainingSet, offers
+from milbench.folds import NO_BAGS, Split
+from milbench.models.contract import ReportsCurves, UsesDevice, offers
 from milbench.models.fitting import choices_of, fit_folds
 from milbench.models.specs.spec import Spec
 from milbench.models.user.importing import guarded
 from milbench.progress import Progress
 from milbench.results.figures import check_scores
 from milbench.tasks import task_of
-
-SMALL_BAG = 200_000  # values; on fewer, torch's threads mostly wait for each other, and on a busy machine for long
+from milbench.unused import warn_unused
 
 
 def train_on_all(spec: Spec, dataset: Dataset, settings: Settings, progress: Progress) -> tuple[Any, dict[str, Any]]:
-    """The fitted model, which remembers what it was trained on, and what it chose."""
+    """The fitted model, which remembers what it was trained on, and what it chose.
+
+    It is the model that `run --test` fits: from the same fold, seeds and nameless bags, and on one thread.
+    """
     bags = dataset.bags
     grid = spec.grid() if settings.tune else {}
-    takers_of([spec], task_of(bags.labels, bags.task).name, dataset.name)  # refuses a model for other tasks
-    model = spec.for_dataset(*dataset.presets, impute=settings.impute)
-    fold = TrainingSet(np.arange(len(bags)), bags.labels, bags.groups, seed=settings.protocol.seed)
+    task = task_of(bags.labels, bags.task).name
+    takers_of([spec], task, dataset.name)  # refuses a model for other tasks
+    if settings.tune and not grid:
+        warn_unused(["--tune"], f"{spec.name} has no parameters to tune")
+    model = spec.for_dataset(*dataset.presets, impute=settings.impute).canonical()
+    # Beside an external cohort, a bag without a group is one by itself, and that shapes the inner folds.
+    groups = ids_or_numbers(bags) if bags.groups is None else bags.groups
+    _, group_numbers = np.unique(groups, return_inverse=True)
+    whole = Split(repeat=0, fold=0, train=np.arange(len(bags)), test=NO_BAGS)
+    fold = fold_of(whole, settings.protocol.seed, bags.labels, group_numbers)
 
     def count_epoch(*_: object) -> None:
         progress.advance()
 
     each_epoch = count_epoch if offers(model, ReportsCurves) else None
-    values_per_bag = bags.n_instances * bags.n_features / len(bags)
-    wants_one_thread = model.uses_torch and values_per_bag < SMALL_BAG
-    threads = one_thread(needs_torch=True) if wants_one_thread else nullcontext()
-    with guarded(spec.name), threads, progress.during("Training", None, "epochs"):
-        (fitted,) = fit_folds(model, bags, [fold], grid=grid, device=settings.torch_device, at_checkpoint=each_epoch)
+    device = settings.torch_device if offers(model, UsesDevice) else None
+    needs_torch = device is not None or model.uses_torch
+    with guarded(spec.name), one_thread(needs_torch), progress.during("Training", None, "epochs"):
+        (fitted,) = fit_folds(model, unnamed(bags, task), [fold], grid=grid, device=device, at_checkpoint=each_epoch)
         scores = fitted.decision_function(bags)
+    fitted.feature_names_ = bags.feature_names
+    fitted.class_names_ = bags.class_names
     check_scores(scores, bags.ids)
     fitted.origin_ = {
         "fingerprints": fingerprints(bags),
+        "features": asdict(FeatureProfile.of(bags)),
         "known_labels": bags.known_labels,
         "reading": settings.options.remembered(),
     }
