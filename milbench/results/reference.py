@@ -21,6 +21,11 @@ def read_reference(folder: Path = FOLDER) -> list[Cell]:
     return [cell for path in sorted(folder.glob("*.npz")) for cell in _read_dataset(path)]
 
 
+def is_reference(cell: Cell) -> bool:
+    """Only the reference results record their hardware."""
+    return "hardware" in cell.versions
+
+
 def _read_dataset(path: Path) -> list[Cell]:
     with np.load(path) as arrays:
         description = json.loads(arrays["description"].item())

@@ -9,25 +9,29 @@ from milbench.tasks import METRICS
 
 def cell_warnings(cell: Cell) -> list[str]:
     """What should make a reader wary of the cell's figures, with what concerns its data first."""
-    return [*withdrawal_warnings(cell), *_data_warnings(cell), *cell.fit_warnings, *score_warnings(cell)]
+    return [*data_warnings(cell), *cell.fit_warnings, *score_warnings(cell)]
+
+
+def data_warnings(cell: Cell) -> list[str]:
+    """Those that hold for every model on the same data and folds."""
+    found = withdrawal_warnings(cell) + cell.data_warnings
+    # A result of 0.2.0 has no stored warnings, but its folds show this one.
+    shared = cell.on_both_sides(cell.groups) if cell.splitting is None else 0
+    if shared:
+        found.append(f"{shared:,} patients or groups are in both training and test, which flatters the figures.")
+    return found
+
+
+def withdrawal_reason(cell: Cell) -> str:
+    """Empty unless the catalogue has withdrawn the cell's data."""
+    return withdrawn_data().get(cell.identity.get("data", ""), "")
 
 
 def withdrawal_warnings(cell: Cell) -> list[str]:
-    reason = withdrawn_data().get(cell.identity.get("data", ""))
-    if reason is None:
+    reason = withdrawal_reason(cell)
+    if not reason:
         return []
     return [f"the result is from a withdrawn copy of the data. {reason} Run it again on the catalogue's present copy."]
-
-
-def _data_warnings(cell: Cell) -> list[str]:
-    if cell.data_warnings:
-        return cell.data_warnings
-    # A result of 0.2.0 has no stored warnings, but its folds show this one.
-    if cell.splitting is None:
-        shared = cell.on_both_sides(cell.groups)
-        if shared:
-            return [f"{shared:,} patients or groups are in both training and test, which flatters the figures."]
-    return []
 
 
 def score_warnings(cell: Cell) -> list[str]:

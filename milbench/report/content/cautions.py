@@ -7,6 +7,7 @@ import numpy as np
 
 from milbench.errors import some
 from milbench.report.content.sections import ResultRow
+from milbench.report.selection.dataset_names import grouping_name
 from milbench.report.selection.naming import Names
 from milbench.results.cell import Cell
 
@@ -42,15 +43,42 @@ def result_notes(results: list[ResultRow]) -> list[str]:
     return notes
 
 
+def split_file_notes(cells: list[Cell]) -> list[str]:
+    datasets: dict[str, dict[str, None]] = {}
+    for cell in cells:
+        if cell.chosen_splitting.file:
+            datasets.setdefault(cell.chosen_splitting.file, {})[cell.dataset] = None
+    return [f"On {some(names)}, the splits are those of {file}." for file, names in datasets.items()]
+
+
 def group_notes(cells: list[Cell]) -> list[str]:
-    datasets = dict.fromkeys(cell.dataset for cell in cells if cell.planned > 1 and _shares_groups(cell))
-    if not datasets:
-        return []
-    return [f"On {some(datasets)}, the folds keep the bags of a patient or group together."]
+    """What the stored folds show to have been kept together, whatever was asked for."""
+    one_per_dataset = {cell.dataset: cell for cell in cells if cell.finished}
+    datasets: dict[str, list[str]] = {}
+    for dataset, cell in one_per_dataset.items():
+        finding = _kept_together(cell)
+        if finding:
+            datasets.setdefault(finding, []).append(dataset)
+    return [f"On {some(names)}, {finding}." for finding, names in datasets.items()]
 
 
-def _shares_groups(cell: Cell) -> bool:
-    return cell.groups is not None and len(set(cell.groups.tolist())) < len(cell.groups)
+def _kept_together(cell: Cell) -> str:
+    if cell.on_both_sides(cell.patients):
+        return "some patients have bags in both training and test"
+    if cell.planned == 1:
+        return ""
+    kept = []
+    if _some_have_several_bags(cell.patients):
+        kept.append("patient")
+    if _some_have_several_bags(cell.groups) and not cell.on_both_sides(cell.groups):
+        kept.append(grouping_name(cell))
+    if not kept:
+        return ""
+    return f"the folds keep the bags of each {' and each '.join(dict.fromkeys(kept))} together"
+
+
+def _some_have_several_bags(units: np.ndarray | None) -> bool:
+    return units is not None and len(set(units.tolist())) < len(units)
 
 
 def twin_notes(cells: list[Cell]) -> list[str]:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 
 BEST = 1
 SECOND_BEST = 2
+WARNED = "!"  # it ends a figure about which there is a warning
 
 
 @dataclass
@@ -23,6 +24,9 @@ class Table:
     @property
     def remark(self) -> str:
         return f"{self.caution} {self.advice}".strip()
+
+    def has_warnings(self) -> bool:
+        return any(figure.endswith(WARNED) for row in self.rows for figure in row[self.labels :])
 
     def rows_and_footer(self) -> list[list[str]]:
         return [*self.rows, self.footer] if self.footer else self.rows

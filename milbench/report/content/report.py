@@ -8,7 +8,14 @@ import numpy as np
 from milbench.errors import InputError, some, unknown_name
 from milbench.folds import CrossValidation
 from milbench.identities import TUNED, read_model_name
-from milbench.report.content.cautions import group_notes, mixture_notes, result_notes, stale_warnings, twin_notes
+from milbench.report.content.cautions import (
+    group_notes,
+    mixture_notes,
+    result_notes,
+    split_file_notes,
+    stale_warnings,
+    twin_notes,
+)
 from milbench.report.content.published import ComparedFigure, published_figures
 from milbench.report.content.sections import Report, Request, ResultRow, Section
 from milbench.report.selection.ablations import find_ablations
@@ -39,14 +46,13 @@ def report_on_scores(scores: Scores, request: Request, notes: list[str]) -> Repo
 
 
 def report_on_cells(cells: list[Cell], request: Request, notes: list[str]) -> Report:
-    parts: dict[tuple[str, CrossValidation], list[Cell]] = {}
+    parts: dict[tuple[str, CrossValidation, str], list[Cell]] = {}
     for cell in sorted(cells, key=_section_order):
-        parts.setdefault((cell.task.name, cell.protocol), []).append(cell)
+        parts.setdefault((cell.task.name, cell.protocol, cell.shown_splitting), []).append(cell)
     sections = [_section(members, request) for members in parts.values()]
     _check_control(request.method, sections)
-    for (task, protocol), section in zip(parts, sections, strict=True):
-        if len(sections) > 1:
-            section.title = f"{task.capitalize()}, fixed test set" if protocol.folds == 1 else task.capitalize()
+    _give_titles(sections)
+    for section in sections:
         _compare(section, request, alone=len(sections) == 1)
     report = Report(sections, request, notes + _cautions(sections), warnings=stale_warnings(cells, request.names))
     if request.entrants:
@@ -61,9 +67,25 @@ def report_on_cells(cells: list[Cell], request: Request, notes: list[str]) -> Re
     return report
 
 
-def _section_order(cell: Cell) -> tuple[int, bool]:
-    """By task, with cross-validation before fixed test sets."""
-    return list(TASKS).index(cell.task.name), cell.planned == 1
+def _section_order(cell: Cell) -> tuple[int, bool, str]:
+    """By task, with cross-validation before fixed test sets, and the usual splitting before others."""
+    return list(TASKS).index(cell.task.name), cell.planned == 1, cell.shown_splitting
+
+
+def _give_titles(sections: list[Section]) -> None:
+    if len(sections) == 1:
+        return
+    titles = []
+    for section in sections:
+        cell = section.cells[0]
+        parts = [
+            cell.task.name.capitalize(),
+            "fixed test set" if cell.protocol.folds == 1 else "",
+            cell.shown_splitting,
+        ]
+        titles.append(", ".join(filter(None, parts)))
+    for section, title in zip(sections, titles, strict=True):
+        section.title = title if titles.count(title) == 1 else f"{title}, {section.cells[0].protocol}"
 
 
 def _metrics_to_show(task: Task, request: Request) -> Sequence[Metric]:
@@ -180,7 +202,13 @@ def _cautions(sections: list[Section]) -> list[str]:
                 results.append(row)
     baselines = {model for section in sections for model in section.baselines}
     contenders = [cell for cell in cells if cell.model not in baselines]
-    return [*result_notes(results), *group_notes(cells), *twin_notes(contenders), *mixture_notes(cells)]
+    return [
+        *result_notes(results),
+        *split_file_notes(cells),
+        *group_notes(cells),
+        *twin_notes(contenders),
+        *mixture_notes(cells),
+    ]
 
 
 def _leaderboard_rules(sections: list[Section], method: Method) -> list[str]:

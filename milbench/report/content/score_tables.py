@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from milbench.report.content.grid import BEST, SECOND_BEST, Table
+from milbench.report.content.grid import BEST, SECOND_BEST, WARNED, Table
 from milbench.report.content.numbers import MISSING, USUAL_DECIMALS, decimals_for, number
 from milbench.report.content.sections import Report, ResultRow, Section
 from milbench.report.selection.ablations import Ablation
@@ -28,6 +28,12 @@ def with_interval(row: ResultRow, metric: str, decimals: int = USUAL_DECIMALS) -
         low, high = bounds
         return f"{figure} [{low:.{decimals}f}, {high:.{decimals}f}]"
     return f"{figure} ± {row['intervals'][metric]:.{decimals}f}"
+
+
+def _marked(figure: str, rows: Sequence[ResultRow]) -> str:
+    """`rows` are the results that went into the figure."""
+    is_warned = figure != MISSING and any(row.get("warnings") for row in rows)
+    return figure + WARNED if is_warned else figure
 
 
 def _with_direction(metric: Metric) -> str:
@@ -75,7 +81,8 @@ def _figures(section: Section, scores: Scores, with_trivial: bool = True) -> Tab
     table = Table(section.titled(_with_direction(scores.metric)), header, [], key=metric)
     for row, (dataset, merits) in enumerate(zip(scores.datasets, scores.merits(), strict=True)):
         decimals = decimals_for([*merits, trivial.get(dataset)])
-        figures = [with_interval(results.get((dataset, model), {}), metric, decimals) for model in scores.models]
+        of_models = [results.get((dataset, model), {}) for model in scores.models]
+        figures = [_marked(with_interval(result, metric, decimals), [result]) for result in of_models]
         if shows_trivial:
             figures.append(number(trivial.get(dataset), decimals))
         table.rows.append([dataset, *figures])
@@ -198,9 +205,13 @@ def _means_table(section: Section, board: Board, models: list[str], metrics: lis
     ranks = section.ranking.mean_ranks if section.ranking else {}
     rows = [[section.label(model), number(ranks.get(model), 2)] for model in models]
     rows.append([TRIVIAL, MISSING])
+    on_board = [result for result in section.results if result["dataset"] in board.datasets]
+    averaged = [[result for result in on_board if result["model"] == model] for model in models]
+    averaged.append([])  # for the trivial baseline
     for metric in metrics:
-        for row, mean in zip(rows, board_means(section, board, models, metric.name), strict=True):
-            row.append(number(mean))
+        means = board_means(section, board, models, metric.name)
+        for row, mean, results in zip(rows, means, averaged, strict=True):
+            row.append(_marked(number(mean), results))
     header = ["model", "mean rank", *(metric.heading for metric in metrics)]
     return Table("", header, rows, own_rows=_own_rows(section, models))
 

@@ -8,6 +8,7 @@ import numpy as np
 from milbench.report.content import verdicts
 from milbench.report.content.score_tables import SWEEP_ADVICE, SWEEP_CAUTION
 from milbench.report.content.sections import Report, Section
+from milbench.report.content.warnings import report_warnings, section_warnings
 from milbench.report.selection.ablations import Ablation
 from milbench.text import to_csv
 
@@ -16,22 +17,28 @@ def render_csv(report: Report) -> str:
     """The ranked metric, in the shape that `--scores` reads. Published figures follow as further columns.
 
     Where there are several sections, three more columns say what each row's figures are.
+    Where there are warnings, a last column holds each row's.
     """
     published = _published_columns(report)
     models = list(dict.fromkeys(model for section in report.sections for model in section.scores[0].models))
     about: dict[str, str] = {}
+    has_warnings = bool(report_warnings(report))
     rows = []
     for section in report.sections:
         scores = section.scores[0]
         if len(report.sections) > 1:
             cell = section.cells[0]
-            about = {"task": cell.task.name, "metric": scores.metric.name, "protocol": str(cell.protocol)}
+            protocol = ", ".join(filter(None, [str(cell.protocol), cell.shown_splitting]))
+            about = {"task": cell.task.name, "metric": scores.metric.name, "protocol": protocol}
         for dataset, values in zip(scores.datasets, scores.values, strict=True):
             by_model = _by_name(scores.models, values)
             ours = [by_model.get(model) for model in models]
             theirs = [column.get(dataset) for column in published.values()]
-            rows.append([dataset, *about.values(), *ours, *theirs])
+            warnings = [" | ".join(section_warnings(section, datasets=[dataset]))] if has_warnings else []
+            rows.append([dataset, *about.values(), *ours, *theirs, *warnings])
     header = ["dataset", *about, *models, *published]
+    if has_warnings:
+        header.append("warnings")
     return to_csv([header, *rows])
 
 
@@ -66,6 +73,7 @@ def render_json(report: Report) -> str:
         "baselines": list(dict.fromkeys(model for section in sections for model in section.baselines)),
         "names": {new: model for model, new in report.request.names.chosen().items()},
         "published": report.published,
+        "warnings": report.warnings + report_warnings(report),
         "notes": report.every_note() + coverage,
     }
     return json.dumps(content, indent=1, allow_nan=False) + "\n"
@@ -73,8 +81,9 @@ def render_json(report: Report) -> str:
 
 def _scope(section: Section) -> dict[str, object]:
     if not section.cells:
-        return {"task": None, "protocol": None}
-    return {"task": section.cells[0].task.name, "protocol": asdict(section.cells[0].protocol)}
+        return {"task": None, "protocol": None, "splitting": None}
+    cell = section.cells[0]
+    return {"task": cell.task.name, "protocol": asdict(cell.protocol), "splitting": cell.shown_splitting or None}
 
 
 def _ablation(ablation: Ablation, section: Section) -> dict[str, object]:

@@ -6,14 +6,17 @@ from typing import NamedTuple
 
 from milbench.identities import TUNED
 from milbench.report.content import tables, verdicts
-from milbench.report.content.grid import BEST, SECOND_BEST, Table
+from milbench.report.content.grid import BEST, SECOND_BEST, WARNED, Table
 from milbench.report.content.numbers import MISSING
 from milbench.report.content.sections import Report, Section
+from milbench.report.content.warnings import labelled, section_warnings
 from milbench.report.rendering.latex_fit import COLUMN_WIDTH, Block, Size, best_fit, heading_lines, name_lines
 from milbench.text import printable
 
 # LaTeX stops with an error when too many floats wait for a place, so the page is cleared after this many.
 FLOATS_HELD_BACK = 12
+_AS_BEFORE = f"{WARNED} marks a figure with a warning, as in an earlier table."
+MOST_WARNINGS = 3  # in a caption, which must leave its table room on the page
 
 _LATEX = {char: "\\" + char for char in "&%$#_{}"} | {char: "{" + char + "}" for char in "[]*"}
 _LATEX |= {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
@@ -47,6 +50,8 @@ def _stacked(lines: list[str], align: str) -> str:
 def _figure(text: str, mark: int | None, size: Size) -> str:
     if text == MISSING:
         return "--"
+    if text.endswith(WARNED):
+        return _figure(text.removesuffix(WARNED), mark, size) + rf"\textsuperscript{{{WARNED}}}"
     with_minus_signs = latex_text(text).replace("-", "$-$")
     figure, _, interval = with_minus_signs.partition(" ")
     if mark == BEST:
@@ -127,15 +132,29 @@ def _caption(table: Table, section: Section, finding: list[str]) -> str:
     return " ".join(["; ".join(clauses) + ".", *sentences])
 
 
+def _warnings_clause(warnings: list[str]) -> str:
+    sentences = [f"{WARNED} marks a figure with a warning.", *warnings[:MOST_WARNINGS]]
+    if len(warnings) > MOST_WARNINGS:
+        sentences.append(f"The comments of this table's source have {len(warnings) - MOST_WARNINGS} more.")
+    return " ".join(sentences)
+
+
 def render_latex(report: Report, name: str = "results") -> str:
     """The first table is labelled `tab:name`. What a paper would not print is written as comments."""
     captioned = []
     remarks = report.warnings + verdicts.standings(report)
     for section in report.sections:
         finding = verdicts.finding(section, report.request.method.alpha)
+        warnings = section_warnings(section)
+        remarks += labelled(warnings)
+        table_is_first = True
         for table in tables.paper_tables(section, report):
-            captioned.append(_Captioned(table, _caption(table, section, finding), f"{section.title}-{table.key}"))
+            caption = _caption(table, section, finding)
             finding = []  # only a section's first caption has it
+            if table.has_warnings():
+                caption += f" {_warnings_clause(warnings) if table_is_first else _AS_BEFORE}"
+                table_is_first = False
+            captioned.append(_Captioned(table, caption, f"{section.title}-{table.key}"))
             remarks.append(table.remark)
         remarks += verdicts.section_sentences(section, report)
         for table in tables.pairwise_tables(section):

@@ -11,7 +11,7 @@ from rich.console import Console, RenderableType
 from rich.padding import Padding
 from rich.text import Text
 
-from milbench.report.content.grid import BEST, Passage, Table
+from milbench.report.content.grid import BEST, WARNED, Passage, Table
 from milbench.report.rendering.fitting import column_runs, fold_name
 from milbench.text import printable
 
@@ -76,21 +76,29 @@ def _needed_width(table: Table, column: int, for_names: int) -> int:
     if column < table.labels:
         allowed = max(for_names // table.labels - 1, 2)
         return min(max(widest, header), allowed)
+    if _is_warned(table, column):
+        widest = max(cell_len(cell.removesuffix(WARNED)) for cell in cells) + len(WARNED)
     if table.marks:
         widest += len("*")
     return max(widest, header)
 
 
+def _is_warned(table: Table, column: int) -> bool:
+    return any(row[column].endswith(WARNED) for row in table.rows)
+
+
 def _rich_table(table: Table, run: list[int], for_names: int) -> rich.table.Table:
+    warned = {column for column in run if _is_warned(table, column)}
+
     def cell(text: str, column: int, best: bool = False) -> RenderableType:
         # rich reads markup in a string, but never in a Text.
         if column == 0 and table.labels == 1:
             return Text("\n".join(line.rstrip() for line in fold_name(printable(text), for_names)))
-        if best:
-            return Text(printable(text) + "*")
-        if table.marks and column >= table.labels:
-            return Padding(Text(printable(text)), (0, 1, 0, 0))  # keeps the digits in line with the starred ones
-        return Text(printable(text))
+        if column < table.labels:
+            return Text(printable(text))
+        # Room for the marks that a figure lacks keeps its digits in line with those of the others.
+        room = int(bool(table.marks) and not best) + int(column in warned and not text.endswith(WARNED))
+        return Padding(Text(printable(text) + ("*" if best else "")), (0, room, 0, 0))
 
     drawn = rich.table.Table(
         box=_RULES, show_edge=False, pad_edge=False, padding=(0, GAP - 1, 0, 0), show_footer=bool(table.footer)

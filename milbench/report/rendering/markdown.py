@@ -6,6 +6,7 @@ from collections.abc import Callable
 from milbench.report.content import tables, verdicts
 from milbench.report.content.grid import BEST, SECOND_BEST, Table
 from milbench.report.content.sections import Report
+from milbench.report.content.warnings import labelled, section_warnings
 from milbench.text import printable
 
 
@@ -39,6 +40,7 @@ def render_markdown(report: Report) -> str:
     blocks = [markdown_text(sentence) for sentence in verdicts.standings(report) + report.warnings]
     for section in report.sections:
         blocks += map(markdown_table, tables.main_tables(section, report))
+        blocks += map(markdown_text, labelled(section_warnings(section)))
         blocks += map(markdown_table, tables.pairwise_tables(section))
         blocks += map(markdown_text, verdicts.section_sentences(section, report))
     blocks += map(markdown_table, tables.published_tables(report))

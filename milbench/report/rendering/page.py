@@ -9,6 +9,7 @@ from milbench.report.content import tables, verdicts
 from milbench.report.content.citations import citations
 from milbench.report.content.grid import Table
 from milbench.report.content.sections import Report, Section
+from milbench.report.content.warnings import labelled, section_warnings
 from milbench.report.rendering.dataset_plots import dataset_plots
 from milbench.report.rendering.markdown import marked_rows
 from milbench.report.rendering.pictures import picture_bytes, rank_diagram
@@ -53,7 +54,8 @@ def _table(table: Table) -> str:
 def _section(section: Section, report: Report) -> list[str]:
     parts = [_table(table) for table in tables.main_tables(section, report)]
     # What was found goes directly under the first table.
-    parts.insert(1, _paragraphs(verdicts.section_sentences(section, report)))
+    warnings = _paragraphs(labelled(section_warnings(section)), "warning")
+    parts.insert(1, warnings + _paragraphs(verdicts.section_sentences(section, report)))
     if section.ranking:
         parts.append(f'<h2>Mean ranks</h2><div class="wide">{_diagram(section.ranking, section.own)}</div>')
     parts += map(_table, tables.pairwise_tables(section))

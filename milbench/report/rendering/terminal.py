@@ -5,9 +5,11 @@ from rich.cells import cell_len, set_cell_size
 from milbench.report.content import score_tables, tables, verdicts
 from milbench.report.content.numbers import number
 from milbench.report.content.sections import Report, Section
+from milbench.report.content.warnings import labelled, section_warnings
 from milbench.report.rendering.fitting import fold_name
 from milbench.report.rendering.layout import paragraph, paragraphs, text_table
 from milbench.report.statistics.ranking import Ranking
+from milbench.results.reference import is_reference
 from milbench.text import printable
 
 LEADERBOARD_LINES = 120
@@ -78,6 +80,7 @@ def render_text(report: Report, width: int) -> str:
     blocks = []
     for section in report.sections:
         blocks += [text_table(table, width) for table in tables.main_tables(section, report)]
+        blocks.append(paragraphs(labelled(section_warnings(section)), width))
         if section.ranking:
             blocks.append(text_diagram(section.ranking, width))
         blocks += [text_table(table, width) for table in tables.pairwise_tables(section)]
@@ -126,7 +129,18 @@ def _board(section: Section, report: Report, width: int) -> list[str]:
     else:
         blocks = [text_table(table, width) for table in score_tables.figure_tables(section)]
         blocks.append(paragraphs(section.notes, width))
+    blocks[0] = "\n".join(filter(None, [blocks[0], paragraphs(_board_warnings(section), width)]))
     return blocks + [text_table(table, width) for table in score_tables.ablation_tables(section, report)]
+
+
+def _board_warnings(section: Section) -> list[str]:
+    """Those about the user's own runs in full. For the reference results' there is room only to say where they are."""
+    users_models = {cell.model for cell in section.cells if not is_reference(cell)}
+    lines = labelled(section_warnings(section, models=users_models))
+    reference_models = {cell.model for cell in section.cells} - users_models
+    if section_warnings(section, models=reference_models):
+        lines.append("! marks a figure that rests on a result with a warning, which --format markdown or html gives.")
+    return lines
 
 
 def _details(section: Section, width: int) -> list[str]:

@@ -9,7 +9,10 @@ from pathlib import Path
 from milbench.data.catalogue.entries import catalogue, expand_suites, suites
 from milbench.errors import InputError, some
 from milbench.folds import CrossValidation
-from milbench.formats.results import agree, is_module_of_second_release
+from milbench.formats.results import is_module_of_second_release
+from milbench.identities import Splitting
+from milbench.report.selection.dataset_names import with_distinct_names
+from milbench.report.selection.versions import Latest, on_latest_data, with_latest_descriptions
 from milbench.report.selection.wanted import wanted_datasets, wanted_models
 from milbench.results.cell import Cell
 from milbench.tasks import TASKS, Metric
@@ -38,6 +41,8 @@ def tasks_with(metric: Metric | None, task: str | None) -> list[str]:
 
 def select(cells: list[Cell], wanted: Filter) -> tuple[list[Cell], list[str]]:
     """At most one cell for each dataset and model, and a note on whatever was passed over."""
+    cells = with_latest_descriptions(cells)
+    latest = Latest(cells)
     places = {name: place for place, name in enumerate(catalogue())}
     every_dataset = sorted(
         dict.fromkeys(cell.dataset_id for cell in cells),
@@ -60,12 +65,11 @@ def select(cells: list[Cell], wanted: Filter) -> tuple[list[Cell], list[str]]:
         notes.append(f"Results on {some(related)} are stored too. Add them with --dataset.")
 
     cells = _of_tasks(cells, wanted.tasks)
-    cells = _chosen_protocols(cells, wanted, notes)
-    cells = _one_version_of_data(cells, notes)
+    cells = _chosen_protocols(cells, wanted, latest, notes)
     cells = _one_revision(cells, notes)
     cells = _latest_settings(cells, notes)
     cells.sort(key=lambda cell: (datasets.index(cell.dataset), cell.source, models.index(cell.model)))
-    cells = _distinct_names(cells, notes)
+    cells = with_distinct_names(cells, notes)
     return cells, list(dict.fromkeys(notes))
 
 
@@ -104,9 +108,9 @@ def _of_tasks(cells: list[Cell], tasks: Sequence[str]) -> list[Cell]:
 
 
 def _latest_settings(cells: list[Cell], notes: list[str]) -> list[Cell]:
-    latest: dict[tuple[str, ...], Cell] = {}
+    latest: dict[tuple[object, ...], Cell] = {}
     for cell in _oldest_first(cells):
-        place = (*_data(cell), cell.model)
+        place = (cell.dataset, *_splitting(cell), cell.model)
         earlier = latest.get(place)
         if earlier and earlier.same_work(cell):  # one cell, shared out over several folders
             cell = replace(cell, folds=earlier.folds | cell.folds)
@@ -116,17 +120,19 @@ def _latest_settings(cells: list[Cell], notes: list[str]) -> list[Cell]:
     return list(latest.values())
 
 
-def _data(cell: Cell) -> tuple[str, str, str]:
-    return cell.dataset, cell.source, cell.task.name
+def _splitting(cell: Cell) -> tuple[str, str, Splitting]:
+    """A dataset, as it was asked to be split."""
+    return cell.task.name, cell.source, cell.chosen_splitting
 
 
-def _chosen_protocols(cells: list[Cell], wanted: Filter, notes: list[str]) -> list[Cell]:
+def _chosen_protocols(cells: list[Cell], wanted: Filter, latest: Latest, notes: list[str]) -> list[Cell]:
     """Each task's fullest protocol. Cross-validation and a fixed test set both stay if their datasets differ."""
     allowed = [cell for cell in cells if wanted.allows(cell.protocol)]
     if not allowed:
         raise InputError(
             f"No stored result matches that choice. The protocols stored for it: {_protocols(cells) or 'none'}."
         )
+    allowed = on_latest_data(allowed, latest, notes)
     chosen: list[Cell] = []
     for task in TASKS.values():
         of_task = [cell for cell in allowed if cell.task is task]
@@ -137,11 +143,24 @@ def _chosen_protocols(cells: list[Cell], wanted: Filter, notes: list[str]) -> li
         has_one_split = first[0].planned == 1
         other_kind = [cell for cell in of_task if cell.dataset not in shown and (cell.planned == 1) != has_one_split]
         chosen += first + _of_fullest_protocol(other_kind)
+    chosen += _other_splittings(chosen, allowed)
     kept = set(map(id, chosen))
-    others = [cell for cell in cells if id(cell) not in kept]
+    others = [cell for cell in allowed if id(cell) not in kept]
+    others += [cell for cell in cells if not wanted.allows(cell.protocol)]
     if others:
         notes.append(f"Other protocols are stored: {_protocols(others)}.")
     return chosen
+
+
+def _other_splittings(chosen: list[Cell], allowed: list[Cell]) -> list[Cell]:
+    """The chosen datasets under each other grouping or split file, which may well have another number of folds."""
+    sources = {cell.data_source for cell in chosen}
+    shown = set(map(_splitting, chosen))
+    others: dict[tuple[str, str, Splitting], list[Cell]] = {}
+    for cell in allowed:
+        if cell.data_source in sources and _splitting(cell) not in shown:
+            others.setdefault(_splitting(cell), []).append(cell)
+    return [cell for members in others.values() for cell in _of_fullest_protocol(members)]
 
 
 def _largest_first(cells: list[Cell]) -> list[CrossValidation]:
@@ -162,20 +181,6 @@ def _protocols(cells: list[Cell]) -> str:
     )
 
 
-def _one_version_of_data(cells: list[Cell], notes: list[str]) -> list[Cell]:
-    latest = {_data(cell): cell for cell in _oldest_first(cells)}
-    current = []
-    outdated = set()
-    for cell in cells:
-        if agree(cell.identity, latest[_data(cell)].identity, ["data", "splits", "coordinates"]):
-            current.append(cell)
-        else:
-            outdated.add(cell.dataset)
-    if outdated:
-        notes.append(f"Results on earlier data or other folds of {some(sorted(outdated))} are not shown.")
-    return current
-
-
 def _one_revision(cells: list[Cell], notes: list[str]) -> list[Cell]:
     def revision(cell: Cell) -> tuple[int, str, str]:
         return cell.identity["revision"], cell.identity["source"], cell.identity.get("code", "")
@@ -193,20 +198,3 @@ def _one_revision(cells: list[Cell], notes: list[str]) -> list[Cell]:
     if lost:
         notes.append(f"Run again to have them back: {some(f'{model} on {data}' for model, data in sorted(lost))}.")
     return current
-
-
-def _distinct_names(cells: list[Cell], notes: list[str]) -> list[Cell]:
-    """Datasets of one name from different sources get a row each; the same data in two places gets one."""
-    names: dict[tuple[str, ...], str] = {}
-    distinct: dict[tuple[str, str], Cell] = {}
-    for cell in cells:
-        key = (cell.dataset, cell.task.name, cell.identity["data"], cell.identity["splits"])
-        if key not in names:
-            namesakes = sum(other[0] == cell.dataset for other in names)
-            names[key] = f"{cell.dataset}#{namesakes + 1}" if namesakes else cell.dataset
-            if namesakes:
-                notes.append(f"{names[key]} is {cell.source}.")
-        place = (names[key], cell.model)
-        if place not in distinct or cell.finished:
-            distinct[place] = replace(cell, dataset_id=replace(cell.dataset_id, shown=names[key]))
-    return list(distinct.values())

@@ -7,8 +7,10 @@ from milbench.identities import read_model_name
 from milbench.report.selection.board import swept_built_ins
 from milbench.report.selection.cells import Filter, select
 from milbench.report.selection.naming import as_shipped
+from milbench.report.selection.versions import withdrawal_notes
 from milbench.results.cell import Cell
 from milbench.results.experiments import ABLATIONS
+from milbench.results.reference import is_reference
 
 
 def select_with_reference(
@@ -79,6 +81,7 @@ def _on_reference_folds(own: list[Cell], reference: list[Cell], wanted: Filter) 
             f"{some(f'{model} on {dataset}' for model, dataset in sorted(other_folds))}. "
             f"Run it on the catalogue's data with {reference[0].protocol}."
         )
+        notes += withdrawal_notes([cell for cell in own if _place(cell) in other_folds])
     if without_reference:
         notes.append(f"Not shown, since no results ship for it: {some(sorted(without_reference))}.")
     left_out = {cell.model for cell in own} - {cell.model for cell in alike + reference}
@@ -120,11 +123,11 @@ def _folds(cell: Cell) -> tuple[object, ...]:
 
 
 def provenance(cells: list[Cell]) -> list[str]:
-    """Where the reference cells among these were computed. Only they record their hardware."""
+    """Where the reference cells among these were computed."""
     machines = []
     used: dict[str, set[str]] = {}
     for cell in cells:
-        if not (cell.finished and "hardware" in cell.versions):
+        if not (cell.finished and is_reference(cell)):
             continue
         versions = dict(cell.versions)
         machines.append(f"{versions.pop('hardware')}, {versions.pop('machine')}")

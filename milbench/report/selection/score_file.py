@@ -48,12 +48,22 @@ def read_scores(
             table = table.iloc[:, 1:]
             notes.append("The unnamed first column is taken for a row index, and left out.")
         table, metric = _of_one_kind(table, metric, task)
+        table = _without_warnings(table, notes)
         values, metric = _from_any_form(table, metric, options, notes)
         check_limit(len(values), MAX_DATASETS, "datasets", "Is this the right file?")
     datasets = list(values.index)
     families = [_family(dataset) for dataset in datasets]
     scores = Scores(metric or METRICS["accuracy"], datasets, families, list(values.columns), values.to_numpy(float))
     return scores, notes
+
+
+def _without_warnings(table: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
+    """The last column of milbench's own CSV may hold warnings, which stay with the figures as notes."""
+    last = table.iloc[:, -1]
+    if last.name != "warnings" or last.map(is_number).any():
+        return table
+    notes += [f"Warning: {text}" for text in last.unique() if text]
+    return table.iloc[:, :-1]
 
 
 def _from_any_form(
