@@ -46,6 +46,7 @@ class Job:
     stored: frozenset[tuple[int, int]] = frozenset()  # the repeats and folds that the cell has already
     # All of a cell's splits, for which a worker only answers how many the model fits at once.
     undivided: bool = False
+    has_external_cohort: bool = False  # its one split then trains on the first bags, and tests on the rest
 
     def missing(self) -> int:
         return sum((split.repeat, split.fold) not in self.stored for split in self.splits)
@@ -71,6 +72,7 @@ def make_jobs(plan: Plan, work: Work) -> list[Job]:
     model = code.pickled(plan.model)
     whole = Job(work, model, cell.task.name, plan.splits, folds, plan.grid, plan.device, code.shipment)
     whole.stored = frozenset(cell.folds)
+    whole.has_external_cohort = cell.dataset_id.external is not None
     if not offers(plan.model, FitsTogether):
         return divide(whole, 1)
     if not plan.spec.is_built_in:  # finding its stack's size builds it, which only a worker may do
@@ -159,7 +161,9 @@ def score_test_bags(model: Any, bags: Bags, split: Split, fold: TrainingSet) -> 
 
 def fit_and_score(job: Job, model: Any, bags: Bags) -> list[FoldResult]:
     started = time.perf_counter()
-    models = fit_folds(model, bags, job.folds, grid=job.grid, device=job.device)
+    # Even the number of external bags would change a module's order of training, and `train` could not repeat the fit.
+    known_bags = bags[job.folds[0].train] if job.has_external_cohort else bags
+    models = fit_folds(model, known_bags, job.folds, grid=job.grid, device=job.device)
     scores = []
     for fitted, split, fold in zip(models, job.splits, job.folds, strict=True):
         scores.append(score_test_bags(fitted, bags, split, fold))

@@ -87,5 +87,8 @@ def test_a_model_without_a_profile_is_checked_by_its_scaling(cli, cohorts):
 
 
 def test_an_external_cohort_gets_the_warning(cli, cohorts):
-    assert FAR not in cli("run -m probe:C=1 -d train.csv --test same.csv").err
+    same = cli("run -m probe:C=1 -d train.csv --test same.csv")
+    assert same.code == 0 and FAR not in same.err
     assert FAR in cli("run -m probe:C=1 -d train.csv --test far.csv").err
+    (row,) = cli("run -m probe:C=1 -d train.csv --test far.csv --json").json()
+    assert any(FAR in text for text in row["warnings"])
