@@ -143,7 +143,11 @@ def _deal_groups(strata: np.ndarray, groups: np.ndarray, order: np.ndarray, fold
     for bag in order:
         members.setdefault(groups[bag], []).append(bag)
     if len(members) < folds:
-        remedy = _fewer_folds(len(members)) if len(members) > 1 else "If that is no patient, use --group-column none."
+        remedy = (
+            _fewer_folds(len(members))
+            if len(members) > 1
+            else "If that is no patient, use --patient-column none, or another --group-column."
+        )
         raise InputError(f"There are {len(members)} groups, fewer than the {folds} folds. {remedy}")
     # A bag counts by the inverse square of its stratum's size, in whole numbers so that no rounding decides a tie.
     totals = Counter(strata.tolist())

@@ -49,7 +49,7 @@ class ReadFlags(TableOptions):
     )
     skip_missing: bool = declare(
         Flag(
-            "Leave out listed slides that have no file or no label.",
+            "Leave out listed slides that have no file, label or patient.",
             default=False,
             chooses_data=False,
             remembered=True,
@@ -96,9 +96,19 @@ class ReadFlags(TableOptions):
             rival="event_column",
         )
     )
+    patient_column: str | None = declare(
+        Flag(
+            "The column of patients, or none. Default: one with a usual name, such as case_id; else the groups.",
+            Panel.TARGETS,
+            names_column=True,
+            names_patients=True,
+            remembered=True,
+            per_cohort=True,
+        )
+    )
     group_column: str | None = declare(
         Flag(
-            "Bags that share a value here stay in one fold. Default: the patient column; none turns it off.",
+            "Bags that share a value here, such as a hospital, stay in one fold. Default: the patients; none turns it off.",
             Panel.TARGETS,
             names_column=True,
             names_patients=True,

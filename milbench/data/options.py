@@ -32,6 +32,7 @@ class TrainingSchema:
     features: tuple[str, ...] = ()
     classes: tuple[str, ...] = ()
     labels: tuple[str, ...] = ()  # all those that were merged into the classes
+    patient_column: str = ""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,6 +55,10 @@ class ReadOptions(ReadFlags):
     @property
     def is_ungrouped(self) -> bool:
         return plain(self.group_column or "") == "none"
+
+    @property
+    def has_no_patients(self) -> bool:
+        return plain(self.patient_column or "") == "none"
 
     def for_inspection(self) -> Self:
         return replace(self, purpose=Purpose.INSPECT)

@@ -39,6 +39,6 @@ class Format:
 RESULT = Format("milbench-result", 3)
 REFERENCE = Format("milbench-reference", 3)
 NAMES = Format("milbench-names", 1)
-STUDY = Format("milbench-study", 1)
+STUDY = Format("milbench-study", 2)
 MODEL = Format("milbench-model", 3)
 BAGS = Format("milbench-bags", 2, "Upgrade milbench, or use another --cache.")

@@ -1,13 +1,15 @@
 """Things about a dataset that would make its results mislead."""
 
 import re
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
 
 from milbench.bags import Bags, dense, is_streamed
-from milbench.data.checks.fingerprints import fingerprint
+from milbench.data.checks.fingerprints import Slide, fingerprint, slides_of
 from milbench.data.checks.shortcuts import leaks, shortcuts
+from milbench.data.units import groups_of, patients_of
 from milbench.errors import some
 from milbench.spelling import tcga_patient
 from milbench.tasks import task_of
@@ -27,7 +29,7 @@ class _Survey(NamedTuple):
     largest_norms: np.ndarray  # (bags,)
     is_whole: np.ndarray  # (features,): it has whole numbers only
     counts_rows: np.ndarray  # (features,): in every bag, it has consecutive whole numbers
-    identical_bags: list[list[int]]  # sets of two or more
+    identical_slides: list[list[Slide]]  # sets of two or more, each in another bag
 
 
 def check_bags(bags: Bags) -> list[str]:
@@ -36,7 +38,7 @@ def check_bags(bags: Bags) -> list[str]:
     names = np.array(bags.feature_names or [str(number + 1) for number in range(bags.n_features)], object)
     warnings = [
         *_id_columns(bags, names, survey),
-        *_duplicates(bags, survey.identical_bags),
+        *_duplicates(bags, survey.identical_slides),
         *_shared_barcodes(bags),
         *_summary_row(bags, survey.means),
     ]
@@ -60,14 +62,16 @@ def _survey(bags: Bags) -> _Survey:
     largest_norms = np.empty(len(bags))
     is_whole = np.ones(bags.n_features, bool)
     counts_rows = np.ones(bags.n_features, bool)
-    by_fingerprint: dict[int, list[int]] = {}
-    for index, bag in enumerate(bags):
+    by_fingerprint: dict[int, dict[int, Slide]] = {}  # and then by bag
+    for index, slides in groupby(slides_of(bags), lambda slide: slide.bag):
+        bag = bags[index]
         lowest[index] = np.fmin.reduce(bag)
         highest[index] = np.fmax.reduce(bag)
         means[index] = bag.mean(axis=0)
         squared_norms = np.nansum(np.square(bag, dtype=np.float64), axis=1)
         largest_norms[index] = np.sqrt(squared_norms.max())
-        by_fingerprint.setdefault(fingerprint(bag), []).append(index)
+        for slide in slides:
+            by_fingerprint.setdefault(fingerprint(bag[slide.rows]), {})[index] = slide
 
         # Only the features that are still candidates are looked at. Usually none is, after the first bag.
         candidates = bag[:, is_whole]
@@ -75,8 +79,8 @@ def _survey(bags: Bags) -> _Survey:
         counts_rows &= is_whole
         steps = np.diff(np.sort(bag[:, counts_rows], axis=0), axis=0)
         counts_rows[counts_rows] = (steps == 1).all(axis=0)
-    identical_bags = [members for members in by_fingerprint.values() if len(members) > 1]
-    return _Survey(lowest, highest, means, largest_norms, is_whole, counts_rows, identical_bags)
+    identical = [list(members.values()) for members in by_fingerprint.values() if len(members) > 1]
+    return _Survey(lowest, highest, means, largest_norms, is_whole, counts_rows, identical)
 
 
 def _id_columns(bags: Bags, names: np.ndarray, survey: _Survey) -> list[str]:
@@ -125,7 +129,7 @@ def _shared_barcodes(bags: Bags) -> list[str]:
     if bags.ids is None:
         return []
     # A column that names the patients has the last word, even if the user has chosen not to group by it.
-    groups = next(values for values in (bags.groups, bags.patients, bags.ids) if values is not None)
+    groups = next(values for values in (groups_of(bags), patients_of(bags), bags.ids) if values is not None)
     groups_of_patient: dict[str, set[str]] = {}
     for name, group in zip(bags.ids.tolist(), groups.tolist(), strict=True):
         patient = tcga_patient(name)
@@ -136,26 +140,33 @@ def _shared_barcodes(bags: Bags) -> list[str]:
         return []
     return [
         f"By their TCGA barcodes, some bags share a patient ({some(shared, 3)}), who can then be on both sides of a "
-        "split. Add a case_id column that names each bag's patient."
+        "split. Name a column of patients, which another --labels can add, with --patient-column."
     ]
 
 
-def _duplicates(bags: Bags, identical_bags: list[list[int]]) -> list[str]:
-    if not identical_bags:
+def _duplicates(bags: Bags, identical: list[list[Slide]]) -> list[str]:
+    if not identical:
         return []
-    copies = sum(len(members) - 1 for members in identical_bags)
-    example = _name_two(bags, identical_bags[0])
-    warnings = [f"{copies} bags duplicate another, such as {example}. A copy in training flatters its test fold."]
+    copies = sum(len(members) - 1 for members in identical)
+    found = "slides duplicate one in another bag" if bags.slide_names else "bags duplicate another"
+    example = _name_two(bags, identical[0])
+    warnings = [f"{copies} {found}, such as {example}. A copy in training flatters its test fold."]
     if bags.labels is None:
         return warnings
-    conflicting = [members for members in identical_bags if len(set(bags.labels[members].tolist())) > 1]
+    conflicting = []
+    for members in identical:
+        labels = bags.labels[[slide.bag for slide in members]]
+        if len(set(labels.tolist())) > 1:
+            conflicting.append(members)
     if conflicting:
+        units = "slides" if bags.slide_names else "bags"
         what = "both labels" if len(np.unique(bags.labels)) == 2 else "different targets"
         example = _name_two(bags, conflicting[0])
-        warnings.append(f"{len(conflicting)} sets of identical bags carry {what}, such as {example}.")
+        warnings.append(f"{len(conflicting)} sets of identical {units} carry {what}, such as {example}.")
     return warnings
 
 
-def _name_two(bags: Bags, members: list[int]) -> str:
-    names = members[:2] if bags.ids is None else bags.ids[members[:2]]
-    return " and ".join(map(str, names))
+def _name_two(bags: Bags, members: list[Slide]) -> str:
+    if bags.slide_names and bags.ids is not None:
+        return " and ".join(f"{slide.name} of {bags.ids[slide.bag]}" for slide in members[:2])
+    return " and ".join(slide.name for slide in members[:2])

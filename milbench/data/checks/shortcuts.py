@@ -3,6 +3,7 @@
 import numpy as np
 
 from milbench.bags import Bags
+from milbench.data.units import patients_of
 from milbench.errors import some
 from milbench.tasks import Task
 
@@ -44,7 +45,8 @@ def shortcuts(bags: Bags, task: Task, largest_norms: np.ndarray) -> list[str]:
     }
     tries = 2 * len(numbers) * len(task.contrasts(bags.labels, bags.class_names))
     # A patient's bags resemble each other, so they are no more evidence than one bag.
-    evidence = len(bags) if bags.groups is None else len(np.unique(bags.groups))
+    patients = patients_of(bags)
+    evidence = len(bags) if patients is None else len(np.unique(patients))
     needed = _beyond_chance(evidence, tries)
     warnings = []
     for model, (what, values) in numbers.items():

@@ -22,15 +22,22 @@ from milbench.bags import (
 )
 from milbench.data.cache.copies import copy_behind, digest, open_copy
 from milbench.data.catalogue.sources import Sources
-from milbench.data.cohorts.overlap import ids_or_numbers, refuse_overlap
+from milbench.data.checks.fingerprints import ids_or_numbers
+from milbench.data.cohorts.overlap import check_overlap
 from milbench.data.loading import Dataset, as_label_files, open_dataset
 from milbench.data.options import ReadOptions, TrainingSchema
+from milbench.data.units import UNKNOWN, groups_of, patient_column_of, with_unknown_apart
 from milbench.errors import InputError, TargetOptionError, some
-from milbench.notes import warning
+from milbench.notes import Note, warning
 
 
 def join_external(
-    dataset: Dataset, test_data: object, test_labels: object, options: ReadOptions, sources: Sources
+    dataset: Dataset,
+    test_data: object,
+    test_labels: object,
+    options: ReadOptions,
+    sources: Sources,
+    separate_ids: bool = False,
 ) -> tuple[Dataset, Dataset]:
     """The training bags followed by the other cohort's, and that cohort by itself."""
     train = dataset.bags
@@ -39,6 +46,7 @@ def join_external(
         features=tuple(train.feature_names or ()),
         classes=tuple(train.class_names or ()),
         labels=tuple(train.known_labels or ()),
+        patient_column=patient_column_of(train),
     )
     try:
         other = open_dataset(test_data, options.for_test(schema, as_label_files(test_labels)), sources)
@@ -47,10 +55,11 @@ def join_external(
             f"{error} Here such options apply to both cohorts: to give each its own, use train and then predict."
         ) from error
     test = _with_columns_of(train, other.bags, other.name)
-    refuse_overlap(train, test, f"{dataset.name} and {other.name}")
+    notes = check_overlap(train, test, dataset.name, other.name, separate_ids)
+    notes += _unchecked(train, test, other.name, options)
 
     details = _bag_details(train, test) | _instance_details(train, test)
-    details["notes"] = []
+    details["notes"] = notes
     if bool(train.feature_names) != bool(test.feature_names):
         details["notes"].append(warning("one cohort has no column names, so columns are matched by position."))
     instances = _joined_instances(dataset, other, test, details["coords"], sources)
@@ -59,6 +68,23 @@ def join_external(
     inputs = dataset.inputs + other.inputs
     joined = Dataset(joined_id, bags, copy_behind(bags), presets=dataset.presets, inputs=inputs)
     return joined, other
+
+
+def _unchecked(train: Bags, test: Bags, name: str, options: ReadOptions) -> list[Note]:
+    """Warnings for what an option keeps from being compared."""
+    notes = []
+    if options.has_no_patients:
+        notes.append(warning("with --patient-column none, the cohorts are not checked for shared patients."))
+    column = options.group_column
+    has_groups_column = train.groups is not None and column and not options.is_ungrouped
+    # Without that column, the test cohort's groups are its patients, or there are none.
+    lacks_it = test.groups is None or (
+        test.patients is not None and np.array_equal(test.groups, with_unknown_apart(test.patients))
+    )
+    both_name_patients = train.patients is not None and test.patients is not None
+    if has_groups_column and lacks_it and not (both_name_patients and np.array_equal(train.groups, train.patients)):
+        notes.append(warning(f"{name} has no column {column!r}, so the cohorts may share some of those groups."))
+    return notes
 
 
 def _with_columns_of(train: Bags, test: Bags, name: str) -> Bags:
@@ -88,12 +114,12 @@ def _bag_details(train: Bags, test: Bags) -> dict[str, Any]:
     """Keywords for `Bags`, as are those of `_instance_details`."""
     train_ids = ids_or_numbers(train)
     test_ids = ids_or_numbers(test)
-    if set(train_ids) & set(test_ids):  # row numbers
+    if set(train_ids) & set(test_ids):  # row numbers, or ids that each cohort gave by itself
         test_ids = [f"test/{name}" for name in test_ids]
     details = {name: getattr(train, name) for name in DETAILS if name != "slide_names"}
     details["labels"] = np.concatenate([train.labels, test.labels])
     details["ids"] = train_ids + test_ids
-    details["groups"] = _joined_units(train.groups, test.groups, train_ids, test_ids)
+    details["groups"] = _joined_units(groups_of(train), test.groups, train_ids, test_ids)
     if train.patients is not None or test.patients is not None:
         details["patients"] = _joined_units(train.patients, test.patients, train_ids, test_ids)
     if train.sites is not None and test.sites is not None:
@@ -104,18 +130,23 @@ def _bag_details(train: Bags, test: Bags) -> dict[str, Any]:
 def _joined_units(
     train_units: np.ndarray | None, test_units: np.ndarray | None, train_ids: list[str], test_ids: list[str]
 ) -> list[str]:
-    """Both cohorts' patients or groups. A bag without one is its own, under a name that no other has."""
+    """Both cohorts' patients or groups. No name is in both, and a bag without one is its own."""
     taken: set[str] = set()
     for units in (train_units, test_units):
         if units is not None:
             taken.update(units)
-    joined: list[str] = []
-    for units, ids in ((train_units, train_ids), (test_units, test_ids)):
+
+    def filled(units: np.ndarray | None, ids: list[str]) -> list[str]:
+        own = [f"bag {name}" if name in taken else name for name in ids]
         if units is None:
-            joined += [f"bag {name}" if name in taken else name for name in ids]
-        else:
-            joined += list(units)
-    return joined
+            return own
+        return [name if unit == UNKNOWN else unit for unit, name in zip(units.tolist(), own, strict=True)]
+
+    ours = filled(train_units, train_ids)
+    theirs = filled(test_units, test_ids)
+    while set(ours) & set(theirs):
+        theirs = [f"test/{name}" for name in theirs]
+    return ours + theirs
 
 
 def _instance_details(train: Bags, test: Bags) -> dict[str, Any]:

@@ -11,10 +11,10 @@ import pandas as pd
 
 from milbench.data.cohorts.identifiers import identify
 from milbench.data.cohorts.joining import join_sheets
-from milbench.data.cohorts.patients import unnamed_patients
 from milbench.data.cohorts.sheets import ID_NAMES, Sheet, read_sheet, sheet_paths
 from milbench.data.cohorts.slide_files import Slide, SlideFiles, find_slide_files
-from milbench.data.cohorts.targets import has_no_target, read_targets, target_columns
+from milbench.data.cohorts.targets import has_no_patient, has_no_target, read_targets, target_columns
+from milbench.data.cohorts.unnamed_patients import leaves_patients_open, unnamed_patients
 from milbench.data.options import Purpose, ReadOptions
 from milbench.errors import InputError, TargetOptionError, some
 from milbench.notes import Note, UnlabelledNote
@@ -139,7 +139,8 @@ def _given_columns(sheets: list[Sheet], options: ReadOptions) -> list[list[Sheet
     if options.bag_column and not columns:
         with blaming_file(sheets[0].name):  # for its refusal, which lists the columns
             find_column(list(sheets[0].table.columns), options.bag_column, (), "--bag-column")
-    names_patients = any(plain(name or "") in names for name in (options.merge_by, options.group_column))
+    patient_options = (options.merge_by, options.group_column, options.patient_column)
+    names_patients = any(plain(name or "") in names for name in patient_options)
     if names_patients:
         unique = [column for column in columns if column.cells.is_unique]
         return [unique, *_usual_columns(sheets)]
@@ -150,7 +151,7 @@ def _given_columns(sheets: list[Sheet], options: ReadOptions) -> list[list[Sheet
             raise InputError(
                 f"{column.sheet.name}: {some(ids[ids.duplicated()].unique())} is listed twice in {name!r}. Give each "
                 f"bag one row. If these are patients with several slides, use --merge-by {name} to make one bag of "
-                f"each, or --group-column {name} to keep each one's slides in one fold."
+                f"each, or --patient-column {name} to keep each one's slides in one fold."
             )
     return [columns] if options.bag_column else []
 
@@ -195,7 +196,8 @@ def _listed(sheet: Sheet, column: str, files: SlideFiles, options: ReadOptions) 
     else:
         owners, ids = identify(table.iloc[:, merge], f"value in {names[merge]!r}", place)
         notes.append(Note(f"{len(slides):,} slides are merged into {len(ids):,} bags by {names[merge]!r}."))
-    details = read_targets(table, owners, options, place, one_label_per_bag=True)
+    listed = table[column].tolist() if merge is None else None
+    details = read_targets(table, owners, options, place, one_label_per_bag=True, slides=listed)
     details["ids"] = ids
     details["notes"] = notes + details["notes"]
 
@@ -203,8 +205,7 @@ def _listed(sheet: Sheet, column: str, files: SlideFiles, options: ReadOptions) 
         order = np.argsort(owners, kind="stable")
         details["slide_names"] = [slide_names[index] for index in order]
         return Cohort([slides[index] for index in order], np.bincount(owners).tolist(), details)
-    is_grouped = "patients" in details or options.group_column
-    if "labels" in details and not is_grouped and not options.for_model:
+    if "labels" in details and "patients" not in details and leaves_patients_open(options):
         other_columns = table.drop(columns=table.columns[sorted(targets.positions())])
         details["notes"] += unnamed_patients(other_columns, details["labels"])
     return Cohort(slides, None, details)
@@ -263,7 +264,11 @@ def _complete_rows(
     kept = np.flatnonzero(~(no_id | no_file | no_label))
     if not len(kept):
         raise TargetOptionError("no listed slide has both a file and a label. Check --label-column.")
-    return kept
+    no_patient = has_no_patient(table.iloc[kept], options)
+    if no_patient.any():
+        listed = ids[kept[no_patient]]
+        notes.append(Note(f"Listed with no patient, so left out ({len(listed):,}): {some(listed, 10)}."))
+    return kept[~no_patient]
 
 
 def _refuse_repeats(ids: pd.Series, slides: list[Slide], files: SlideFiles) -> None:

@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from milbench.data.cohorts.identifiers import Place, distinct_texts
-from milbench.data.cohorts.patients import one_per_bag, read_patients
+from milbench.data.cohorts.patients import lacks_patient, one_per_bag, read_patients
 from milbench.data.flags import FLAGS
 from milbench.data.options import MAX_BAGS, Purpose, ReadOptions
 from milbench.errors import InputError, TargetOptionError, check_limit, some
@@ -32,7 +32,7 @@ class TargetColumns:
     group: int | None
     site: int | None
     patients: list[int]
-    unused: list[int]  # labels beside times, or a time without its event
+    unused: list[int]  # labels beside times, a time without its event, or ids beside --patient-column
 
     def used(self) -> set[int]:
         named = {index for index in (self.group, self.site) if index is not None}
@@ -51,7 +51,9 @@ def target_columns(names: Sequence[str], options: ReadOptions, taken: Collection
     features = {index for index, name in enumerate(names) if plain(name) in known}
     group = None if options.is_ungrouped else find_column(names, options.group_column, (), "--group-column")
     site = find_column(names, options.site_column, (), "--site-column")
-    not_labels = {*taken, *features, group, site}
+    named_patients = None if options.has_no_patients else options.patient_column
+    patient = find_column(names, named_patients, (), "--patient-column")
+    not_labels = {*taken, *features, group, site, patient}
     if options.target_form.is_one_label:
         targets = _label_column(names, options, not_labels)
         unused: list[int] = []
@@ -59,6 +61,10 @@ def target_columns(names: Sequence[str], options: ReadOptions, taken: Collection
         targets, unused = _named_columns(names, options, not_labels)
     not_patients = {*targets.values(), *features}
     patients = [index for index, name in enumerate(names) if plain(name) in PATIENT_NAMES and index not in not_patients]
+    if options.patient_column:
+        # An id is no feature, even where another column names the patients.
+        unused += [index for index in patients if index not in (patient, group, site)]
+        patients = [] if patient is None else [patient]
     return TargetColumns(targets, group, site, patients, unused)
 
 
@@ -123,12 +129,19 @@ def _find(
 
 
 def read_targets(
-    table: pd.DataFrame, owners: np.ndarray, options: ReadOptions, place: Place, *, one_label_per_bag: bool = False
+    table: pd.DataFrame,
+    owners: np.ndarray,
+    options: ReadOptions,
+    place: Place,
+    *,
+    one_label_per_bag: bool = False,
+    slides: Sequence[str] | None = None,
 ) -> dict[str, Any]:
     """Keywords for `Bags`: `notes`, and whatever the table says of targets, patients and sites.
 
     `table` has one row per instance or slide, and `owners` has each row's bag, counting from 0. Under
-    `one_label_per_bag` the rows are slides, and those of a bag must agree even if there are two classes.
+    `one_label_per_bag` the rows are slides, and those of a bag must agree even if there are two classes. `slides` has
+    the ids of bags that were not merged.
     """
     columns = target_columns(list(table.columns), options)
     found = _read(columns.targets_in(table), owners, options, place, one_label_per_bag)
@@ -136,7 +149,7 @@ def read_targets(
         found["sites"] = one_per_bag(table.iloc[:, columns.site], "site", owners, place)
     if columns.unused:
         found["notes"].append(Note(f"The column {some(map(repr, table.columns[columns.unused]))} is not used."))
-    grouping, notes = read_patients(table, columns.patients, columns.group, owners, options, place)
+    grouping, notes = read_patients(table, columns.patients, columns.group, owners, options, place, slides)
     found["notes"] += notes
     return found | grouping
 
@@ -164,6 +177,13 @@ def has_no_target(table: pd.DataFrame, options: ReadOptions) -> np.ndarray:
     for column in target_columns(list(table.columns), options).targets_in(table).values():
         lacking |= has_no_label(column, options)
     return lacking
+
+
+def has_no_patient(table: pd.DataFrame, options: ReadOptions) -> np.ndarray:
+    """Whether --skip-missing leaves out each row for its blank patient."""
+    if not options.skip_missing:
+        return np.zeros(len(table), bool)
+    return lacks_patient(table, target_columns(list(table.columns), options).patients, options)
 
 
 def _missing(texts: list[str], options: ReadOptions) -> np.ndarray:

@@ -18,7 +18,9 @@ from milbench.data.readers.rows import (
     refuse_column_options,
     refuse_repeated_ids,
 )
+from milbench.data.units import PatientsNote, with_unknown_apart
 from milbench.errors import InputError
+from milbench.notes import Note
 from milbench.spelling import canonical
 from milbench.tasks import task_of
 from milbench.tasks.choosing import task_with_classes
@@ -30,13 +32,13 @@ def read_bags(data: Bags | Iterable[Matrix], labels: ArrayLike | None, options: 
     if bags.ids is None:
         bags.ids = np.arange(1, len(bags) + 1).astype(str)
     refuse_repeated_ids(bags.ids)
-    if options.is_ungrouped:
-        bags.groups = None
+    _settle_patients(bags, options)
     # What the bags bring with them stands in for the column.
     refuse_column_options(
         replace(
             options,
             group_column=options.group_column if bags.groups is None else None,
+            patient_column=options.patient_column if bags.patients is None else None,
             site_column=options.site_column if bags.sites is None else None,
         )
     )
@@ -50,6 +52,28 @@ def read_bags(data: Bags | Iterable[Matrix], labels: ArrayLike | None, options: 
         bags.task = task_with_classes(2).name
     bags.notes = list(dict.fromkeys(notes_of(bags) + missing_notes(missing)))
     return bags
+
+
+def _settle_patients(bags: Bags, options: ReadOptions) -> None:
+    """By default the groups are the patients. A note about those says that this has been settled before."""
+    if options.has_no_patients:
+        bags.patients = None
+    if options.is_ungrouped:
+        bags.groups = None
+    if bags.groups is not None or bags.patients is None or _patients_notes(bags):
+        return
+    patients = with_unknown_apart(bags.patients)
+    if len(np.unique(patients)) == len(bags):
+        return
+    text = "Folds may split a patient's bags."
+    if not options.is_ungrouped:
+        bags.groups = patients
+        text = "Any folds keep each patient's bags together."
+    bags.notes = [*notes_of(bags), PatientsNote(text)]
+
+
+def _patients_notes(bags: Bags) -> list[Note]:
+    return [note for note in notes_of(bags) if isinstance(note, PatientsNote)]
 
 
 def _with_kept_columns(bags: Bags, options: ReadOptions) -> Bags:
@@ -133,6 +157,7 @@ def relabel(bags: Bags, labels: ArrayLike | None, options: ReadOptions) -> None:
         records = np.asarray(labels)
         found = read_targets(pd.DataFrame(records), owners, _for_records(records, options), place)
     # The notes are replaced too: the old ones would say which label used to be positive.
+    found["notes"] += _patients_notes(bags)
     bags.labels = bags.class_names = bags.known_labels = bags.task = None
     for name, value in found.items():
         setattr(bags, name, value)
@@ -143,4 +168,5 @@ def _for_records(records: np.ndarray, options: ReadOptions) -> ReadOptions:
     form = task_of(records).form
     named = {role: getattr(options, option) for role, option in form.options.items()}
     columns = {form.options[role]: name for role, name in form.record_columns(records.dtype, named).items()}
-    return options.with_values({"label_column": None, "group_column": None, "site_column": None, **columns})
+    unnamed = dict.fromkeys(("label_column", "patient_column", "group_column", "site_column"))
+    return options.with_values({**unnamed, **columns})

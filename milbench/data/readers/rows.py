@@ -10,7 +10,7 @@ from scipy import sparse
 
 from milbench.bags import Bags, Matrix, as_matrix, compact, offsets_of, stored_values
 from milbench.data.cohorts.identifiers import Place, check_bag_count, identify, per_bag
-from milbench.data.cohorts.targets import has_no_label, has_no_target, read_labels, read_targets
+from milbench.data.cohorts.targets import has_no_label, has_no_patient, has_no_target, read_labels, read_targets
 from milbench.data.flags import FLAGS
 from milbench.data.options import ReadOptions
 from milbench.errors import InputError, check_limit, some
@@ -129,7 +129,12 @@ def refuse_summary(ids: pd.Series) -> None:
 def refuse_column_options(options: ReadOptions) -> None:
     """For formats that have no column to group or merge by, and none of sites."""
     options = options.for_columns(())
-    for option in ("merge_by", "site_column") if options.is_ungrouped else ("merge_by", "site_column", "group_column"):
+    named = ["merge_by", "site_column"]
+    if not options.is_ungrouped:
+        named.append("group_column")
+    if not options.has_no_patients:
+        named.append("patient_column")
+    for option in named:
         if getattr(options, option):
             raise InputError(f"{FLAGS[option].spelling} needs a table with a header, or a folder's sheet of labels.")
 
@@ -162,9 +167,14 @@ def bags_from_rows(
     owners, names = identify(ids, "bag id", place)
     notes = list(notes)
     skipped = _skipped_rows(targets, owners, options)
+    lacking = "label"
+    if not skipped.any() and isinstance(targets, pd.DataFrame):
+        rows_with_patient = np.bincount(owners, ~has_no_patient(targets, options))
+        skipped = (rows_with_patient == 0)[owners]
+        lacking = "patient"
     if skipped.any():
         notes.append(
-            Note(f"Bags left out for having no label: {some(np.array(names)[np.unique(owners[skipped])], 10)}.")
+            Note(f"Bags left out for having no {lacking}: {some(np.array(names)[np.unique(owners[skipped])], 10)}.")
         )
         rows = np.flatnonzero(~skipped)
         instances = instances.iloc[rows] if isinstance(instances, pd.DataFrame) else matrix[rows]
@@ -193,7 +203,7 @@ def bags_from_rows(
         )
         details |= read_targets(targets, owners, options, place, one_label_per_bag=True)
     else:
-        details |= read_targets(targets, owners, options, place)
+        details |= read_targets(targets, owners, options, place, slides=names)
     details["notes"] = notes + details["notes"] + missing_notes(missing)
     details["notes"] += precision_notes(instances, matrix, feature_names)
 

@@ -12,6 +12,7 @@ import pandas as pd
 from milbench.bags import Bags
 from milbench.data.cohorts.identifiers import check_bag_count, distinct_texts, per_bag
 from milbench.data.cohorts.targets import target_columns
+from milbench.data.cohorts.unnamed_patients import leaves_patients_open, warn_of_a_tables_patients
 from milbench.data.options import MAX_BAGS, MAX_FILE_BYTES, ReadOptions
 from milbench.data.readers.headerless import first_data_row, read_headerless
 from milbench.data.readers.rows import NOT_A_NUMBER, bags_from_rows, check_width, refuse_summary
@@ -219,7 +220,7 @@ def _bags(frame: pd.DataFrame, names: list[str], roles: Roles, options: ReadOpti
     feature_names = [names[index] for index in features]
     numbers = to_numbers(frame[features].set_axis(feature_names, axis=1), options, NOT_A_NUMBER)
     targets = frame[list(roles.targets)].set_axis([names[index] for index in roles.targets], axis=1)
-    return bags_from_rows(
+    bags = bags_from_rows(
         numbers,
         frame[roles.bag],
         targets,
@@ -228,3 +229,7 @@ def _bags(frame: pd.DataFrame, names: list[str], roles: Roles, options: ReadOpti
         feature_names=feature_names,
         notes=notes,
     )
+    if leaves_patients_open(options):
+        ignored = frame[list(roles.ignored)].set_axis([names[index] for index in roles.ignored], axis=1)
+        warn_of_a_tables_patients(bags, frame[roles.bag], numbers, ignored)
+    return bags

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from milbench.bags import Bags
+from milbench.data.units import patients_of
 from milbench.errors import InputError, some
 from milbench.folds import Split
 from milbench.notes import warn
@@ -33,19 +34,24 @@ def check_split(split: Split, left_out: np.ndarray, bags: Bags, where: str) -> N
 
 def warn_of_shared_patients(path: Path, splits: list[Split], names: list[str], bags: Bags) -> None:
     """`names` has one per split. Published splits do share patients, so they can be run, but not silently."""
-    patients = bags.groups if bags.groups is not None else bags.patients
-    if patients is None:
-        return
+    patients = patients_of(bags)
+    if patients is not None:
+        _warn_of_shared(path, splits, names, patients, "patients")
+    if bags.groups is not None and not np.array_equal(bags.groups, np.asarray(patients)):
+        _warn_of_shared(path, splits, names, bags.groups, "groups")
+
+
+def _warn_of_shared(path: Path, splits: list[Split], names: list[str], units: np.ndarray, what: str) -> None:
     for first, second, sides in (
         ("train", "test", "training and test, which flatters the figures"),
         ("validation", "test", "validation and test"),
         ("train", "validation", "training and validation"),
     ):
-        shared = [np.intersect1d(patients[getattr(split, first)], patients[getattr(split, second)]) for split in splits]
+        shared = [np.intersect1d(units[getattr(split, first)], units[getattr(split, second)]) for split in splits]
         counts = [f"{len(both)} in {name}" for both, name in zip(shared, names, strict=True) if len(both)]
         if counts:
             examples = some(dict.fromkeys(np.concatenate(shared).tolist()), 4)
-            warn(f"{path} has patients in both {sides}: {some(counts, 10)} ({examples}).")
+            warn(f"{path} has {what} in both {sides}: {some(counts, 10)} ({examples}).")
 
 
 def warn_of_uneven_tests(path: Path, splits: list[Split], count: int) -> None:

@@ -1,12 +1,12 @@
-"""For the audit: the same cell on folds that ignore patients or hold out whole sites, and predicting the site."""
+"""For the audit: the same cell on folds that ignore groups or hold out whole sites, and predicting the site."""
 
 import copy
 from dataclasses import replace
 
 import numpy as np
-from scipy import sparse
 
 from milbench.data.loading import Dataset
+from milbench.data.units import linked
 from milbench.errors import InputError
 from milbench.evaluation.planning import Plan, plan_dataset
 from milbench.evaluation.settings import Settings
@@ -46,22 +46,20 @@ def _by_site(plan: Plan) -> Plan:
 
 
 def _whole_sites(plan: Plan) -> np.ndarray:
-    """A number per bag. Sites that share a patient count as one, or that patient would be on both sides."""
+    """A number per bag. Sites that share a patient or a group count as one, or that would be on both sides."""
     if plan.data.bags.sites is None:
         raise InputError(f"{plan.cell.dataset} has no sites. --site-column needs a table or a sheet with that column.")
     sites = np.unique(plan.data.bags.sites, return_inverse=True)[1]
-    if plan.cell.groups is None:
-        return sites
-    visits = sparse.csr_array((np.ones(len(sites)), (sites, plan.cell.groups)))
-    share_a_patient = visits @ visits.T  # (sites, sites)
-    _, merged = sparse.csgraph.connected_components(share_a_patient)
-    return merged[sites]
+    for members in (plan.cell.groups, plan.cell.patients):
+        if members is not None:
+            sites = linked(sites, members)
+    return np.unique(sites, return_inverse=True)[1]
 
 
 def site_predictor(plan: Plan, settings: Settings) -> Plan | None:
     """A linear probe whose classes are the sites with enough patients, if there are two such sites."""
     bags = plan.data.bags
-    units = np.arange(len(bags)) if plan.cell.groups is None else plan.cell.groups
+    units = np.arange(len(bags)) if plan.cell.patients is None else plan.cell.patients
     large = [site for site in np.unique(bags.sites) if len(np.unique(units[bags.sites == site])) >= SITE_FOLDS]
     if len(large) < 2:
         return None

@@ -13,6 +13,7 @@ from milbench.data.catalogue.entries import is_known, suites
 from milbench.data.flags import FLAGS
 from milbench.data.options import ReadOptions
 from milbench.errors import InputError, check_limit, unknown_name
+from milbench.formats.studies import earliest_version
 from milbench.formats.versions import STUDY
 from milbench.results.experiments import PAPERS
 
@@ -31,6 +32,7 @@ _PROTOCOL = {
     "splits": str,
     "test": str,
     "test_labels": _TEXTS,
+    "separate_ids": bool,
 }
 _READING = {flag.keyword: _TEXTS if flag.repeats else flag.stored_type for flag in FLAGS.values()}
 _EXPERIMENT = {"models": _TEXTS, "datasets": _TEXTS, "sweep": _TEXTS, "paper": dict, "figure": dict}
@@ -77,7 +79,8 @@ def study_text(study: Study, folder: Path) -> str:
     moved = _with_paths(study, lambda path: os.path.relpath(os.path.expanduser(path), folder))
     sections = {"protocol": moved.protocol, "reading": moved.reading, "names": moved.names}
     filled = {name: content for name, content in sections.items() if content}
-    return tomli_w.dumps({**STUDY.header(), **filled, "experiments": moved.experiments})
+    header = STUDY.header() | {"version": earliest_version(moved.protocol, moved.reading)}
+    return tomli_w.dumps({**header, **filled, "experiments": moved.experiments})
 
 
 def find_study(name: str) -> Path:

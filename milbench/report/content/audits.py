@@ -27,7 +27,7 @@ _GAPS = {
     "test_checkpoint": "Choosing the checkpoint on the test fold would claim {}.",
     "global_scaling": "Fitting the scaling on all the bags would claim {}.",
     "all_shortcuts": "All the shortcuts that apply, taken together, would claim {}.",
-    "ignoring_groups": "Folds that put a patient's bags on both sides would claim {}.",
+    "ignoring_groups": "Folds that put the bags of a patient or other group on both sides would claim {}.",
     "by_site": "With whole sites held out, the figure is {}. That estimates how it does at a new site.",
 }
 _LEGEND = (
