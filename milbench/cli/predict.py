@@ -25,6 +25,9 @@ def predict(
     module: Annotated[
         str | None, Option("--model", "-m", metavar="FILE.py:CLASS", help="The class, if it is your own torch module.")
     ] = None,
+    separate_ids: Annotated[
+        bool, Option("--separate-ids", help="A slide or patient here may only share its name with a training one.")
+    ] = False,
     device: Device = "cpu",
 ) -> None:
     """Score new bags with a saved model, as CSV."""
@@ -49,7 +52,7 @@ def predict(
         warn_unused(["--impute"], "the model was trained without it, and has no medians to fill in")
     # A model that can't score instances says so here, before any data is read.
     score_instances = model.instance_scores if instances or plot else None
-    bags = open_new_bags(model, dataset, data.options, data.sources)
+    bags = open_new_bags(model, dataset, data.options, data.sources, separate_ids)
     answers = answers_of(model, bags, score_instances, probabilities=not instances)
 
     rows = instance_rows(bags, answers.instance_scores) if instances else bag_rows(bags, answers.columns)

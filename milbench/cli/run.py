@@ -67,6 +67,9 @@ def run(
     test_labels: Annotated[
         list[str] | None, Option(metavar="FILE", help="A sheet of labels for --test. Repeatable.")
     ] = None,
+    separate_ids: Annotated[
+        bool, Option("--separate-ids", help="A slide or patient of --test may only share its name with a training one.")
+    ] = False,
     save_splits: Annotated[Path | None, Option(help="Write the folds as CSV.")] = None,
     save_scores: Annotated[Path | None, Option(help="Write the out-of-fold scores as CSV.")] = None,
 ) -> None:
@@ -85,6 +88,7 @@ def run(
     if splits or test:  # they bring their own folds
         protocol = {name: value for name, value in protocol.items() if name == "seed" or typed(context, name)}
     optional = _given(tune=tune, pooled=pooled, splits=splits and str(splits), test=test, test_labels=test_labels)
+    optional |= _given(separate_ids=separate_ids)
     described = Study([experiment], protocol | optional, data.options.keywords(), _names(names or []))
     if study:
         _refuse_beside_study(context)
@@ -144,7 +148,7 @@ def _names(pairs: list[str]) -> dict[str, str]:
 
 
 def _refuse_beside_study(context: typer.Context) -> None:
-    protocol = ("folds", "repeats", "seed", "tune", "pooled", "splits", "test", "test_labels")
+    protocol = ("folds", "repeats", "seed", "tune", "pooled", "splits", "test", "test_labels", "separate_ids")
     reading = [flag.keyword for flag in FLAGS.values()]
     given = typed(context, "models", "datasets", "sweep", "names", *protocol, *reading)
     if given:

@@ -108,7 +108,7 @@ class ReadFlags(TableOptions):
     )
     group_column: str | None = declare(
         Flag(
-            "Bags that share a value here, such as a hospital, stay in one fold. Default: the patients; none turns it off.",
+            "Bags that share a value here stay in one fold. Default: the patients; none turns it off.",
             Panel.TARGETS,
             names_column=True,
             names_patients=True,

@@ -39,6 +39,7 @@ def evaluate(
     impute: str | None = None,
     splits: str | Path | None = None,
     test: object = None,
+    separate_ids: bool = False,
     device: str = "cpu",
     client: "str | Client | None" = None,
     cache: str | Path | None = None,
@@ -79,6 +80,8 @@ def evaluate(
         A file or folder of your own splits, which take the place of the folds.
     test : str, path, DataFrame or Bags, optional
         An external cohort, which is scored in place of cross-validation.
+    separate_ids : bool, default=False
+        The external cohort names its slides and patients by itself, so a name in both cohorts is a coincidence.
     device : str, default="cpu"
         Where torch models are trained, such as "cuda".
     client : dask.distributed.Client, optional
@@ -120,6 +123,7 @@ def evaluate(
         scheduler=client,
         splits=Path(splits) if splits else None,
         test=test,
+        separate_ids=separate_ids,
         options=ReadOptions(impute="median" if impute else None),
     )
     specs = choose_models(_as_list(models))

@@ -13,7 +13,7 @@ from milbench.data.catalogue.entries import expand_suites, suites
 from milbench.data.catalogue.sources import Sources
 from milbench.data.loading import Dataset, check_name, open_dataset
 from milbench.data.options import ReadOptions
-from milbench.data.units import numbered, patients_of
+from milbench.data.units import groups_of, numbered, patients_of
 from milbench.errors import InputError, WorkError, some
 from milbench.evaluation.settings import Settings
 from milbench.folds import CrossValidation, Split, make_splits, splits_digest
@@ -67,7 +67,7 @@ def plan_cells(specs: Sequence[Spec], items: Sequence[object], settings: Setting
         bags = dataset.bags
         try:
             task = task_of(bags.labels, bags.task)
-            splits = splits or make_splits(bags.labels, protocol, bags.groups, task, bags.class_names)
+            splits = splits or make_splits(bags.labels, protocol, _groups(dataset), task, bags.class_names)
         except InputError as error:
             refusal = InputError(f"{dataset_id.name}: {error}")
             refusals.append(refusal)
@@ -178,7 +178,9 @@ def _given_splits(
         from milbench.data.checks.shifts import FeatureProfile
         from milbench.data.cohorts.external import join_external
 
-        joined, other = join_external(dataset, settings.test, settings.test_labels or None, options, sources)
+        joined, other = join_external(
+            dataset, settings.test, settings.test_labels or None, options, sources, settings.separate_ids
+        )
         for cohort in (dataset, other):
             if not cohort.in_catalogue:
                 log_notes(cohort)
@@ -196,6 +198,11 @@ def _given_splits(
     folds = 1 + max(split.fold for split in splits)
     repeats = 1 + max(split.repeat for split in splits)
     return dataset, CrossValidation(folds, repeats, settings.protocol.seed), splits
+
+
+def _groups(dataset: Dataset) -> np.ndarray | None:
+    """Two cohorts have had their groups settled when they were joined."""
+    return dataset.bags.groups if dataset.id.external else groups_of(dataset.bags)
 
 
 def _splitting(dataset: Dataset, settings: Settings) -> Splitting:
@@ -227,12 +234,12 @@ def plan_dataset(
 ) -> list[Plan]:
     bags = dataset.bags
     task = task_of(bags.labels, bags.task)
-    groups = numbered(bags.groups)
+    groups = numbered(_groups(dataset))
     patients = numbered(patients_of(bags))
     inputs = {
         "data": dataset.digest,
         "coordinates": coordinates_hash(bags),
-        "splits": splits_digest(splits, bags.groups),
+        "splits": splits_digest(splits, groups),
         "seed": protocol.seed,
     }
     plans = []

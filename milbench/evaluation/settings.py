@@ -29,6 +29,7 @@ class Settings:
     splits: Path | None = None
     test: object = None  # an external cohort, scored in place of cross-validation
     test_labels: tuple[str, ...] = ()
+    separate_ids: bool = False  # the external cohort names its slides and patients by itself
     options: ReadOptions = field(default_factory=ReadOptions)
 
     def __post_init__(self) -> None:
@@ -41,6 +42,8 @@ class Settings:
             raise InputError("--test and --splits each choose the test bags. Give one of them.")
         if self.test_labels and self.test is None:
             raise InputError("--test-labels labels the cohort of --test. Give that too.")
+        if self.separate_ids and self.test is None:
+            raise InputError("--separate-ids speaks of the cohort of --test. Give that too.")
         if self.device != "cpu" and self.scheduler is None:
             from milbench.models.trainers.pytorch.devices import check_device
 

@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from milbench.data.checks.fingerprints import fingerprints
+from milbench.data.checks.familiar import memory_of
+from milbench.data.checks.fingerprints import ids_or_numbers
 from milbench.data.checks.shifts import FeatureProfile
-from milbench.data.cohorts.overlap import ids_or_numbers
 from milbench.data.loading import Dataset
+from milbench.data.units import groups_of
 from milbench.evaluation.execution.jobs import fold_of, one_thread, unnamed
 from milbench.evaluation.planning import takers_of
 from milbench.evaluation.settings import Settings
@@ -36,7 +37,7 @@ def train_on_all(spec: Spec, dataset: Dataset, settings: Settings, progress: Pro
         warn_unused(["--tune"], f"{spec.name} has no parameters to tune")
     model = spec.for_dataset(*dataset.presets, impute=settings.impute).canonical()
     # Beside an external cohort, a bag without a group is one by itself, and that shapes the inner folds.
-    groups = ids_or_numbers(bags) if bags.groups is None else bags.groups
+    groups = ids_or_numbers(bags) if bags.groups is None else groups_of(bags)
     _, group_numbers = np.unique(groups, return_inverse=True)
     whole = Split(repeat=0, fold=0, train=np.arange(len(bags)), test=NO_BAGS)
     fold = fold_of(whole, settings.protocol.seed, bags.labels, group_numbers)
@@ -54,7 +55,7 @@ def train_on_all(spec: Spec, dataset: Dataset, settings: Settings, progress: Pro
     fitted.class_names_ = bags.class_names
     check_scores(scores, bags.ids)
     fitted.origin_ = {
-        "fingerprints": fingerprints(bags),
+        **memory_of(bags, salt=dataset.digest),
         "features": asdict(FeatureProfile.of(bags)),
         "known_labels": bags.known_labels,
         "reading": settings.options.remembered(),

@@ -44,7 +44,3 @@ def fingerprint(bag: np.ndarray) -> int:
     instance_digests = sorted(hashlib.sha1(instance).digest() for instance in values)
     digest = hashlib.sha1(b"".join(instance_digests)).digest()
     return int.from_bytes(digest[:8], "little")
-
-
-def fingerprints(bags: Bags) -> np.ndarray:
-    return np.array([fingerprint(bag) for bag in bags], np.uint64)

@@ -167,6 +167,8 @@ def _duplicates(bags: Bags, identical: list[list[Slide]]) -> list[str]:
 
 
 def _name_two(bags: Bags, members: list[Slide]) -> str:
-    if bags.slide_names and bags.ids is not None:
+    if bags.ids is None:
+        return " and ".join(str(slide.bag) for slide in members[:2])
+    if bags.slide_names:
         return " and ".join(f"{slide.name} of {bags.ids[slide.bag]}" for slide in members[:2])
     return " and ".join(slide.name for slide in members[:2])

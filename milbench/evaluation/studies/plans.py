@@ -42,6 +42,7 @@ def settings_of(study: Study, **machine: Any) -> Settings:
         splits=Path(given["splits"]) if "splits" in given else None,
         test=given.get("test"),
         test_labels=tuple(given.get("test_labels", ())),
+        separate_ids=given.get("separate_ids", False),
         options=study.options(),
         **machine,
     )

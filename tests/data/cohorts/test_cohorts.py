@@ -117,7 +117,7 @@ def test_patients_without_slides_or_labels():
         ((PATIENTS,), {}, "no file is named.*another --labels"),
         (("slide,grade\nb0.svs,0\nb0.tif,1\n",), {}, "listed twice: rows 2, 3"),
         (("slide,file,grade\nb0,b1,0\nb1,b0,1\n",), {}, "could each name the files"),
-        ((SLIDES, PATIENTS), {"bag_column": "patient"}, "--merge-by PATIENT.*--group-column PATIENT"),
+        ((SLIDES, PATIENTS), {"bag_column": "patient"}, "--merge-by PATIENT.*--patient-column PATIENT"),
         (("slide,case,grade\nb0,a,0\nb1,a,1\nb2,c,1\n",), {"merge_by": "case"}, r"\(b0\) and .*\(b1\).*conflict"),
     ],
 )
@@ -248,7 +248,7 @@ def test_a_column_that_behaves_like_patients_gets_a_warning():
     frame.to_csv("s.csv", index=False)
     assert not noted(load("e", labels="s.csv"), "Warning")
     frame.assign(Kennung=np.arange(24) % 12).to_csv("s.csv", index=False)
-    assert noted(load("e", labels="s.csv"), "Warning", "--group-column 'Kennung'")
+    assert noted(load("e", labels="s.csv"), "Warning", "--patient-column 'Kennung'")
     assert not noted(load("e", labels="s.csv", group_column="none"), "Warning")
 
 

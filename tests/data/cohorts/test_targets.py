@@ -87,7 +87,7 @@ def test_doubtful_patients():
         assert read(columns=columns, group_column="none").groups is None
     assert read(columns=two, group_column="case_id").patients.tolist() == list("stuv")
     by_site = read(columns={"patient": list("ppqr"), "site": list("ABAB")}, group_column="site")
-    assert "can be on both sides" in by_site.notes[-1]
+    assert "Folds keep such groups together" in by_site.notes[-1]
 
 
 def test_merging_by_patient():

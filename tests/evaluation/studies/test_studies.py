@@ -57,7 +57,7 @@ def test_a_saved_study_gives_the_same_figures_from_another_place(cli, table, mon
         ("folds = 2", 'folds = "two"', "protocol.folds must be a whole number"),
         ('["simplemil"]', '"simplemil"', "experiments[1].models must be a list"),
         ('datasets = ["bags.csv"]', "", "experiments[1].datasets is missing"),
-        ("version = 1", "version = 2\nnovel = 1", "format version 2"),
+        ("version = 1", "version = 3\nnovel = 1", "format version 3"),
         ("[reading]", "[reading", "line 9"),
         ("folds = 2", "folds = 1", "s.toml: protocol.folds: Use at least 2"),
         ('["simplemil"]', '["simple"]', "experiments[1].models: Unknown model"),
