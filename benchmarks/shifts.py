@@ -51,21 +51,21 @@ def made_up(new: Bags, random: np.random.Generator) -> Iterator[tuple[str, Bags]
 
 
 def main() -> None:
-    random = np.random.default_rng(0)
-    warned: dict[str, list[tuple[str, bool]]] = defaultdict(list)
+    random = np.random.default_rng(1)
+    false_alarms: dict[str, list[tuple[str, bool]]] = defaultdict(list)
+    misses: dict[str, list[tuple[str, bool]]] = defaultdict(list)
     for name in sys.argv[1:] or (*ORGANS, *CLASSIC):
         bags = milbench.load(name)
         for kind, train, new in real_pairs(name, bags, random):
-            warned[kind].append((name, bool(FeatureProfile.of(train).warnings(new))))
+            false_alarms[kind].append((name, bool(FeatureProfile.of(train).warnings(new))))
         first, second = np.array_split(random.permutation(len(bags)), 2)
         profile = FeatureProfile.of(bags[first])
         for kind, new in made_up(bags[second[:50]], random):
-            warned[kind].append((name, bool(profile.warnings(new))))
-    for kind, outcomes in warned.items():
-        count = sum(outcome for _, outcome in outcomes)
-        usual = 2 * count > len(outcomes)
-        exceptions = [name for name, outcome in outcomes if outcome != usual]
-        print(f"{kind:26} warned in {count} of {len(outcomes)}. Exceptions: {', '.join(exceptions) or 'none'}")
+            misses[kind].append((name, not profile.warnings(new)))
+    for verb, by_kind in (("warned", false_alarms), ("missed", misses)):
+        for kind, outcomes in by_kind.items():
+            wrong = [name for name, is_wrong in outcomes if is_wrong]
+            print(f"{kind:26} {verb} in {len(wrong)} of {len(outcomes)}  {', '.join(wrong)}")
 
 
 if __name__ == "__main__":

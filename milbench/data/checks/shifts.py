@@ -20,6 +20,7 @@ MOST_DIRECTIONS = 16
 FEATURES_PER_DIRECTION = 8  # so that chance puts at most an eighth of an instance along the directions
 FEWEST_BAGS = 6  # to learn from one half what is usual in the other
 MARGIN = 1.5  # how many times beyond the usual bags a far one lies
+ALIGNMENT_MARGIN = 2.5
 WIDE_MARGIN = 4.0  # where nothing says how much bags vary
 FAR_SHARE = 1 / 3  # of the new bags, for a warning
 
@@ -113,14 +114,14 @@ class FeatureProfile:
 
     def _with_limits(self, usual: Measures) -> Self:
         chance = len(self.directions) / len(self.means)
-        alignment = float(np.quantile(usual.alignment, 0.1))
+        alignment = float(np.median(usual.alignment))
         return replace(
             self,
             farthest=MARGIN * float(np.quantile(usual.distance, 0.95)) or np.inf,
             shortest=float(np.quantile(usual.length, 0.05)) / MARGIN,
             longest=MARGIN * float(np.quantile(usual.length, 0.95)),
-            # Midway between chance and the usual, by ratio. Features that hardly correlate have no directions to leave.
-            least_aligned=float(np.sqrt(chance * alignment)) if alignment > 3 * chance else 0.0,
+            # Features that hardly correlate have no directions to leave.
+            least_aligned=alignment / ALIGNMENT_MARGIN if alignment > 3 * chance else 0.0,
         )
 
     def _with_wide_limits(self, usual: Measures) -> Self:
