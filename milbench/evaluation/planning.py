@@ -58,11 +58,11 @@ def plan_cells(specs: Sequence[Spec], items: Sequence[object], settings: Setting
     from_suites = {name for item in items if isinstance(item, str) for name in suites().get(item.lower(), ())}
     plans: list[Plan] = []
     refusals = []
-    for dataset_id, opened in _open_datasets(_without_suites(items), options, sources):
+    for dataset_id, opened, on_opening in _open_datasets(_without_suites(items), options, sources):
         if isinstance(opened, WorkError):
             plans += [_failed(spec, dataset_id, opened, settings) for spec in specs]
             continue
-        with collecting() as shown:
+        with collecting() as on_splitting:
             dataset, protocol, splits = _given_splits(opened, options, settings, sources)
         bags = dataset.bags
         try:
@@ -75,7 +75,7 @@ def plan_cells(specs: Sequence[Spec], items: Sequence[object], settings: Setting
             continue
         takers = takers_of(specs, task.name, dataset.name, dataset.source in from_suites)
         for plan in plan_dataset(takers, dataset, protocol, splits, settings):
-            plan.cell.data_warnings = _warnings_among(shown, dataset)
+            plan.cell.data_warnings = _warnings_among(on_opening + on_splitting, dataset)
             plans.append(plan)
     if not plans:
         raise InputError("None of these models takes the task of these datasets. `milbench models` lists their tasks.")
@@ -132,17 +132,18 @@ def options_for(specs: Sequence[Spec], settings: Settings) -> ReadOptions:
 
 def _open_datasets(
     items: Sequence[object], options: ReadOptions, sources: Sources
-) -> Iterator[tuple[DatasetId, Dataset | WorkError]]:
-    """Each dataset once, and each under a name of its own."""
+) -> Iterator[tuple[DatasetId, Dataset | WorkError, Shown]]:
+    """Each dataset once, and each under a name of its own, with the notes that were shown as it was opened."""
     labelled = [item if isinstance(item, tuple) and isinstance(item[0], str) else ("", item) for item in items]
     for _, data in labelled:
         check_name(data)
     opened: list[Dataset] = []
     for label, data in labelled:
         try:
-            dataset = open_dataset(data, options, sources)
+            with collecting() as shown:
+                dataset = open_dataset(data, options, sources)
         except WorkError as error:
-            yield DatasetId(str(data), label=label), error
+            yield DatasetId(str(data), label=label), error, []
             continue
         if label:
             dataset.id = replace(dataset.id, label=label, family=label)
@@ -154,7 +155,7 @@ def _open_datasets(
             else:
                 dataset.id = replace(dataset.id, copy=len(opened) + 1)
         opened.append(dataset)
-        yield dataset.id, dataset
+        yield dataset.id, dataset, shown
 
 
 def log_notes(dataset: Dataset) -> None:

@@ -136,6 +136,8 @@ def _own_task(bags: Bags) -> str | None:
 
 def relabel(bags: Bags, labels: ArrayLike | None, options: ReadOptions) -> None:
     """Read `labels`, or else the bags' own, as the options say. The bags are changed."""
+    # While the targets are the bags' own, so are the doubts about them.
+    warnings = [note for note in notes_of(bags) if note.is_warning and labels is None]
     if labels is None:
         if not options.named_task() and not options.schema.classes:
             options = replace(options, task=_own_task(bags))
@@ -161,6 +163,7 @@ def relabel(bags: Bags, labels: ArrayLike | None, options: ReadOptions) -> None:
     bags.labels = bags.class_names = bags.known_labels = bags.task = None
     for name, value in found.items():
         setattr(bags, name, value)
+    bags.notes = list(dict.fromkeys(notes_of(bags) + warnings))
 
 
 def _for_records(records: np.ndarray, options: ReadOptions) -> ReadOptions:

@@ -135,7 +135,7 @@ def _board(section: Section, report: Report, width: int) -> list[str]:
 
 def _board_warnings(section: Section) -> list[str]:
     """Those about the user's own runs in full. For the reference results' there is room only to say where they are."""
-    users_models = {cell.model for cell in section.cells if not is_reference(cell)}
+    users_models = {cell.model for cell in section.cells if cell.finished and not is_reference(cell)}
     lines = labelled(section_warnings(section, models=users_models))
     reference_models = {cell.model for cell in section.cells} - users_models
     if section_warnings(section, models=reference_models):

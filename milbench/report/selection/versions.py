@@ -54,7 +54,8 @@ def with_latest_descriptions(cells: list[Cell]) -> list[Cell]:
     def folds(cell: Cell) -> tuple[object, ...]:
         return cell.source, cell.identity["data"], cell.protocol, cell.identity["splits"]
 
-    oldest_first = sorted(cells, key=lambda cell: cell.updated)
+    # An earlier release stored less, so its results do not speak for others.
+    oldest_first = sorted(cells, key=lambda cell: (cell.splitting is not None, cell.updated))
     class_names = {data(cell): cell.class_names for cell in oldest_first}
     on_folds = {folds(cell): cell for cell in oldest_first}
     described = []
