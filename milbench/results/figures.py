@@ -7,7 +7,10 @@ import numpy as np
 
 from milbench.errors import WorkError, some
 from milbench.results.cell import Cell
-from milbench.results.intervals import defined_mean, half_interval, percentile_bounds, resampled_bags
+from milbench.results.evidence import Evidence, bootstrap, evidence_of
+from milbench.results.intervals import defined_mean
+from milbench.results.patients import by_patient, count_tested
+from milbench.results.uncertainty import Interval, interval_of
 from milbench.results.warnings import cell_warnings
 from milbench.tasks import METRICS
 
@@ -19,13 +22,17 @@ def summarise(cells: list[Cell], pooled: bool = False) -> list[dict[str, Any]]:
     """The rows of `run --json`. An unfinished cell has no figures: a part of the folds is a different protocol."""
     rows = []
     baselines: dict[tuple[str, str], Figures] = {}  # the same for every model on the same folds
+    evidence: dict[tuple[str, str, bytes], Evidence] = {}  # and so is this, if the patients are the same too
     for cell in cells:
         row = _without_figures(cell)
         if cell.finished:
             folds = (cell.identity["data"], cell.identity["splits"])
             if folds not in baselines:
                 baselines[folds] = _baseline(cell, pooled)
-            row |= _figures(cell, pooled)
+            design = (*folds, b"" if cell.patients is None else cell.patients.tobytes())
+            if design not in evidence:
+                evidence[design] = evidence_of(cell)
+            row |= _figures(cell, evidence[design], pooled)
             row["baseline"] = baselines[folds]
             row["per_patient"] = _per_patient(cell, pooled)
             # Where not every bag is tested, the classes' shares of the whole dataset say nothing of the test sets.
@@ -42,9 +49,7 @@ def _without_figures(cell: Cell) -> dict[str, Any]:
         "dataset": cell.dataset,
         "task": cell.task.name if cell.planned else None,
         **dict.fromkeys(METRICS),
-        "intervals": dict.fromkeys(METRICS),
-        "bounds": dict.fromkeys(METRICS),
-        "interval_method": None,
+        **_interval_fields({}, None),
         "baseline": dict.fromkeys(METRICS),
         "majority": _majority(cell.labels) if has_classes else None,
         "per_patient": None,
@@ -67,43 +72,28 @@ def _means(values: dict[str, np.ndarray]) -> Figures:
     return dict.fromkeys(METRICS) | {name: defined_mean(folds) for name, folds in values.items()}
 
 
-def _figures(cell: Cell, pooled: bool) -> dict[str, Any]:
+def _figures(cell: Cell, evidence: Evidence, pooled: bool) -> dict[str, Any]:
     values = cell.measure(pooled)
     means = _means(values)
-    halves: Figures = dict.fromkeys(METRICS)
-    bounds: dict[str, list[float] | None] = dict.fromkeys(METRICS)
-    method = None
-    if cell.has_fixed_test_set():
-        method = "bootstrap"
-        for name, samples in bootstrap(cell).items():
-            ends = percentile_bounds(samples)
-            if ends is not None:
-                bounds[name] = ends
-                halves[name] = (ends[1] - ends[0]) / 2
-    elif cell.is_cross_validation() and not pooled:
-        method = "nadeau-bengio"
-        ratio = cell.test_to_train()
-        for name, folds in values.items():
-            mean = means[name]
-            half = half_interval(folds, ratio)
-            if mean is not None and half is not None:
-                bounds[name] = [mean - half, mean + half]
-                halves[name] = half
+    if pooled and evidence.method == "nadeau-bengio":
+        evidence = evidence._replace(method=None, lack="the metrics are pooled over each repeat")
+    samples = bootstrap(cell) if evidence.method == "bootstrap" else values
+    intervals = {}
+    for metric in cell.task.metrics:
+        mean = means[metric.name]
+        if mean is not None:
+            intervals[metric.name] = interval_of(mean, samples[metric.name], metric, evidence)
     one_class = int(np.isnan(values[cell.task.skill]).sum()) if cell.task.has_classes else 0
-    return means | {"intervals": halves, "bounds": bounds, "interval_method": method, "one_class_folds": one_class}
+    return means | _interval_fields(intervals, evidence.method) | {"one_class_folds": one_class}
 
 
-def bootstrap(cell: Cell) -> dict[str, np.ndarray]:
-    """Each metric on each resample of a fixed test set's patients, averaged over the fits that scored it."""
-    folds = cell.ordered()
-    test = folds[0].test
-    patients = test if cell.groups is None else cell.groups[test]
-    values = []
-    for samples in resampled_bags(patients):
-        targets = [cell.labels[test[sample]] for sample in samples]
-        by_fold = [cell.task.measure(targets, [fold.scores[sample] for sample in samples]) for fold in folds]
-        values.append({name: np.mean([fold[name] for fold in by_fold], axis=0) for name in by_fold[0]})
-    return {name: np.concatenate([batch[name] for batch in values]) for name in values[0]}
+def _interval_fields(intervals: dict[str, Interval], method: str | None) -> dict[str, Any]:
+    return {
+        "intervals": dict.fromkeys(METRICS) | {name: interval.half for name, interval in intervals.items()},
+        "bounds": dict.fromkeys(METRICS) | {name: interval.bounds for name, interval in intervals.items()},
+        "interval_method": method,
+        "no_interval": {name: interval.lack for name, interval in intervals.items() if interval.lack},
+    }
 
 
 def _baseline(cell: Cell, pooled: bool) -> Figures:
@@ -116,27 +106,14 @@ def _baseline(cell: Cell, pooled: bool) -> Figures:
 
 
 def _per_patient(cell: Cell, pooled: bool) -> dict[str, Any] | None:
-    """A patient's score is the mean of their test bags'. A patient whose bags differ in their targets has none."""
-    if cell.groups is None or np.bincount(cell.groups).max() == 1:
+    patients = by_patient(cell)
+    if patients is None:
         return None
-    targets = []
-    scores = []
-    counted: set[int] = set()
-    mixed: set[int] = set()
-    for test, bag_scores in cell.parts(pooled):
-        patients, first, owner = np.unique(cell.groups[test], return_index=True, return_inverse=True)
-        y = cell.labels[test]
-        sums = np.zeros((len(patients), *bag_scores.shape[1:]))
-        np.add.at(sums, owner, bag_scores)
-        patient_scores = (sums.T / np.bincount(owner)).T
-        agreed = np.bincount(owner, y != y[first][owner]) == 0
-        counted.update(patients[agreed].tolist())
-        mixed.update(patients[~agreed].tolist())
-        if agreed.any():
-            targets.append(y[first][agreed])
-            scores.append(patient_scores[agreed])
-    figures = _means(cell.task.measure(targets, scores) if targets else {})
-    return figures | {"patients": len(counted), "mixed": len(mixed)}
+    counted = count_tested(patients)
+    counts = {"patients": counted, "mixed": count_tested(cell) - counted}
+    if not counted:
+        return _means({}) | _interval_fields({}, None) | counts
+    return _figures(patients, evidence_of(patients), pooled) | counts
 
 
 def check_scores(scores: np.ndarray, ids: np.ndarray) -> None:

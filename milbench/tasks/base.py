@@ -19,6 +19,8 @@ class Metric(NamedTuple):
     name: str
     title: str
     higher_is_better: bool
+    lowest: float = 0.0
+    highest: float = 1.0
 
     @property
     def heading(self) -> str:
@@ -134,6 +136,10 @@ class Task:
     def measure(self, targets: Sequence[np.ndarray], scores: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
         """Each metric's value for each fold; NaN where a fold leaves it undefined."""
         raise NotImplementedError
+
+    def trials(self, y: np.ndarray, patients: np.ndarray) -> dict[str, float]:
+        """For each metric that is a share, the number of independent trials that these bags' patients amount to."""
+        return {}
 
     def measure_at_best_threshold(
         self, targets: Sequence[np.ndarray], scores: Sequence[np.ndarray]

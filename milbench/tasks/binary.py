@@ -87,6 +87,13 @@ class Binary(Classification):
     def measure(self, targets: Sequence[np.ndarray], scores: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
         return Sweep(targets, scores).metrics()
 
+    def trials(self, y: np.ndarray, patients: np.ndarray) -> dict[str, float]:
+        of_one_class = {
+            "sensitivity": len(np.unique(patients[y == 1])),
+            "specificity": len(np.unique(patients[y == 0])),
+        }
+        return super().trials(y, patients) | of_one_class
+
     def measure_at_best_threshold(
         self, targets: Sequence[np.ndarray], scores: Sequence[np.ndarray]
     ) -> dict[str, np.ndarray]:

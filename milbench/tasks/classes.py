@@ -66,6 +66,13 @@ class Classification(Task):
         counts = [len(np.unique(units[y == label])) for label in range(max(y.max() + 1, 2))]
         return min(counts), self.class_name(int(np.argmin(counts)), names)
 
+    def trials(self, y: np.ndarray, patients: np.ndarray) -> dict[str, float]:
+        counts = np.array([len(np.unique(patients[y == label])) for label in np.unique(y)])
+        everyone = len(np.unique(patients))
+        # A metric that weighs the classes alike is as uncertain as a mean of one share for each class.
+        balanced = min(float(len(counts) ** 2 / (1 / counts).sum()), everyone)
+        return {metric.name: balanced for metric in self.metrics} | {ACCURACY.name: everyone}
+
     def class_name(self, label: int, names: Sequence[str] | None = None) -> str:
         return repr(names[label]) if names else f"class {label}"
 

@@ -21,10 +21,10 @@ TELLING_CORRELATION = 0.5
 class Regression(Task):
     name: ClassVar = "regression"
     metrics: ClassVar = (
-        Metric("rmse", "RMSE", False),
-        Metric("mae", "MAE", False),
-        Metric("r2", "R2", True),
-        Metric("spearman", "Spearman's correlation", True),
+        Metric("rmse", "RMSE", False, highest=np.inf),
+        Metric("mae", "MAE", False, highest=np.inf),
+        Metric("r2", "R2", True, lowest=-np.inf),
+        Metric("spearman", "Spearman's correlation", True, lowest=-1.0),
     )
     headline: ClassVar = ("rmse", "r2", "spearman")
     trivial_answer: ClassVar = "RMSE of always answering the training mean"

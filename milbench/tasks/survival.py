@@ -191,6 +191,11 @@ class Survival(Task):
     def measure(self, targets: Sequence[np.ndarray], scores: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
         return {"c-index": np.array([concordance(y, risk) for y, risk in zip(targets, scores, strict=True)])}
 
+    def trials(self, y: np.ndarray, patients: np.ndarray) -> dict[str, float]:
+        """Every pair that counts begins with an event, and so the events set the precision. Each pair has two ends."""
+        with_event = len(np.unique(patients[y["event"]]))
+        return {"c-index": min(2 * with_event, len(np.unique(patients)))}
+
     def numeric_targets(self, y: np.ndarray) -> np.ndarray:
         """Log-rank scores: the event, less the Nelson-Aalen hazard that the bag had come through by its time."""
         times, places = np.unique(y["time"], return_inverse=True)

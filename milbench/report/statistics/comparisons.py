@@ -8,7 +8,7 @@ import numpy as np
 
 from milbench.report.statistics import significance
 from milbench.results.cell import Cell
-from milbench.results.figures import bootstrap
+from milbench.results.evidence import Evidence, evidence_of, lack_of_evidence, samples_of
 from milbench.tasks import Metric
 
 TESTS = {"nadeau-bengio": "corrected resampled t-test", "bootstrap": "paired bootstrap"}
@@ -40,9 +40,12 @@ def compare_on_one_dataset(
     cells: list[Cell], metric: Metric, alpha: float, own: Collection[str] = ()
 ) -> list[Comparison]:
     """Every pair or, if some models are the user's `own`, those against each other one. The cells share their folds."""
-    if len(cells) < 2 or not (cells[0].has_fixed_test_set() or cells[0].is_cross_validation()):
+    if len(cells) < 2:
         return []
-    differences = _differences(cells, metric, own)
+    evidence = evidence_of(cells[0])
+    if evidence.method is None:
+        return []
+    differences = _differences(cells, metric, evidence, own)
     corrected = significance.holm(np.array([difference.p for difference in differences]))
     comparisons = []
     for difference, holm_p in zip(differences, corrected.tolist(), strict=True):
@@ -60,31 +63,31 @@ def compare_on_one_dataset(
                 winner=better if significant else None,
                 dataset=cells[0].dataset,
                 metric=metric.name,
-                test="bootstrap" if cells[0].has_fixed_test_set() else "nadeau-bengio",
+                test=evidence.method,
             )
         )
     return comparisons
 
 
-def _differences(cells: list[Cell], metric: Metric, own: Collection[str]) -> list[_Difference]:
-    has_fixed_test_set = cells[0].has_fixed_test_set()
+def _differences(cells: list[Cell], metric: Metric, evidence: Evidence, own: Collection[str]) -> list[_Difference]:
     by_fold = {cell.model: cell.measure()[metric.name] for cell in cells}
-    # One test set has no folds to vary over, so the spread comes from resampling it.
-    samples = {cell.model: bootstrap(cell)[metric.name] for cell in cells} if has_fixed_test_set else by_fold
+    samples = {cell.model: samples_of(cell, evidence)[metric.name] for cell in cells}
     differences = []
     for first, second in _pairs_to_test(list(by_fold), own):
         gaps = samples[first] - samples[second]
-        gaps = gaps[~np.isnan(gaps)]
-        if len(gaps) < 2:
-            continue
-        if has_fixed_test_set:
-            size = float(np.mean(by_fold[first] - by_fold[second]))
-            p = significance.bootstrap_test(size, gaps)
-        else:
-            size = float(gaps.mean())
-            p = significance.corrected_t_test(gaps, cells[0].test_to_train())
-        differences.append(_Difference(first, second, size, p))
+        if not lack_of_evidence(gaps, metric.name, evidence):
+            size = float(np.nanmean(by_fold[first] - by_fold[second]))
+            differences.append(_Difference(first, second, size, p_value(size, gaps, metric, evidence)))
     return differences
+
+
+def p_value(size: float, gaps: np.ndarray, metric: Metric, evidence: Evidence) -> float:
+    """For a difference between two models. `gaps` holds it on each fold, or on each resample of a fixed test set."""
+    defined = gaps[~np.isnan(gaps)]
+    trials = evidence.trials.get(metric.name)
+    if evidence.method == "bootstrap":
+        return significance.bootstrap_test(size, defined, evidence.patients, trials)
+    return significance.corrected_t_test(defined, evidence.test_to_train, evidence.splits_with(gaps), trials)
 
 
 def _pairs_to_test(models: list[str], own: Collection[str]) -> list[tuple[str, str]]:

@@ -5,18 +5,21 @@
 
 from functools import cache
 from itertools import product
+from math import lgamma
 from typing import NamedTuple
 
 import numpy as np
 from scipy import stats
 
-from milbench.results.intervals import corrected_error
+from milbench.results.intervals import RESAMPLES, corrected_error
+from milbench.results.uncertainty import resampled_error
 
 # Means of the same fold values, summed in another order, differ beyond this; they are ties.
 DECIMALS = 12
 # The numbers of datasets up to which Wilcoxon's test tries every choice of signs, and uses its exact distribution.
 MOST_FOR_PERMUTATION = 13
 MOST_FOR_EXACT = 50
+SMALLEST_P = 1e-300  # a smaller one would be rounded to 0
 
 
 class Friedman(NamedTuple):
@@ -40,7 +43,10 @@ def friedman(scores: np.ndarray) -> Friedman:
     room = datasets * (models - 1) - statistic  # 0 when every dataset gives the same order
     ratio = (datasets - 1) * statistic / room if room > 1e-9 else np.inf
     iman_davenport = stats.f.sf(ratio, models - 1, (models - 1) * (datasets - 1))
-    return Friedman(statistic, float(stats.chi2.sf(statistic, models - 1)), float(iman_davenport))
+    # No outcome is rarer than that every dataset gives the same order.
+    same_order = max(float(np.exp(-(datasets - 1) * lgamma(models + 1))), SMALLEST_P)
+    p = max(float(stats.chi2.sf(statistic, models - 1)), SMALLEST_P)
+    return Friedman(statistic, p, max(float(iman_davenport), same_order))
 
 
 def _rank_error(models: int, datasets: int) -> float:
@@ -61,7 +67,7 @@ def bonferroni_dunn_p(rank_gaps: np.ndarray, models: int, datasets: int) -> np.n
     """Two-sided p-values for differences of mean rank from a control, multiplied by the number of comparisons."""
     z = np.abs(rank_gaps) / _rank_error(models, datasets)
     uncorrected = 2 * stats.norm.sf(z)
-    return (uncorrected * (models - 1)).clip(max=1)
+    return (uncorrected * (models - 1)).clip(SMALLEST_P, 1)
 
 
 def holm(p_values: np.ndarray) -> np.ndarray:
@@ -133,24 +139,31 @@ def wins_ties_losses(scores: np.ndarray, first: int, second: int) -> tuple[int, 
     return int((gaps > 0).sum()), int((gaps == 0).sum()), int((gaps < 0).sum())
 
 
-def corrected_t_test(gaps: np.ndarray, test_to_train: float) -> float:
-    """The two-sided p-value for paired differences over folds (Nadeau and Bengio 2003)."""
+def corrected_t_test(gaps: np.ndarray, test_to_train: float, splits: float, trials: float | None = None) -> float:
+    """The two-sided p-value for paired differences over folds that count as `splits` (Nadeau and Bengio 2003)."""
     gaps = gaps.round(DECIMALS)
-    if np.ptp(gaps) == 0:
-        return float(gaps[0] == 0)
-    t = abs(gaps.mean()) / corrected_error(gaps, test_to_train)
-    return float(2 * stats.t.sf(t, len(gaps) - 1))
+    return _t_test(float(gaps.mean()), corrected_error(gaps, test_to_train, splits), splits, trials)
 
 
-def bootstrap_test(gap: float, resampled_gaps: np.ndarray) -> float:
-    """The two-sided p-value for a difference, from its standard error over paired resamples.
+def bootstrap_test(gap: float, resampled_gaps: np.ndarray, patients: int, trials: float | None = None) -> float:
+    """The two-sided p-value for a difference, from its standard error over paired resamples of the patients."""
+    p = _t_test(gap, resampled_error(resampled_gaps, patients), patients, trials)
+    return max(p, 1 / (RESAMPLES + 1))
 
-    Counting the resamples beyond zero could give no p-value small enough to survive Holm's correction.
-    """
-    if np.ptp(resampled_gaps.round(DECIMALS)) == 0:
-        return float(round(gap, DECIMALS) == 0)
-    z = abs(gap) / resampled_gaps.std(ddof=1)
-    return float(2 * stats.norm.sf(z))
+
+def _t_test(gap: float, error: float, count: float, trials: float | None) -> float:
+    """For a mean of `count` differences. If they are differences of shares, `trials` says of how many."""
+    if round(gap, DECIMALS) == 0 or count < 2:
+        return 1.0
+    if trials:
+        # Two shares differ by `gap` only if at least that share of the trials came out differently. McNemar's error
+        # for just so many is the least that can be, however well the folds or resamples happen to agree.
+        error = max(error, (abs(gap) / trials) ** 0.5)
+    if round(error / gap, DECIMALS) == 0:
+        p = 2 * 0.5**count  # the sign test: all that equal differences show is that they have one sign
+    else:
+        p = 2 * stats.t.sf(abs(gap) / error, count - 1)
+    return max(float(p), SMALLEST_P)
 
 
 def cliques(alike: np.ndarray) -> list[list[int]]:

@@ -1,0 +1,43 @@
+"""A cell's scores, patient by patient."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from milbench.results.cell import Cell
+
+
+def by_patient(cell: Cell) -> Cell | None:
+    """The cell with one bag for each patient, in the order of their numbers. None if no patient has several bags.
+
+    A patient's score is the mean of their test bags'. A patient whose bags differ in their targets is never tested, and
+    a fold that holds no other patient is left out.
+    """
+    if cell.patients is None:
+        return None
+    numbers, first_bag, owner = np.unique(cell.patients, return_index=True, return_inverse=True)
+    if len(numbers) == len(owner):
+        return None
+    labels = cell.labels[first_bag]
+    is_mixed = np.bincount(owner, cell.labels != labels[owner]) > 0
+    folds = {}
+    for place, fold in cell.folds.items():
+        tested, places = np.unique(owner[fold.test], return_inverse=True)
+        sums = np.zeros((len(tested), *fold.scores.shape[1:]))
+        np.add.at(sums, places, fold.scores)
+        scores = (sums.T / np.bincount(places)).T
+        kept = ~is_mixed[tested]
+        if not kept.any():
+            continue
+        trained = np.unique(owner[fold.train(len(owner))])
+        aside = np.setdiff1d(np.arange(len(numbers)), np.union1d(trained, tested[kept]))
+        folds[place] = replace(fold, test=tested[kept], scores=scores[kept], train_size=len(trained), aside=aside)
+    groups = None if cell.groups is None else cell.groups[first_bag]
+    return replace(cell, labels=labels, groups=groups, patients=numbers, folds=folds, planned=len(folds))
+
+
+def count_tested(cell: Cell) -> int:
+    """How many patients have a test bag."""
+    if cell.patients is None or not cell.folds:
+        return 0
+    return len(np.unique(cell.patients[np.concatenate([fold.test for fold in cell.ordered()])]))
