@@ -51,7 +51,7 @@ def evidence_of(cell: Cell) -> Evidence:
     ratio = cell.test_to_train()
     overlap = _overlap(distinct)
     if overlap > MOST_OVERLAP * ratio * (1 - overlap):
-        return evidence._replace(method=None, lack="the test sets overlap far more than independently drawn ones do")
+        return evidence._replace(method=None, lack="the test sets overlap far more than independent draws do")
 
     groups = len(tested) if cell.groups is None else len(np.unique(cell.groups[tested]))
     splits = min(_splits_that_count(cell, membership), len(distinct), max(groups, 2))

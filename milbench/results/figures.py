@@ -15,6 +15,7 @@ from milbench.results.warnings import cell_warnings
 from milbench.tasks import METRICS
 
 LARGEST_SCORE = 1e75  # past it, the variance of a squared error is infinite
+POOLED = "the metrics are pooled over each repeat"
 Figures = dict[str, float | None]
 
 
@@ -76,7 +77,7 @@ def _figures(cell: Cell, evidence: Evidence, pooled: bool) -> dict[str, Any]:
     values = cell.measure(pooled)
     means = _means(values)
     if pooled and evidence.method == "nadeau-bengio":
-        evidence = evidence._replace(method=None, lack="the metrics are pooled over each repeat")
+        evidence = evidence._replace(method=None, lack=POOLED)
     samples = bootstrap(cell) if evidence.method == "bootstrap" else values
     intervals = {}
     for metric in cell.task.metrics:

@@ -59,7 +59,7 @@ def test_the_baseline_of_a_fixed_test_set_is_over_its_bags(cli, table):
     assert row["majority"] == row["baseline"]["accuracy"] == 0.2
 
 
-def test_overlapping_test_sets_get_no_interval(cli, table):
+def test_test_sets_that_mostly_overlap_get_no_interval(cli, table):
     rows = [f"b{bag},{fold},{'test' if fold <= bag < fold + 6 else 'train'}" for fold in range(3) for bag in range(24)]
     Path("splits.csv").write_text("\n".join(["bag,fold,role", *rows]))
     command = f"{RUN} -d bags.csv --splits splits.csv"

@@ -2,10 +2,8 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import stats
 from sklearn import metrics
 
-from milbench.results.intervals import half_interval
 from milbench.tasks.roc import Sweep
 
 # Few distinct scores, so that ties are common; each fold has both classes.
@@ -42,8 +40,3 @@ def test_eer_by_hand():
 def test_one_class_has_no_auc_or_eer():
     values = Sweep([np.array([1, 1])], [np.array([1.0, -1])]).metrics()
     assert values["accuracy"] == 0.5 and np.isnan([values["auc"], values["eer"], values["eer-min"]]).all()
-
-
-def test_the_corrected_interval():
-    values = np.array([0.8, 0.9, 1.0, np.nan])
-    assert half_interval(values, 0.5) == pytest.approx(stats.t.ppf(0.975, 2) * (0.01 * (1 / 3 + 0.5)) ** 0.5)

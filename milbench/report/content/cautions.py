@@ -10,6 +10,7 @@ from milbench.report.content.sections import ResultRow
 from milbench.report.selection.dataset_names import grouping_name
 from milbench.report.selection.naming import Names
 from milbench.results.cell import Cell
+from milbench.results.figures import POOLED
 
 _DIGEST_LENGTH = 64  # code that could not be read, as in a notebook, has a shorter, random stand-in
 
@@ -23,8 +24,9 @@ def interval_note(results: list[ResultRow], pooled: bool) -> str:
         sentences.append(
             "Brackets hold a 95% interval, from resampling the test set's patients (or bags, without any)."
         )
-    if None in methods and not pooled:
-        sentences.append("There is no interval where the test sets overlap or leave bags out.")
+    parts = [part for row in results for part in (row, row["per_patient"]) if part]
+    reasons = {reason for part in parts for reason in part["no_interval"].values()} - {POOLED}
+    sentences += [f"There is no interval where {reason}." for reason in sorted(reasons)]
     return " ".join(sentences)
 
 

@@ -24,10 +24,15 @@ def with_interval(row: ResultRow, metric: str, decimals: int = USUAL_DECIMALS) -
     bounds = row.get("bounds", {}).get(metric)  # a row from a file of scores has none
     if bounds is None:
         return figure
-    if row["interval_method"] == "bootstrap":
-        low, high = bounds
-        return f"{figure} [{low:.{decimals}f}, {high:.{decimals}f}]"
-    return f"{figure} ± {row['intervals'][metric]:.{decimals}f}"
+    # Rounding must not make a figure look certain.
+    last_digit = 10.0**-decimals
+    if row["interval_method"] != "bootstrap":
+        return f"{figure} ± {max(row['intervals'][metric], last_digit):.{decimals}f}"
+    low, high = bounds
+    if round(low, decimals) == round(high, decimals):
+        low = np.floor(low / last_digit) * last_digit
+        high = np.ceil(high / last_digit) * last_digit
+    return f"{figure} [{low:.{decimals}f}, {high:.{decimals}f}]"
 
 
 def _marked(figure: str, rows: Sequence[ResultRow]) -> str:

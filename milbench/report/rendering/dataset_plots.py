@@ -10,7 +10,7 @@ from milbench.report.content.sections import Section
 from milbench.report.rendering import plots, svg
 from milbench.report.rendering.svg import escaped
 from milbench.results.cell import Cell
-from milbench.results.figures import bootstrap
+from milbench.results.evidence import bootstrap
 from milbench.tasks import Metric
 
 # How many models' plots are visible at first.

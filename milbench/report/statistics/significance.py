@@ -160,10 +160,9 @@ def _t_test(gap: float, error: float, count: float, trials: float | None) -> flo
         # for just so many is the least that can be, however well the folds or resamples happen to agree.
         error = max(error, (abs(gap) / trials) ** 0.5)
     if round(error / gap, DECIMALS) == 0:
-        p = 2 * 0.5**count  # the sign test: all that equal differences show is that they have one sign
-    else:
-        p = 2 * stats.t.sf(abs(gap) / error, count - 1)
-    return max(float(p), SMALLEST_P)
+        # The sign test: all that equal differences show is that they have one sign.
+        return max(2 * 0.5**count, SMALLEST_P)
+    return max(float(2 * stats.t.sf(abs(gap) / error, count - 1)), SMALLEST_P)
 
 
 def cliques(alike: np.ndarray) -> list[list[int]]:

@@ -93,9 +93,24 @@ def test_holm_steps_down():
 
 def test_the_corrected_t_test():
     gaps = np.array([0.1, 0.0, 0.2, 0.1, 0.05])
-    assert statistics.corrected_t_test(gaps, 0) == pytest.approx(stats.ttest_1samp(gaps, 0).pvalue)
-    assert statistics.corrected_t_test(gaps, 0.25) == pytest.approx(2 * stats.t.sf(0.09 / (0.45 * 0.0055) ** 0.5, 4))
-    assert statistics.corrected_t_test(0 * gaps, 0.25) == 1
+    assert statistics.corrected_t_test(gaps, 0, 5) == pytest.approx(stats.ttest_1samp(gaps, 0).pvalue)
+    assert statistics.corrected_t_test(gaps, 0.25, 5) == pytest.approx(2 * stats.t.sf(0.09 / (0.45 * 0.0055) ** 0.5, 4))
+    assert statistics.corrected_t_test(0 * gaps, 0.25, 5) == 1
+    copied = statistics.corrected_t_test(np.tile(gaps, 4), 0.25, 5)
+    assert copied == pytest.approx(statistics.corrected_t_test(gaps, 0.25, 5))
+
+
+def test_differences_without_spread_are_not_certain():
+    equal = np.full(2, 0.1)
+    # Nine of 90 patients came out differently at least, so McNemar's statistic is at most 3.
+    assert statistics.corrected_t_test(equal, 1, 2, trials=90) == pytest.approx(2 * stats.t.sf(3, 1))
+    assert statistics.corrected_t_test(equal, 1, 2) == pytest.approx(stats.binomtest(2, 2).pvalue)
+    assert statistics.bootstrap_test(0.25, np.full(1000, 0.25), 8, trials=8) > 0.05
+    assert statistics.bootstrap_test(0.5, np.full(1000, 0.5), 300, trials=300) == 1 / 1001
+
+
+def test_datasets_that_agree_on_the_order_are_not_certain():
+    assert statistics.friedman(np.tile([0.9, 0.8, 0.7], (4, 1))).iman_davenport_p == pytest.approx(1 / 6**3)
 
 
 def test_groups_need_not_be_contiguous():
