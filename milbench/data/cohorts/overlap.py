@@ -72,18 +72,26 @@ def check_overlap(train: Bags, test: Bags, train_name: str, test_name: str, sepa
             notes.append(warning(text))
     _refuse_copies(train, test, both)
 
-    has_patients = [bool(names["patients"] or names["barcodes"]) for names in (ours, theirs)]
-    are_comparable = any(ours[kind] and theirs[kind] for kind in ("patients", "barcodes"))
-    if any(has_patients) and not are_comparable:
-        lacking, sheets = (
-            (test_name, "--test-labels") if ours["patients"] or not has_patients[1] else (train_name, "--labels")
-        )
-        text = (
-            f"{lacking} has no column of patients, so the cohorts may share some, which would flatter every figure. "
-            f"Name the column with --patient-column, or add a sheet of each slide's patient with another {sheets}."
-        )
-        notes.append(warning(text))
+    if not any(ours[kind] and theirs[kind] for kind in ("patients", "barcodes")):
+        notes += _patients_not_compared(ours, theirs, train_name, test_name)
     return notes
+
+
+def _patients_not_compared(ours: dict[str, Names], theirs: dict[str, Names], train: str, test: str) -> list[Note]:
+    if not any(names["patients"] or names["barcodes"] for names in (ours, theirs)):
+        if ours["groups"] and theirs["groups"]:
+            return []
+        return [Note("Neither cohort names its patients, so only their slides are compared.")]
+    lacking = test
+    sheets = "--test-labels"
+    if not ours["patients"] and (theirs["patients"] or theirs["barcodes"]):
+        lacking = train
+        sheets = "--labels"
+    text = (
+        f"{lacking} has no column of patients, so the cohorts may share some, which would flatter every figure. "
+        f"Name the column with --patient-column, or add a sheet of each slide's patient with another {sheets}."
+    )
+    return [warning(text)]
 
 
 def _refuse_copies(train: Bags, test: Bags, both: str) -> None:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from milbench.report.content.cautions import interval_note, result_notes
 from milbench.report.content.grid import Passage, Table
 from milbench.report.content.numbers import USUAL_DECIMALS, decimals_for, number
+from milbench.report.content.patients import patient_table
 from milbench.report.content.score_tables import with_interval
 from milbench.report.content.sections import ResultRow
 from milbench.results.cell import Cell
@@ -55,20 +56,7 @@ def _tables(cell: Cell, rows: list[ResultRow]) -> list[Table]:
         table.rows.append([row["model"], *figures, f"{row['seconds']:.1f}"])
     if not first["per_patient"]:
         return [table]
-    return [table, _patient_table(rows, header, decimals)]
-
-
-def _patient_table(rows: list[ResultRow], header: list[str], decimals: dict[str, int]) -> Table:
-    rows = [row for row in rows if row["per_patient"]]
-    counts = rows[0]["per_patient"]
-    title = f"Per patient, by the mean score of each one's bags: {counts['patients']:,} patients"
-    if counts["mixed"]:
-        title += f", without {counts['mixed']:,} whose bags differ in their labels"
-    table = Table(title, header, [])
-    for row in rows:
-        figures = [number(row["per_patient"][metric], digits) for metric, digits in decimals.items()]
-        table.rows.append([row["model"], *figures])
-    return table
+    return [table, patient_table(rows, decimals)]
 
 
 def _remarks(outcome: Outcome) -> Iterator[str]:

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from milbench.report.content.grid import Table
 from milbench.report.content.numbers import decimals_for, number, p_value
+from milbench.report.content.patients import patient_tables
 from milbench.report.content.published import CITATIONS
 from milbench.report.content.score_tables import ablation_tables, board_tables, figure_tables
 from milbench.report.content.sections import Report, Section
@@ -13,11 +14,20 @@ from milbench.tasks import METRICS
 
 
 def main_tables(section: Section, report: Report) -> list[Table]:
-    return [*board_tables(section), *figure_tables(section), *ablation_tables(section, report)]
+    return [
+        *board_tables(section),
+        *figure_tables(section),
+        *patient_tables(section),
+        *ablation_tables(section, report),
+    ]
 
 
 def paper_tables(section: Section, report: Report) -> list[Table]:
     """What a paper would print, with the table that it would cite first."""
+    return [*_papers_main_tables(section, report), *patient_tables(section)]
+
+
+def _papers_main_tables(section: Section, report: Report) -> list[Table]:
     ablations = ablation_tables(section, report)
     section = replace(section, own=[])  # a paper does not call a model "yours"
     models = set(section.scores[0].models)

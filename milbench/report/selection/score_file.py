@@ -7,6 +7,7 @@ import pandas as pd
 from milbench.data.catalogue.entries import catalogue
 from milbench.data.options import ReadOptions
 from milbench.errors import InputError, check_limit, some
+from milbench.report.selection.headings import PER_PATIENT
 from milbench.report.selection.score_columns import (
     DATASET_COLUMNS,
     METRIC_COLUMNS,
@@ -49,6 +50,7 @@ def read_scores(
             notes.append("The unnamed first column is taken for a row index, and left out.")
         table, metric = _of_one_kind(table, metric, task)
         table = _without_warnings(table, notes)
+        table = _without_patients(table, notes)
         values, metric = _from_any_form(table, metric, options, notes)
         check_limit(len(values), MAX_DATASETS, "datasets", "Is this the right file?")
     datasets = list(values.index)
@@ -64,6 +66,17 @@ def _without_warnings(table: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
         return table
     notes += [f"Warning: {text}" for text in last.unique() if text]
     return table.iloc[:, :-1]
+
+
+def _without_patients(table: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
+    columns = []
+    for model in table.columns:
+        headings = [model + ending for ending in PER_PATIENT]
+        if set(headings) <= set(table.columns):
+            columns += headings
+    if columns:
+        notes.append("The figures per patient are left out.")
+    return table.drop(columns=columns)
 
 
 def _from_any_form(

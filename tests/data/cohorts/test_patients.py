@@ -161,3 +161,30 @@ def test_a_study_has_version_2_only_if_it_needs_it(cli):
         file = Path(shutil.copy(Path(__file__).parents[2] / f"formats/study-{version}.toml", "s.toml"))
         assert f"version = {version}" in study_text(read_study(file), Path())
     assert cli("run --study s.toml --jobs 1 --json").json()[0]["status"] == "finished"
+
+
+def test_figures_per_patient_reach_every_output(cli):
+    write(a=with_hospitals(cohort()))
+    run = "run -m simplemil --jobs 1 --json -d a.csv --group-column hospital --folds 2 --repeats 1 --save-scores s.csv"
+    figures = cli(run).json()[0]["per_patient"]
+    assert figures["patients"] == 12
+
+    scores = pd.read_csv("s.csv")
+    assert list(scores) == ["model", "dataset", "repeat", "fold", "bag", "label", "score", "patient", "patient_score"]
+    assert scores["patient"].nunique() == 12
+    assert np.allclose(scores["patient_score"], scores.groupby("patient")["score"].transform("mean"))
+
+    for form in ("table", "markdown", "latex", "html"):
+        assert "12 patients" in " ".join(cli(f"report --format {form}").out.split())
+    Path("r.csv").write_text(cli("report --format csv").out)
+    assert pd.read_csv("r.csv")["simplemil (per patient)"][0] == pytest.approx(figures["accuracy"])
+    assert [row["model"] for row in cli("report --scores r.csv --format json").json()["results"]] == ["simplemil"]
+
+
+def test_a_split_file_tells_patients_from_groups(cli):
+    frame = with_hospitals(cohort())
+    roles = pd.DataFrame({"bag": frame["bag"].unique(), "split": (["train"] * 4 + ["test"] * 2) * 4})
+    write(a=frame, s=roles)
+    warnings = warnings_of(cli(f"{RUN} -d a.csv --group-column hospital --splits s.csv"))
+    assert "has groups in both training and test" in warnings
+    assert "has patients in both" not in warnings
