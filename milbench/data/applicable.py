@@ -9,6 +9,7 @@ import numpy as np
 from milbench.bags import Bags
 from milbench.data.options import Purpose, ReadOptions
 from milbench.flags import Flag, Panel
+from milbench.spelling import plain
 from milbench.unused import warn_unused
 
 _ARRAYS = {".npy", ".npz", ".h5", ".hdf5", ".pt", ".pth", ".mat"}
@@ -80,8 +81,8 @@ def _lack(flag: Flag, form: Form, bags: Bags, options: ReadOptions) -> str | Non
     if flag.name in needs:
         is_met, lack = needs[flag.name]
         return None if is_met else lack
-    if flag.name == "ignore_columns" or (flag.name == "group_column" and options.is_ungrouped):
-        return None  # features go by number too, and any data can be ungrouped
+    if flag.name == "ignore_columns" or (flag.names_patients and plain(str(options.given()[flag])) == "none"):
+        return None  # features go by number too, and any data can do without its groups or patients
     if flag.names_column:
         return None if form.columns else "has no header or sheet with such a column"
     if flag.panel is Panel.TARGETS and bags.labels is None:

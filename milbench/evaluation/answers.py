@@ -7,12 +7,10 @@ from typing import Any
 import numpy as np
 
 from milbench.bags import Bags
-from milbench.data.checks.shifts import FeatureProfile
 from milbench.evaluation.predicting import class_names
 from milbench.models.contract import GivesProbabilities, offers
-from milbench.models.numerics.columns import match_columns
 from milbench.models.user.importing import guarded
-from milbench.notes import Note, show, warn
+from milbench.notes import warn
 from milbench.results.figures import check_scores
 from milbench.tasks import TASKS, Task
 
@@ -46,22 +44,8 @@ def answers_of(
         if probabilities and names and offers(model, GivesProbabilities):
             for name, column in zip(names, model.predict_proba(bags).T, strict=True):
                 columns[f"probability_{name}"] = column
-    for note in _shift_warnings(model, bags):
-        show(note)
     _warn_of_one_class(task, bags, scores, names)
     return Answers(bags, task, names, scores, columns, instance_scores)
-
-
-def _shift_warnings(model: Any, bags: Bags) -> list[Note]:
-    if "features" in model.origin_:
-        profile = FeatureProfile(**model.origin_["features"])
-    elif model.scaler_.means is not None:  # saved from Python, or by an earlier release
-        profile = FeatureProfile.from_moments(model.scaler_.means, model.scaler_.deviations)
-    else:
-        return []
-    if model.feature_names_ and bags.feature_names and bags.feature_names != model.feature_names_:
-        bags = match_columns(bags, model.feature_names_)
-    return profile.warnings(bags)
 
 
 def _warn_of_one_class(task: Task, bags: Bags, scores: np.ndarray, names: list[str] | None) -> None:

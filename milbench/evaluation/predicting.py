@@ -7,10 +7,12 @@ from typing import Any
 from milbench.bags import Bags
 from milbench.data.catalogue.sources import Sources
 from milbench.data.checks.familiar import familiar_warnings
+from milbench.data.checks.shifts import FeatureProfile
 from milbench.data.loading import open_dataset
 from milbench.data.options import ReadOptions, TrainingSchema
 from milbench.evaluation.planning import log_notes
 from milbench.models.numerics.columns import match_columns
+from milbench.notes import Note, show
 
 log = logging.getLogger(__name__)
 
@@ -42,4 +44,17 @@ def open_new_bags(model: Any, data: str, options: ReadOptions, sources: Sources,
         in_order = match_columns(bags, model.feature_names_)
     for text in familiar_warnings(model.origin_, in_order, separate_ids):
         log.warning("%s", text)
+    for note in _shift_warnings(model, in_order):
+        show(note)
     return bags
+
+
+def _shift_warnings(model: Any, bags: Bags) -> list[Note]:
+    if bags.n_features != model.n_features_in_:  # the model will refuse them
+        return []
+    if "features" in model.origin_:
+        return FeatureProfile(**model.origin_["features"]).warnings(bags)
+    if model.scaler_.means is None:
+        return []
+    # It was saved from Python, or by an earlier release.
+    return FeatureProfile.from_moments(model.scaler_.means, model.scaler_.deviations).warnings(bags)
