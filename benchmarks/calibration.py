@@ -231,6 +231,8 @@ def simulate(design: Design, cohorts: int, seed: int) -> dict[tuple[str, str, fl
         layout = draw_layout(design, rng)
         cell = blank_cell(design, layout)
         evidence = evidence_of(cell)
+        if evidence.method is None:
+            continue
         for signal in SIGNALS * COHORTS_PER_LAYOUT:
             for kind, metric, failed in judge_cohort(design, layout, cell, evidence, signal, rng):
                 found[kind, metric, signal].append(failed)

@@ -13,6 +13,7 @@ AS_GOOD_AS_SHUFFLED = 0.8
 MOST_REPEATS = 2
 # Test sets may overlap up to this many times as much, in odds, as independently drawn ones do.
 MOST_OVERLAP = 2
+LARGE_GROUP = 5  # bags, on average
 FEWEST_TO_RESAMPLE = 10
 DECIMALS = 9  # past these, a count of splits differs from a whole number by rounding alone
 
@@ -55,6 +56,9 @@ def evidence_of(cell: Cell) -> Evidence:
 
     groups = len(tested) if cell.groups is None else len(np.unique(cell.groups[tested]))
     splits = min(_splits_that_count(cell, membership), len(distinct), max(groups, 2))
+    if splits < 3 and len(tested) >= LARGE_GROUP * groups:
+        # Each half trains the model that the other tests, so the two figures agree whatever the groups' effects are.
+        return evidence._replace(method=None, lack="large groups, such as hospitals, make only two distinct test sets")
     return evidence._replace(method="nadeau-bengio", splits=splits, test_to_train=ratio)
 
 

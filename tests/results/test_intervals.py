@@ -96,6 +96,13 @@ def test_test_sets_that_are_nearly_one_get_a_reason_instead():
     assert compare_on_one_dataset(cells, METRICS["auc"], 0.05) == []
 
 
+def test_two_folds_of_hospitals_get_a_reason_instead():
+    hospitals = np.arange(120) // 30
+    row = row_of(make_splits(Y, CrossValidation(2, 1), hospitals), groups=hospitals)
+    assert row["bounds"]["auc"] is None and "two distinct test sets" in row["no_interval"]["auc"]
+    assert row_of(make_splits(Y, CrossValidation(2, 1)))["bounds"]["auc"]
+
+
 def test_a_perfect_score_rests_on_its_patients_not_on_their_bags_or_hospital():
     y = np.arange(120) // 2 % 2
     row = row_of(splits_of([np.arange(60)]), y - 0.5, y, patients=np.arange(120) // 2, groups=np.arange(120) // 60)
