@@ -207,9 +207,13 @@ def _groups(dataset: Dataset) -> np.ndarray | None:
 
 
 def _splitting(dataset: Dataset, settings: Settings) -> Splitting:
-    group_column = None if dataset.in_catalogue else settings.options.group_column
     file = str(settings.splits.expanduser().resolve()) if settings.splits else ""
-    return Splitting(group_column or "", file)
+    options = settings.options
+    if dataset.in_catalogue:
+        return Splitting(file=file)
+    if options.group_column:
+        return Splitting(group_column=options.group_column, file=file)
+    return Splitting(patient_column=options.patient_column or "", file=file)
 
 
 def _model_id(spec: Spec, settings: Settings) -> ModelId:

@@ -35,7 +35,7 @@ _CELL: Fields = {
 _PROTOCOL: Fields = {"folds": int, "repeats": int, "seed": int}
 _MODEL: Fields = {"method": str, "location": str, "tuned": bool, "label": str, "copy": int, "baseline": bool}
 _DATASET: Fields = {"cohort": str, "origin": str, "family": str, "label": str, "copy": int}
-_SPLITTING: Fields = {"group_column": str, "file": str}
+_SPLITTING: Fields = {"group_column": str, "file": str, "patient_column": str}
 # These follow from the two records. They are stored for those who open the file.
 _NAMES: Fields = {"model": str, "dataset": str, "source": str, "family": str}
 _ALTERED = "its description has been altered"
@@ -74,6 +74,13 @@ def _decode_model(record: Record) -> ModelId:
     return ModelId(settings=settings, **_checked(record, _MODEL))
 
 
+def _decode_splitting(record: Record | None) -> Splitting | None:
+    if record is None:
+        return None
+    nothing_chosen = _fields_of(Splitting(), _SPLITTING)
+    return Splitting(**_checked(nothing_chosen | record, _SPLITTING))
+
+
 def _decode_warnings(texts: object) -> list[str]:
     if not (isinstance(texts, list) and all(isinstance(text, str) for text in texts)):
         raise ValueError("its warnings are not texts")
@@ -105,7 +112,7 @@ def decode_description(record: Record, labels: list[Any], groups: list[int] | No
         task=task,
         labels=task.from_list(labels),
         groups=None if groups is None else np.array(groups, int),
-        splitting=Splitting(**_checked(record["splitting"], _SPLITTING)) if record.get("splitting") else None,
+        splitting=_decode_splitting(record.get("splitting")),
         data_warnings=_decode_warnings(record.get("data_warnings", [])),
         **_checked(record, _CELL),
     )

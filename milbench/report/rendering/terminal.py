@@ -129,15 +129,17 @@ def _board(section: Section, report: Report, width: int) -> list[str]:
     else:
         blocks = [text_table(table, width) for table in score_tables.figure_tables(section)]
         blocks.append(paragraphs(section.notes, width))
-    blocks[0] = "\n".join(filter(None, [blocks[0], paragraphs(_board_warnings(section), width)]))
+    blocks[0] = "\n".join(filter(None, [blocks[0], paragraphs(_board_warnings(section, is_alone), width)]))
     return blocks + [text_table(table, width) for table in score_tables.ablation_tables(section, report)]
 
 
-def _board_warnings(section: Section) -> list[str]:
+def _board_warnings(section: Section, with_baselines: bool) -> list[str]:
     """Those about the user's own runs in full. For the reference results' there is room only to say where they are."""
     users_models = {cell.model for cell in section.cells if cell.finished and not is_reference(cell)}
     lines = labelled(section_warnings(section, models=users_models))
     reference_models = {cell.model for cell in section.cells} - users_models
+    if not with_baselines:
+        reference_models -= set(section.baselines)
     if section_warnings(section, models=reference_models):
         lines.append("! marks a figure that rests on a result with a warning, which --format markdown or html gives.")
     return lines

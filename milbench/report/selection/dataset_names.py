@@ -38,8 +38,9 @@ def grouping_name(cell: Cell) -> str:
     """What the folds were to keep together."""
     if cell.groups is None:
         return "bag"
-    if cell.chosen_splitting.group_column:
-        return cell.chosen_splitting.group_column
+    column = cell.chosen_splitting.group_column or cell.chosen_splitting.patient_column
+    if column:
+        return column
     return "patient" if cell.patients is not None and np.array_equal(cell.groups, cell.patients) else "group"
 
 
@@ -105,12 +106,17 @@ def _splitting_names(cells: list[Cell]) -> list[str]:
     names = [splitting_name(cell) for cell in cells]
     for name in set(names):
         alike = [place for place, other in enumerate(names) if other == name]
-        origins = [f"{cells[place].chosen_splitting.file} {cells[place].source}" for place in alike]
+        origins = [_origin_of_folds(cells[place]) for place in alike]
         if len(set(origins)) < len(origins):
             origins = [" ".join(map(str, _folds(cells[place]))) for place in alike]
         for place, difference in zip(alike, _differences(origins), strict=True):
             names[place] = ", ".join(filter(None, [name, difference]))
     return names
+
+
+def _origin_of_folds(cell: Cell) -> str:
+    splitting = cell.chosen_splitting
+    return " ".join(filter(None, [splitting.file, splitting.patient_column, cell.source]))
 
 
 def _differences(texts: list[str]) -> list[str]:

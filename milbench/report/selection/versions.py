@@ -16,13 +16,13 @@ class Latest:
     def __init__(self, cells: list[Cell]) -> None:
         oldest_first = sorted(cells, key=lambda cell: (not withdrawal_reason(cell), cell.updated))
         self._under_any_grouping = {cell.data_source: cell for cell in oldest_first}
-        self._by_source = {(cell.task.name, cell.source): cell for cell in oldest_first}
+        self._under_own_grouping = {_as_grouped(cell): cell for cell in oldest_first}
 
     def change_since(self, cell: Cell) -> str:
         """What of the cell's data has been replaced, if anything: "labels", "features" or "groups"."""
         if not np.array_equal(cell.labels, self._under_any_grouping[cell.data_source].labels):
             return "labels"
-        latest = self._by_source[cell.task.name, cell.source]
+        latest = self._under_own_grouping[_as_grouped(cell)]
         if not _same_content(cell, latest):
             return "features"
         # 0.1.0 stored no groups, even where it had them.
@@ -39,6 +39,11 @@ class Latest:
         if not _same_content(cell, self._under_any_grouping[cell.data_source]):
             return ["its features differ from those of this dataset's latest run, which had another grouping."]
         return []
+
+
+def _as_grouped(cell: Cell) -> tuple[str, str, str]:
+    """The source holds any group column, but no patient column."""
+    return cell.task.name, cell.source, cell.chosen_splitting.patient_column
 
 
 def _same_content(first: Cell, second: Cell) -> bool:

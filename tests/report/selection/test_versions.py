@@ -85,6 +85,14 @@ def test_each_grouping_has_its_own_ranking(cli, protocol):
     assert "each patient and each site together" in str(report["notes"])
 
 
+def test_another_patient_column_is_another_grouping():
+    by_donor = cell_of(groups=PATIENTS // 2, patients=PATIENTS // 2, updated=1.0)
+    by_donor.splitting = Splitting(patient_column="donor")
+    by_donor.identity["splits"] = "by donor"
+    cells, _ = select([cell_of(groups=PATIENTS, patients=PATIENTS), by_donor], Filter())
+    assert [cell.dataset for cell in cells] == ["f (by patient)", "f (by donor)"]
+
+
 def test_split_files_go_by_their_names_and_then_their_folders():
     files = ["/x/few.csv", "/x/many.csv", "/y/many.csv"]
     cells, _ = select([cell_of(file=file) for file in files] + [cell_of(name="g", file=files[0])], Filter())
