@@ -18,6 +18,7 @@ from milbench.errors import InputError, describe
 from milbench.models.user.importing import (
     SET_BY_IMPORTS,
     RecordingLoader,
+    has_computed_imports,
     imports,
     is_file_module,
     is_library,
@@ -206,6 +207,7 @@ def _follow(code: UserCode, modules: set[str], own_package: str) -> None:
         code.sources[name] = Source(path, text)
         code.complete &= loader.source == text if loader else _is_running(name, text)
         if path.suffix == ".py":
+            code.complete &= is_library(path) or not has_computed_imports(text)
             package = name if path.stem == "__init__" else name.rpartition(".")[0]
             pending |= {package, *imports(text, package)} - seen - {""}
 

@@ -1,6 +1,7 @@
 """Running a user's files in this process: always from their source, and with a record of what that did."""
 
 import ast
+import csv
 import hashlib
 import os
 import site
@@ -25,6 +26,7 @@ from milbench.models.numerics.randomness import OwnRandomness
 from milbench.models.user.variables import Place, fingerprints
 
 _FILE_MODULE = "_milbench_file_"
+_IMPORTERS = {"import_module", "__import__", "spec_from_file_location", "run_module", "run_path"}
 _PACKAGE = Path(__file__).resolve().parents[2]
 _INSTALLED = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
 _LIBRARIES = [_PACKAGE, *(Path(folder).resolve() for folder in _INSTALLED)]
@@ -246,7 +248,20 @@ def _is_users_file(name: str) -> bool:
 
 
 def is_library(path: Path) -> bool:
-    return any(path.is_relative_to(folder) for folder in _LIBRARIES)
+    """Whether the file was installed: into this Python, or anywhere else, as by `pip install --target`."""
+    if any(path.is_relative_to(folder) for folder in _LIBRARIES):
+        return True
+    return any(path.relative_to(folder).as_posix() in _installed_in(folder) for folder in path.parents)
+
+
+@cache
+def _installed_in(folder: Path) -> set[str]:
+    """An installer lists what it has copied. An editable project's own files are not among that."""
+    files = set()
+    for record in folder.glob("*.dist-info/RECORD"):
+        lines = record.read_text(encoding="utf-8", errors="replace").splitlines()
+        files |= {row[0] for row in csv.reader(lines) if row}
+    return files
 
 
 def locate(name: str) -> Path | None:
@@ -264,7 +279,7 @@ def locate(name: str) -> Path | None:
 
 
 def imports(source: bytes, package: str) -> Iterator[str]:
-    """Every name that an import statement, at any depth, could bring in as a module, with its parents."""
+    """Every name that an import, at any depth, could bring in as a module, with its parents."""
     for node in ast.walk(ast.parse(source)):
         for name in _named_by(node, package):
             parts = name.split(".")
@@ -272,7 +287,32 @@ def imports(source: bytes, package: str) -> Iterator[str]:
                 yield ".".join(parts[:depth])
 
 
+def has_computed_imports(source: bytes) -> bool:
+    """Whether it can bring in code that `imports` does not find."""
+    nodes = list(ast.walk(ast.parse(source)))
+    understood = {node.func for node in nodes if isinstance(node, ast.Call) and _spelled_out_import(node)}
+    is_renamed = any(isinstance(node, ast.alias) and node.asname and node.name in _IMPORTERS for node in nodes)
+    return is_renamed or any(_last_name(node) in _IMPORTERS and node not in understood for node in nodes)
+
+
+def _last_name(node: ast.AST) -> str | None:
+    if isinstance(node, ast.Attribute):
+        return node.attr
+    return node.id if isinstance(node, ast.Name) else None
+
+
+def _spelled_out_import(call: ast.Call) -> list[str]:
+    """The name in a call such as `import_module("layers")`."""
+    if _last_name(call.func) not in ("import_module", "__import__") or len(call.args) != 1 or call.keywords:
+        return []
+    (argument,) = call.args
+    name = str(argument.value) if isinstance(argument, ast.Constant) else ""
+    return [name] if all(part.isidentifier() for part in name.split(".")) else []
+
+
 def _named_by(node: ast.AST, package: str) -> list[str]:
+    if isinstance(node, ast.Call):
+        return _spelled_out_import(node)
     if isinstance(node, ast.Import):
         return [alias.name for alias in node.names]
     if not isinstance(node, ast.ImportFrom):

@@ -83,6 +83,33 @@ def test_two_classes_of_one_name_have_two_keys():
     assert identity("zoo.good:Model") != identity("zoo.bad:Model")
 
 
+@pytest.mark.parametrize(
+    ("line", "is_reused"),
+    [
+        ("import importlib; importlib.import_module('late')", True),
+        ("__import__('late')", True),
+        ("import importlib; importlib.import_module('la' + 'te')", False),
+        ("from importlib import import_module as load; load('late')", False),
+        ("import runpy; runpy.run_path('late.py')", False),
+    ],
+)
+def test_a_helper_that_a_call_imports_is_never_left_out_of_the_key(line, is_reused):
+    write(mine=f"{BASE}    def helper(self): {line}", late="SIGN = 1")
+    before = identity("mine.py:Model")
+    assert (identity("mine.py:Model") == before) == is_reused
+    write(late="SIGN = -1")
+    assert identity("mine.py:Model") != before
+
+
+def test_an_installed_package_is_a_library_wherever_it_lies(tmp_path, monkeypatch):
+    write(libs_in_installed="", libs_in_beside="", mine="import installed, beside" + BASE)
+    Path("libs/installed-1.0.dist-info").mkdir()
+    Path("libs/installed-1.0.dist-info/RECORD").write_text("installed.py,,\n")
+    monkeypatch.syspath_prepend(tmp_path / "libs")
+    (spec,) = choose_models(["mine.py:Model"])
+    assert {file.name for file in spec.code.files} == {"mine.py", "beside.py"}
+
+
 def test_a_factorys_classes_are_told_apart():
     factory = "def make(sign):\n class Made(Model):\n  def decision_function(s, b): return [sign * pool(x) for x in b]"
     write(made=f"{BASE}{factory}\n return Made\nUp = make(1)\nDown = make(-1)")
