@@ -58,6 +58,29 @@ def collecting() -> Iterator[Shown]:
         _collected.reset(token)
 
 
+_held_back: ContextVar[set[str] | None] = ContextVar("held_back", default=None)
+
+
+def state(text: str) -> None:
+    """A fit's plain note on how a model was built or trained. It casts no doubt, so it is not stored."""
+    held_back = _held_back.get()
+    if held_back is None:
+        show(Note(text))
+    else:
+        held_back.add(text)
+
+
+@contextmanager
+def holding_back() -> Iterator[set[str]]:
+    """What fits state within the block, for the caller to show once, and perhaps in another process."""
+    held_back: set[str] = set()
+    token = _held_back.set(held_back)
+    try:
+        yield held_back
+    finally:
+        _held_back.reset(token)
+
+
 class NoteText(str):
     """A note as an item of `Bags.notes`, which callers know as a plain list of texts. It keeps its record."""
 

@@ -66,8 +66,9 @@ def _try_on(sizes: range, spec: Spec, task: Task, workers: scheduling.Workers) -
     workers.prepare(job, waiting=1)
     future = workers.submit(job, Dataset(DatasetId("made-up"), placed(arrays)))
     try:
-        (diagnosis,), warned = future.result()
-        diagnosis.warnings[:0] = sorted(warned)
+        answer = future.result()
+        (diagnosis,) = answer.results  # it has the notes already, in their order
+        diagnosis.warnings[:0] = sorted(answer.warnings)
     except WorkError as error:
         diagnosis = Diagnosis(task.name, failures=[str(error)])
     except BrokenExecutor:

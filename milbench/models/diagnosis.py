@@ -92,7 +92,7 @@ def _usage_in_words(name: str, usage: Usage) -> list[str]:
         notes.append(f"Its answer is read as {roles}.")
     if usage.two_logits:
         notes.append("A bag's score is its second logit less its first.")
-    return notes
+    return notes + usage.notes
 
 
 def _test_contract(diagnosis: Diagnosis, stages: Sequence[Model], bags: Bags, task: Task) -> None:

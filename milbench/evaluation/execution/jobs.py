@@ -10,7 +10,7 @@ from contextlib import chdir, contextmanager, redirect_stdout
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from importlib import import_module
-from typing import Any
+from typing import Any, NamedTuple
 
 import cloudpickle
 import numpy as np
@@ -25,10 +25,16 @@ from milbench.models.fitting import choices_of, fit_folds, on_device, stack_size
 from milbench.models.parameters import as_json
 from milbench.models.user.importing import located
 from milbench.models.user.shipping import NeedsNewProcess, Shipment
+from milbench.notes import holding_back
 from milbench.results.cell import FoldResult
 
 Work = Callable[["Job", Any, Bags], list[Any]]
-Answer = tuple[list[Any], set[str]]  # one result per split, and the model's warnings
+
+
+class Answer(NamedTuple):
+    results: list[Any]  # one per split
+    warnings: set[str]
+    notes: set[str]
 
 
 @dataclass
@@ -110,14 +116,15 @@ def perform(job: Job, bags: Bags) -> Answer:
         with warnings.catch_warnings(record=True, action="default") as caught, redirect_stdout(sys.stderr):
             model = cloudpickle.loads(job.model)
             needs_torch = job.device is not None or model.uses_torch
-            with chdir(os.getcwd()), one_thread(needs_torch):  # a model may change the folder, but not for the next
+            # A model may change the folder, but not for the next.
+            with chdir(os.getcwd()), one_thread(needs_torch), holding_back() as notes:
                 work = _stack_size if job.undivided else job.work
                 results = work(job, model, unnamed(bags, job.task))
     except (Exception, SystemExit) as error:
         raise WorkError(located(error)) from None
     shown = [warning for warning in caught if not issubclass(warning.category, DeprecationWarning | ResourceWarning)]
     first_lines = {str(warning.message).strip().split("\n")[0] for warning in shown}
-    return results, first_lines
+    return Answer(results, first_lines, notes)
 
 
 def perform_in_worker(job: Job, bags: Bags) -> Answer:

@@ -100,8 +100,8 @@ class _Schedule:
         self.running: dict[Future[Answer], tuple[Plan, Job]] = {}
         self.started: dict[Plan, float] = {}
         self.retried: set[Plan] = set()
-        # Those of a resumed cell have been shown already.
-        self.warned = {f"{plan}: {warning}" for plan in jobs for warning in plan.cell.fit_warnings}
+        # The warnings of a resumed cell have been shown already.
+        self.shown = {f"{plan}: {warning}" for plan in jobs for warning in plan.cell.fit_warnings}
 
     def feed(self) -> None:
         capacity = self.workers.capacity() if self.queue else 0
@@ -141,10 +141,11 @@ class _Schedule:
         is_done = future.done()
         error = future.exception() if is_done else None
         if is_done and error is None:
-            results, warnings = future.result()
+            results, warnings, notes = future.result()
             if job.undivided:
                 self.queue.extendleft((plan, part) for part in reversed(divide(job, results[0])))
                 return None
+            self._show_once(plan, notes, logging.INFO)
             self._keep_warnings(plan, results, warnings)
             return results
         if plan.cell.failure:
@@ -166,12 +167,15 @@ class _Schedule:
         return []
 
     def _keep_warnings(self, plan: Plan, results: list[Any], warnings: set[str]) -> None:
-        """They go with the folds, and so wherever those are stored or reused. Each is shown once."""
+        """They go with the folds, and so wherever those are stored or reused."""
         for result in results:
             if isinstance(result, FoldResult):  # an audit's results are not stored
                 result.warnings = sorted(warnings)
-        for warning in sorted(warnings):
-            line = f"{plan}: {warning}"
-            if line not in self.warned:
-                self.warned.add(line)
-                log.warning("%s", line)
+        self._show_once(plan, warnings, logging.WARNING)
+
+    def _show_once(self, plan: Plan, texts: set[str], level: int) -> None:
+        for text in sorted(texts):
+            line = f"{plan}: {text}"
+            if line not in self.shown:
+                self.shown.add(line)
+                log.log(level, "%s", line)

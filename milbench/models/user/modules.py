@@ -15,6 +15,7 @@ from milbench.models.contract import BagsLike, Validation
 from milbench.models.trainers.module_model import ModuleModel
 from milbench.models.user.adapter import OUR_PREFIX, THEIR_PREFIX, Adapter, declared_names
 from milbench.models.user.sizes import IN_FEATURES, OUT_FEATURES, Size, find_sizes, names_a_size, possible_sizes
+from milbench.notes import state
 from milbench.tasks import TASKS
 
 if TYPE_CHECKING:
@@ -34,6 +35,7 @@ class Usage(NamedTuple):
     forward_arguments: list[str]  # what it gets besides the bag
     outputs: dict[str, str]  # such as {"output[0]": "logits", "output[1]": "ignored"}
     two_logits: bool  # whether the difference of two logits is taken
+    notes: list[str]  # what a fit states about that
 
 
 def is_bare_module(estimator: object) -> bool:
@@ -129,10 +131,12 @@ class UserModule(Adapter, ModuleModel):  # type: ignore[override]
         examples = super()._prepare(bags, y, groups, validation)
         if not self.one_against_rest(self.task_):  # or else each part is checked as it is fitted
             trial = self._trial(self.n_features_in_, self._task.outputs(examples.y))
-            for note in self._notes_on_sizes(trial) + self._notes_on_settings():
-                warnings.warn(note, stacklevel=1)
+            for doubt in self._warnings_on_settings():
+                warnings.warn(doubt, stacklevel=1)
             with self._randomness():
                 self._try_on_noise(trial)
+            for note in self._notes_on_sizes(trial) + self._notes_on_names():
+                state(note)
         return examples
 
     def _try_on_noise(self, trial: "Trial") -> None:
@@ -168,33 +172,40 @@ class UserModule(Adapter, ModuleModel):  # type: ignore[override]
             note += " If it is written for a logit per class, two_logits=true builds it with 2."
         return [note]
 
-    def _notes_on_settings(self) -> list[str]:
+    def _is_set(self, name: str) -> bool:
+        return bool(getattr(self, name) != self.declared_defaults()[name])
+
+    def _notes_on_names(self) -> list[str]:
         notes = []
+        for name, listed in self._our_names().items():
+            if listed != name and name in self.arguments and not self._is_set(name):
+                notes.append(f"{name} is its constructor's parameter. milbench's is set as {OUR_PREFIX}{name}.")
+        return notes
+
+    def _warnings_on_settings(self) -> list[str]:
+        found = []
         named = inspect.signature(self.template).parameters
         swallowed = [name for name in self.arguments if name not in named]
         if swallowed:
-            notes.append(
+            found.append(
                 f"{', '.join(swallowed)} went into its constructor's **kwargs, and not to milbench's trainer. "
                 "Unless the class reads that, it has no effect."
             )
         declared = declared_names(self.template)
         for name, listed in self._our_names().items():
-            if listed == name:
+            if listed == name or not self._is_set(name):
                 continue
-            is_set = getattr(self, name) != self.declared_defaults()[name]
-            if name in self.arguments and not is_set:
-                notes.append(f"{name} is its constructor's parameter. milbench's is set as {OUR_PREFIX}{name}.")
             # No constructor of 0.2.0 was given the parameters that say how to call it.
-            elif is_set and name not in declared | self.arguments.keys() and name in ModuleModel.declared_defaults():
-                notes.append(
+            if name not in declared | self.arguments.keys() and name in ModuleModel.declared_defaults():
+                found.append(
                     f"{name} went to milbench's trainer, and not into its constructor's **kwargs, as "
                     f"{THEIR_PREFIX}{name} would."
                 )
         unused = [name for name in _LIGHTNING_METHODS if hasattr(self.template, name)]
         if unused:
             verb = "is" if len(unused) == 1 else "are"
-            notes.append(f"its {' and '.join(unused)} {verb} not used: milbench trains its forward by its own recipe.")
-        return notes
+            found.append(f"its {' and '.join(unused)} {verb} not used: milbench trains its forward by its own recipe.")
+        return found
 
     def usage(self) -> Usage:
         """Of a fitted model."""
@@ -215,4 +226,5 @@ class UserModule(Adapter, ModuleModel):  # type: ignore[override]
             forward_arguments=[name for name in ("coords", "label", "criterion") if name in named],
             outputs=outputs,
             two_logits=trial.convention.two_logits,
+            notes=self._notes_on_sizes(trial) + self._notes_on_names(),
         )

@@ -144,10 +144,11 @@ def doubt_about_logits(trial: Trial, softmax_follows: bool) -> str | None:
         return None
 
     rows = []
+    generator = torch.Generator().manual_seed(0)  # the module may seed the global one at every call
     for spread in SPREADS:
         for weights in module.parameters():
             if weights.is_floating_point() and not nn.parameter.is_lazy(weights):
-                weights.data = spread * torch.randn(weights.shape)
+                weights.data = spread * torch.randn(weights.shape, generator=generator)
         logits = trial.logits(module)
         if logits is None or len(logits) != trial.outputs or logits.isnan().any():
             continue

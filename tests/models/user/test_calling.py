@@ -2,6 +2,7 @@
 
 import warnings
 from collections import namedtuple
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from milbench.bags import as_bags
 from milbench.errors import InputError, describe
 from milbench.models.contract import TrainingSet
 from milbench.models.specs.spec import changed_parameters
+from milbench.notes import holding_back
 
 RNG = np.random.default_rng(0)
 BAGS = [RNG.normal(size=(size, 5)) for size in (3, 1, 2, 4, 3, 2) * 2]
@@ -94,9 +96,9 @@ def test_a_published_module_is_stacked_as_its_wrapper_would_be():
     found = []
     for module, settings in ((Published, AS_PUBLISHED), (PublishedByHand, {})):
         models = [milbench.make_model(module, **SHORT | settings, random_state=seed) for seed in (0, 1)]
-        with warnings.catch_warnings(record=True, action="always") as caught:
+        with holding_back() as notes:
             models[0].fit_together(models, bags, folds)
-        assert not any("one at a time" in str(warning.message) for warning in caught)
+        assert not any("one at a time" in note for note in notes)
         found.append([model.decision_function(BAGS) for model in models])
     np.testing.assert_allclose(*found, atol=1e-5)
 
@@ -175,10 +177,36 @@ class NoOutputSize(Plain):
 
 
 def test_sizes_with_defaults_are_filled_in_and_stated():
-    model, said = fitted(Defaults)
+    with holding_back() as notes:
+        model, warned = fitted(Defaults)
+    assert not warned
+    (said,) = notes
     np.testing.assert_array_equal(model.decision_function(BAGS), scores(Plain))
     assert "dim_in to 5" in said and "n_classes to 1" in said and "two_logits=true" in said
-    assert not fitted(Defaults, dim_in="in_features", n_classes="out_features")[1]
+    with holding_back() as notes:
+        fitted(Defaults, dim_in="in_features", n_classes="out_features")
+    assert not notes
+
+
+def test_a_statement_is_shown_by_run_and_check_and_is_no_warning(cli, table):
+    Path("net.py").write_text(
+        "from torch import nn\n"
+        "class Net(nn.Linear):\n"
+        "    def __init__(self, in_dim, n_classes):\n"
+        "        super().__init__(in_dim, n_classes)\n"
+        "    def forward(self, x):\n"
+        "        self.last = x\n"
+        "        return super().forward(x.max(0).values)\n"
+    )
+    run = cli("run -m net.py:Net:epochs=3,lr=0.1 -d bags.csv --folds 2 --repeats 1 --jobs 1 --json")
+    (row,) = run.json()
+    for text in ("n_classes to 1", "one at a time"):
+        (line,) = [line for line in run.err.splitlines() if text in line]
+        assert not line.startswith("Warning")
+        assert text not in " ".join(row["warnings"])
+    checked = cli("check net.py:Net:lr=0.1 --json").json()
+    assert not checked["warnings"]
+    assert "n_classes to 1" in " ".join(checked["notes"])
 
 
 @pytest.mark.parametrize(
@@ -238,6 +266,7 @@ def test_doubtful_outputs_are_warned_of(function, task, settings, expected):
         (lambda z: 0.5 + 0.1 * z, "survival"),
         (torch.tanh, "binary"),
         (torch.relu, "regression"),
+        *[(lambda z, seed=seed: torch.manual_seed(seed) and z, "binary") for seed in range(4)],
     ],
 )
 def test_real_logits_raise_no_alarm(function, task):
@@ -269,7 +298,9 @@ def test_a_constructor_keeps_the_names_that_it_declares(module):
     assert model.arguments == {"batch_size": 3, "output": "max", "lr": 2.0}
     assert changed_parameters(model) == {"batch_size": 3, "output": "max", "own_lr": 2.0, "lr": 0.1}
     assert (model.batch_size, model.output) == (1, None)
-    assert "milbench_batch_size" in fitted(module, batch_size=3)[1]
+    with holding_back() as notes:
+        fitted(module, batch_size=3)
+    assert "milbench_batch_size" in " ".join(notes)
     np.testing.assert_array_equal(scores(module, milbench_batch_size=4), scores(Plain, batch_size=4))
 
 

@@ -15,6 +15,7 @@ from milbench.evaluation.execution.jobs import fold_of
 from milbench.folds import CrossValidation, make_splits, validation_bags
 from milbench.models.fitting import fit_folds, library_seed
 from milbench.models.trainers.pytorch.module_recipe import fitting as module_fitting
+from milbench.notes import holding_back
 from milbench.results.store import read_folders
 from milbench.tasks import TASKS
 from tests.models import sample_modules as modules
@@ -156,8 +157,9 @@ def test_folds_share_each_read_of_a_streamed_bag_and_end_as_they_would_alone(mon
 )
 def test_what_cannot_be_stacked_falls_back_and_says_why(name, reason):
     bags = witness_bags(12, sizes=(30, 50))
-    with pytest.warns(UserWarning, match=reason):
+    with holding_back() as notes:
         assert len(fit_folds(make_model(f"{OWN}:{name}:epochs=1"), bags, folds_of(bags))) == 3
+    assert reason in " ".join(notes)
 
 
 def test_coordinates_other_names_lazy_layers_and_an_extra_loss():

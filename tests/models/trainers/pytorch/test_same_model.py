@@ -17,6 +17,7 @@ from milbench.folds import CrossValidation, make_splits, validation_bags
 from milbench.models.fitting import fit_folds, library_seed
 from milbench.models.trainers.pytorch.module_recipe.fitting import why_not_stacked
 from milbench.models.trainers.pytorch.state import load_weights
+from milbench.notes import holding_back
 from milbench.tasks import TASKS
 from tests.models.trainers.pytorch import awkward_modules as awkward
 from tests.samples import witness_bags, write_folder
@@ -73,10 +74,10 @@ def assert_as_in_a_plain_loop(model, module_class, places, order_seed):
 
 
 def fit_and_notes(model, bags=BAGS, folds=FOLDS, **options):
-    with warnings.catch_warnings(record=True) as caught:
+    with warnings.catch_warnings(record=True) as caught, holding_back() as notes:
         warnings.simplefilter("always")
         fitted = fit_folds(model, bags, folds, **options)
-    return fitted, " ".join(str(warning.message) for warning in caught)
+    return fitted, " ".join([*notes, *(str(warning.message) for warning in caught)])
 
 
 @pytest.mark.parametrize("module_class", awkward.DETERMINISTIC)

@@ -29,6 +29,7 @@ from milbench.models.trainers.pytorch.module_recipe.steppers import InTurn, Stac
 from milbench.models.trainers.pytorch.optimiser import AdamSettings
 from milbench.models.trainers.pytorch.state import weights_of
 from milbench.models.trainers.pytorch.steps import SideBySideError
+from milbench.notes import state
 from milbench.tasks import METRICS
 
 if TYPE_CHECKING:
@@ -71,10 +72,10 @@ def fit_in_step(models: Sequence["ModuleModel"], bags: Bags, folds: Sequence[Tra
                     return
                 except SideBySideError as error:
                     watch.restore()
-                    _warn_of_obstacle(str(error))
+                    _state_obstacle(str(error))
                     break
             if stepper_class is Stacked or not stack:
-                _warn_of_obstacle(obstacle)
+                _state_obstacle(obstacle)
             if not is_streamed(bags):
                 break
         abandoned = Reach(learners[0].module)
@@ -118,8 +119,8 @@ def _obstacle(
     return obstacle_to_stacking(learners, has_coords, largest_bag)
 
 
-def _warn_of_obstacle(obstacle: str) -> None:
-    warnings.warn(f"its folds are trained one at a time, which is slower, because {obstacle}.", stacklevel=1)
+def _state_obstacle(obstacle: str) -> None:
+    state(f"its folds are trained one at a time, which is slower, because {obstacle}.")
 
 
 class _Checkpoints:
