@@ -2,11 +2,13 @@
 
 import hashlib
 import io
+import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from importlib.machinery import ModuleSpec
+from itertools import islice
 from pathlib import Path
 from types import FunctionType, ModuleType
 from typing import Any
@@ -19,6 +21,7 @@ from milbench.models.user.importing import (
     SET_BY_IMPORTS,
     RecordingLoader,
     has_computed_imports,
+    import_roots,
     imports,
     is_file_module,
     is_library,
@@ -39,6 +42,7 @@ from milbench.models.user.variables import (
 )
 
 SCRIPT = "__main__"  # it is never run again: what it defines travels by value
+MOST_NEARBY_FILES = 2000
 # For each imported module: its spec, which a reload replaces, and its source when it was first seen.
 _FIRST_SEEN: dict[str, tuple[ModuleSpec | None, bytes]] = {}
 _FRESH_VARIABLES: dict[str, dict[Place, str]] = {}  # by the files that were run, since finding them takes seconds
@@ -51,6 +55,7 @@ class UserCode:
     sources: dict[str, Source] = field(default_factory=dict)  # by module
     names: list[Place] = field(default_factory=list)  # of the user's classes and functions that the model holds
     changed: dict[Place, str] = field(default_factory=dict)  # the fingerprints of what the caller has set
+    nearby: set[bytes] = field(default_factory=set)  # the digests of files that a computed import might bring in
     complete: bool = True  # False when a key cannot cover all that is running
     shipment: Shipment = field(default_factory=Shipment)
     file_module: ModuleType | None = None
@@ -62,7 +67,7 @@ class UserCode:
     def digest(self) -> str:
         """It covers the files' contents alone, so moving or renaming them orphans no result."""
         digests = sorted(hashlib.sha256(source.text).digest() for source in self.sources.values())
-        return hashlib.sha256(b"".join(digests)).hexdigest()
+        return hashlib.sha256(b"".join(digests + sorted(self.nearby))).hexdigest()
 
     def arrangement(self) -> str:
         """What `digest` leaves open: which file is which module, which class is meant, and the caller's values."""
@@ -207,9 +212,20 @@ def _follow(code: UserCode, modules: set[str], own_package: str) -> None:
         code.sources[name] = Source(path, text)
         code.complete &= loader.source == text if loader else _is_running(name, text)
         if path.suffix == ".py":
-            code.complete &= is_library(path) or not has_computed_imports(text)
             package = name if path.stem == "__init__" else name.rpartition(".")[0]
             pending |= {package, *imports(text, package)} - seen - {""}
+            if not is_library(path) and has_computed_imports(text):
+                levels = len(package.split(".")) if package else 0
+                _cover_folder(code, import_roots(path, levels)[-1])
+
+
+def _cover_folder(code: UserCode, folder: Path) -> None:
+    """An import by a computed name may mean any file of the project, so an edit to any of them must change the key."""
+    files = list(islice(folder.rglob("*.py"), MOST_NEARBY_FILES + 1))
+    if len(files) > MOST_NEARBY_FILES:
+        code.complete = False
+        return
+    code.nearby |= {hashlib.sha256(file.read_bytes()).digest() for file in files if os.access(file, os.R_OK)}
 
 
 def _loader_of(name: str) -> RecordingLoader | None:

@@ -185,7 +185,7 @@ def _is_relative(node: ast.AST) -> TypeGuard[ast.ImportFrom]:
     return isinstance(node, ast.ImportFrom) and node.level > 0
 
 
-def _import_roots(path: Path, levels: int = 0) -> list[Path]:
+def import_roots(path: Path, levels: int = 0) -> list[Path]:
     """The file's folder and, if it is in a package or goes up so many levels, the folder that holds that package."""
     root = path.parents[min(levels, len(path.parents) - 1)]
     while (root / "__init__.py").is_file() and root != root.parent:
@@ -214,7 +214,7 @@ def _run_file(path: Path) -> ModuleType:
     name = _FILE_MODULE + hashlib.sha256(bytes(path)).hexdigest()[:12]
     source = path.read_bytes()
     levels = max((node.level for node in ast.walk(ast.parse(source, path)) if _is_relative(node)), default=0)
-    roots = _import_roots(path, levels)
+    roots = import_roots(path, levels)
     _add_to_path(roots)
     # Only a file that needs its package is run as a part of it, since the package may import much else.
     package = ".".join(path.parent.relative_to(roots[-1]).parts) if levels else ""

@@ -84,7 +84,7 @@ def test_two_classes_of_one_name_have_two_keys():
 
 
 @pytest.mark.parametrize(
-    ("line", "is_reused"),
+    ("line", "is_spelled_out"),
     [
         ("import importlib; importlib.import_module('late')", True),
         ("__import__('late')", True),
@@ -93,12 +93,15 @@ def test_two_classes_of_one_name_have_two_keys():
         ("import runpy; runpy.run_path('late.py')", False),
     ],
 )
-def test_a_helper_that_a_call_imports_is_never_left_out_of_the_key(line, is_reused):
+def test_a_helper_that_a_call_imports_is_never_left_out_of_the_key(line, is_spelled_out):
     write(mine=f"{BASE}    def helper(self): {line}", late="SIGN = 1")
     before = identity("mine.py:Model")
-    assert (identity("mine.py:Model") == before) == is_reused
+    assert identity("mine.py:Model") == before
+    write(unrelated="")
+    later = identity("mine.py:Model")
+    assert (later == before) == is_spelled_out
     write(late="SIGN = -1")
-    assert identity("mine.py:Model") != before
+    assert identity("mine.py:Model") != later
 
 
 def test_an_installed_package_is_a_library_wherever_it_lies(tmp_path, monkeypatch):
