@@ -1,8 +1,12 @@
 """Modules that a fast trainer could get wrong. All but those in `RANDOM` are deterministic once they are built."""
 
+import enum
 import itertools
+import logging
+import os
 import random
 import types
+from collections import OrderedDict
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -363,6 +367,68 @@ class Recomputing(Plain):
         return checkpoint(self.second, h, use_reentrant=False)
 
 
+class Pooling(enum.StrEnum):
+    MEAN = "mean"
+
+
+@dataclass(slots=True)
+class Slotted:
+    steps: int = 0
+
+
+class Researched(Plain):
+    """It has what research code has: a log, a configuration, and methods that training never calls."""
+
+    def prepare(self):
+        self.log = logging.getLogger("researched")
+        self.options = Slotted(1)
+        self.pooling = Pooling.MEAN
+
+    def middle(self, h):
+        self.log.debug("%s of %s", self.pooling, h.shape)
+        return self.second(h) + float(self.options.steps)
+
+    @property
+    def n_trainable(self):
+        return sum(weights.numel() for weights in self.parameters() if weights.requires_grad)
+
+    def save(self, folder):
+        torch.save(self.state_dict(), os.path.join(folder, "weights.pt"))
+
+
+class SlotCounter(WarmingUp):
+    def prepare(self):
+        self.state = Slotted()
+
+    def count(self):
+        self.state.steps += self.training
+        return self.state.steps
+
+
+class TableCounter(SlotCounter):
+    def prepare(self):
+        self.state = OrderedDict()
+        self.state.steps = 0
+
+
+class EnumCounter(SlotCounter):
+    def prepare(self):
+        self.state = enum.Enum("Phase", ["FIRST"]).FIRST
+        self.state.steps = 0
+
+
+class UnnamedMethod(Plain):
+    """No code names the method that reads a parameter's flag."""
+
+    kind = "flag"
+
+    def middle(self, h):
+        return getattr(self, f"by_{self.kind}")(h)
+
+    def by_flag(self, h):
+        return self.second(h) * (1 + self.second.weight.requires_grad)
+
+
 class Noisy(nn.Module):
     """It starts from fixed weights, so only its draws set two fits apart."""
 
@@ -397,7 +463,7 @@ class Leaking(WarmingUp):
         return SHARED["steps"]
 
 
-STACKED = [Plain, Normalised, Configured, Tied, BufferCounter, ForwardHook]
+STACKED = [Plain, Normalised, Configured, Tied, BufferCounter, ForwardHook, Researched]
 # These pass every trial, and are caught in the real training.
 CAUGHT_LATE = [ValidationCounter, RareCounter, RareReplacement, RareBranch]
 OTHERS = [
@@ -405,6 +471,7 @@ OTHERS = [
     *(FunctionCounter, IteratorCounter, EpochCounter, Unused, Thawing, OwnConstant, OwnProjection, OwnGenerator),
     *(SelfInClosure, ListedWeight, SharedMemory, Clamping, GradientHook, AccumulationHook, BackwardHook),
     *(ActivationHook, OwnGradient, Transposed, Gapped, ChannelsLast, Reentrant, Recomputing, Parametrised),
+    *(SlotCounter, TableCounter, EnumCounter, UnnamedMethod),
 ]
 DETERMINISTIC = STACKED + CAUGHT_LATE + OTHERS
 RANDOM = [TorchNoise, PythonNoise, NumpyNoise]

@@ -16,7 +16,7 @@ class Convention(NamedTuple):
 
     def attach(self, module: "nn.Module") -> "nn.Module":
         """The module carries it, so that every copy is called alike. A wrapper would rename its weights."""
-        vars(module)[_ATTRIBUTE] = self
+        object.__setattr__(module, _ATTRIBUTE, self)
         return module
 
 

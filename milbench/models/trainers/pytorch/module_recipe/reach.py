@@ -9,7 +9,7 @@ import enum
 import functools
 import operator
 import sys
-from collections import OrderedDict, defaultdict, deque, namedtuple
+from collections import defaultdict, namedtuple
 from collections.abc import Collection, Iterator
 from itertools import chain
 from pathlib import PurePath
@@ -18,9 +18,9 @@ from types import (
     CellType,
     CodeType,
     FunctionType,
+    MemberDescriptorType,
     MethodType,
     ModuleType,
-    SimpleNamespace,
 )
 from typing import Any
 
@@ -28,28 +28,32 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-# These libraries compute from their arguments alone, apart from the parts below, so their code is not read.
-_LIBRARIES = {
-    *("torch", "numpy", "einops", "math", "operator", "_operator", "functools", "_functools", "itertools"),
-    *("builtins", "collections", "copy", "contextlib", "dataclasses", "enum", "abc", "numbers", "typing", "types"),
-    *("warnings", "_warnings", "argparse"),
-}
-_PARTS_WITH_STATE = ("numpy.random", "torch.random", "torch.utils.checkpoint", "torch.optim")
+from milbench.models.trainers.pytorch.module_recipe.transparency import (
+    CONTAINERS,
+    LIBRARIES,
+    is_library,
+    is_library_function,
+    is_logger,
+    is_standard,
+    library_names,
+    runs_only_when_named,
+    shows_its_fields,
+    slots_of,
+)
+
 # Through these, code reaches what its own names do not show.
 _OPEN_DOORS = {"globals", "eval", "exec", "open", "input", "__import__"}
+# Through these, code calls methods that it does not name.
+_LOOKUPS = {"getattr", "__getattribute__", "attrgetter", "methodcaller", "vars", "__dict__"}
 # In a stack, a parameter is a stand-in that answers these differently.
 _ABOUT_GRADIENTS = {"grad", "grad_fn", "requires_grad", "requires_grad_", "is_leaf", "register_hook", "backward"}
 
 _TUPLE_FIELD = type(vars(namedtuple("Sample", "field"))["field"])
 _CONSTANTS = (
     _TUPLE_FIELD,
-    *(type(None), type(...), bool, int, float, complex, str, bytes, range, slice, PurePath, enum.Enum),
+    *(type(None), type(...), bool, int, float, complex, str, bytes, range, slice, PurePath, MemberDescriptorType),
     *(np.number, np.bool_, np.dtype, np.ufunc, torch.dtype, torch.device, torch.layout, torch.memory_format),
 )
-_CONTAINERS = (dict, OrderedDict, defaultdict, list, deque, set, tuple, frozenset, torch.Size)
-_WITHOUT_HIDDEN_FIELDS = (object, SimpleNamespace, *_CONTAINERS)
-_WRITTEN_IN_PYTHON = 1 << 9  # a flag of a class: with it, and without the next, a `class` statement made it
-_IMMUTABLE_CLASS = 1 << 8
 _HOOK_TABLES = {name for name in vars(nn.Module()) if "_hooks" in name}
 _MOST_OBJECTS = 50_000
 _UNSET = object()
@@ -70,8 +74,11 @@ class Reach:
         self._classes: list[tuple[type, dict[str, object]]] = []
         self._variables: list[tuple[dict[str, object], str, object]] = []
         self._cells: list[tuple[CellType, object]] = []
+        self._slots: list[tuple[object, MemberDescriptorType, object]] = []
         self._arrays: list[tuple[Any, Any]] = []  # arrays and unregistered tensors, each with a copy
         self._views: list[Collection[object]] = []  # they follow the changes to their containers
+        self._mentioned: set[str] = set()  # by the code that has been read
+        self._methods: list[tuple[str, object]] = []  # those that have not been read yet
         self._registries = {id(own) for layer in module.modules() for own in (layer._parameters, layer._buffers)}
         self._registered = {id(values) for values in chain(module.parameters(), module.buffers())}
         self._hook_tables = {
@@ -79,6 +86,7 @@ class Reach:
         }
         try:
             self._visit(module)
+            self._visit_mentioned_methods()
         except RecursionError:
             self._refuse("its code reaches too many objects to watch")
         self._lengths = list(map(len, self._views))
@@ -91,6 +99,7 @@ class Reach:
             and all(map(operator.is_, chain.from_iterable(self._views), self._items))
             and all(space.get(name, _UNSET) is value for space, name, value in self._variables)
             and all(_content_of(cell) is value for cell, value in self._cells)
+            and all(_in_slot(owner, slot) is value for owner, slot, value in self._slots)
             and all(_bytes_of(values) == _bytes_of(before) for values, before in self._arrays)
         )
 
@@ -115,6 +124,11 @@ class Reach:
         for cell, value in self._cells:
             if value is not _UNSET:
                 cell.cell_contents = value
+        for owner, slot, value in self._slots:
+            if value is not _UNSET:
+                slot.__set__(owner, value)
+            elif _in_slot(owner, slot) is not _UNSET:
+                slot.__delete__(owner)
         for values, before in self._arrays:
             if values.shape == before.shape and _bytes_of(values) != _bytes_of(before):
                 writable = values.detach() if isinstance(values, Tensor) else values
@@ -123,8 +137,19 @@ class Reach:
     def _refuse(self, reason: str) -> None:
         self.obstacle = self.obstacle or reason
 
+    def _visit_mentioned_methods(self) -> None:
+        """A method that nothing calls, such as one that saves the module or counts its parameters, is no obstacle."""
+        while True:
+            is_any_called = bool(self._mentioned & _LOOKUPS)
+            due = [entry for entry in self._methods if is_any_called or entry[0] in self._mentioned]
+            if not due:
+                return
+            self._methods = [entry for entry in self._methods if entry not in due]
+            for _, method in due:
+                self._visit(method)
+
     def _visit(self, value: object) -> None:
-        if isinstance(value, _CONSTANTS):
+        if isinstance(value, _CONSTANTS) and not isinstance(value, enum.Enum):
             self.description.append(repr(value))
         elif id(value) in self._seen:
             self.description.append(self._seen[id(value)][0])
@@ -140,7 +165,7 @@ class Reach:
         if isinstance(value, Tensor | np.ndarray):
             self._visit_array(value)
         elif isinstance(value, ModuleType):
-            self._visit_python_module(value, list(vars(value)) if not _is_library(value.__name__) else [])
+            self._visit_python_module(value, list(vars(value)) if not is_library(value.__name__) else [])
         elif isinstance(value, type):
             self._visit_class(value)
         elif isinstance(value, FunctionType):
@@ -155,7 +180,9 @@ class Reach:
             self._visit((value.fget, value.fset))
         elif isinstance(value, functools.partial):
             self._visit((value.func, value.args, value.keywords))
-        elif type(value).__module__ == "typing" or _is_library_function(value):
+        elif isinstance(value, enum.Enum):
+            self._visit((type(value), vars(value)))
+        elif type(value).__module__ == "typing" or is_library_function(value) or is_logger(value):
             self.description.append(repr(value))
         else:
             self._visit_object(value)
@@ -173,18 +200,21 @@ class Reach:
             self.description.append(_bytes_of(values))
 
     def _visit_object(self, value: Any) -> None:
-        if not all(_shows_its_fields(base) for base in type(value).__mro__):
+        if not all(shows_its_fields(base) for base in type(value).__mro__):
             self._refuse(f"it uses an object of type {type(value).__name__}, whose state cannot be watched")
             return
         self._visit(type(value))
-        if _is_standard(type(value).__module__) and not _is_library(type(value).__module__):
-            return  # it has been refused, and a logger, for one, leads to half the interpreter
-        if isinstance(value, _CONTAINERS):
+        if is_standard(type(value).__module__) and not is_library(type(value).__module__):
+            return  # it has been refused, and may lead to half the interpreter
+        if isinstance(value, CONTAINERS):
             self._visit_container(value)
         if isinstance(value, defaultdict):
             self._visit(value.default_factory)
-        if hasattr(value, "__dict__") and type(value) is not OrderedDict:
+        if hasattr(value, "__dict__") and id(value) not in self._hook_tables:
             self._visit(vars(value))
+        for slot in slots_of(value):
+            self._slots.append((value, slot, _in_slot(value, slot)))
+            self._visit(_in_slot(value, slot))
 
     def _visit_container(self, container: Any) -> None:
         self.description.append(len(container))
@@ -213,6 +243,7 @@ class Reach:
 
     def _visit_class(self, own_class: type) -> None:
         self.description.append(own_class.__qualname__)
+        self._mentioned.add(own_class.__name__)
         if own_class is torch.Generator:
             self._refuse("it makes its own generator of random numbers")
         if self._is_trusted(own_class.__module__):
@@ -220,15 +251,19 @@ class Reach:
         self._classes.append((own_class, dict(vars(own_class))))
         self._views.append(vars(own_class).values())
         self._visit(own_class.__bases__)
+        self._mentioned |= library_names(own_class) - _LOOKUPS
         for name, value in list(vars(own_class).items()):
             if name == "__init__" and issubclass(own_class, nn.Module):
                 continue  # it has run, and often draws random numbers
             is_bookkeeping = name == "_abc_impl" or (name.startswith("__") and not isinstance(value, FunctionType))
-            if not is_bookkeeping:
+            if runs_only_when_named(own_class, name):
+                self._methods.append((name, value))
+            elif not is_bookkeeping:
                 self._visit(value)
 
     def _visit_built_in(self, function: BuiltinFunctionType) -> None:
         self.description.append(function.__qualname__)
+        self._mentioned.add(function.__name__)  # it may have been reached under another name
         if function.__self__ is not None and not isinstance(function.__self__, ModuleType):
             self._visit(function.__self__)
         elif not self._is_trusted(function.__module__ or "torch"):
@@ -247,12 +282,13 @@ class Reach:
 
         instructions = [instruction for code in _nested(function.__code__) for instruction in _names_in(code)]
         names = [name for _, name in instructions]
+        self._mentioned.update(names)
         for operation, name in instructions:
             if name in _ABOUT_GRADIENTS and operation.endswith(("ATTR", "METHOD")):
                 self._refuse(f"{function.__qualname__} uses .{name}")
             elif name in _OPEN_DOORS and "GLOBAL" in operation:
                 self._refuse(f"{function.__qualname__} calls {name}")
-            elif operation == "IMPORT_NAME" and not _is_library(name):
+            elif operation == "IMPORT_NAME" and not is_library(name):
                 self._refuse(f"{function.__qualname__} imports {name}")
             elif operation == "IMPORT_NAME" and name in sys.modules:
                 self._visit_python_module(sys.modules[name], names)
@@ -281,34 +317,10 @@ class Reach:
     def _is_trusted(self, module_name: str) -> bool:
         """Whether there is no need to read the code in this Python module."""
         package = module_name.partition(".")[0]
-        trusted = package in _LIBRARIES or _is_standard(package)
-        if trusted and not _is_library(module_name):
+        trusted = package in LIBRARIES or is_standard(package)
+        if trusted and not is_library(module_name):
             self._refuse(f"it uses {module_name}, whose state cannot be watched")
         return trusted
-
-
-def _is_standard(module_name: str) -> bool:
-    """A user's file may be named as a module of the standard library is, but then it lies elsewhere."""
-    package = module_name.partition(".")[0]
-    file = getattr(sys.modules.get(package), "__file__", None)
-    return package in sys.stdlib_module_names and (file is None or file.startswith(sys.base_prefix))
-
-
-def _is_library(module_name: str) -> bool:
-    return module_name.partition(".")[0] in _LIBRARIES and not module_name.startswith(_PARTS_WITH_STATE)
-
-
-def _is_library_function(value: object) -> bool:
-    """Such as `np.mean` or `torch.Tensor.sum`, which are neither Python functions nor built-in ones."""
-    return type(value) in (type(np.mean), type(Tensor.sum), type(Tensor.__len__))
-
-
-def _shows_its_fields(own_class: type) -> bool:
-    if own_class in _WITHOUT_HIDDEN_FIELDS:
-        return True
-    is_python = own_class.__flags__ & (_WRITTEN_IN_PYTHON | _IMMUTABLE_CLASS) == _WRITTEN_IN_PYTHON
-    has_slots = bool(vars(own_class).get("__slots__"))
-    return is_python and not has_slots and not own_class.__module__.startswith(("torch._C", "pybind11"))
 
 
 def _bytes_of(values: Tensor | np.ndarray) -> bytes:
@@ -321,6 +333,13 @@ def _content_of(cell: CellType) -> object:
     try:
         return cell.cell_contents
     except ValueError:  # its variable has not been assigned
+        return _UNSET
+
+
+def _in_slot(owner: object, slot: MemberDescriptorType) -> object:
+    try:
+        return slot.__get__(owner)
+    except AttributeError:
         return _UNSET
 
 
