@@ -3,6 +3,7 @@
 import ast
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, replace
+from pathlib import PurePath
 from typing import Any
 
 from milbench.identities import DatasetId, ModelId, read_model_name
@@ -50,6 +51,22 @@ def _dataset_id(name: str, source: str, family: str) -> DatasetId:
         return DatasetId(name, source, family, external=external)
     # A path may hold spaces, so the options in an old source cannot be told from it. The source stays whole.
     return DatasetId(cohort, source, family, tuple(choices.split(",")), external=external)
+
+
+def grouped_by_patients(dataset: DatasetId, target_words: Iterable[str]) -> bool:
+    """Whether the groups of a result from before version 3 are sure to be patients, and not hospitals.
+
+    They are in the catalogue, and wherever --group-column was not given. An old source lists the values of options
+    without their names, so each of its words must be known as a path, a part of the dataset's name, a task or a class.
+    """
+    if dataset.source == dataset.cohort:
+        return True
+    if not PurePath(dataset.origin).is_absolute():  # a Python object, whose groups may be anything
+        return False
+    known = {*target_words, *dataset.choices}
+    known |= {part for choice in dataset.choices for part in choice.split("=")}
+    words = [*dataset.origin.split(" "), *dataset.reading]
+    return all(word in known or PurePath(word).is_absolute() for word in words)
 
 
 def agree(first: Mapping[str, Any], second: Mapping[str, Any], fields: Iterable[str]) -> bool:

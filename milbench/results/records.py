@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from milbench.folds import CrossValidation
-from milbench.formats.results import upgrade_result
+from milbench.formats.results import grouped_by_patients, upgrade_result
 from milbench.formats.versions import RESULT
 from milbench.identities import DatasetId, ModelId, Splitting
 from milbench.results.cell import Cell, FoldResult
@@ -124,9 +124,8 @@ def decode_description(record: Record, labels: list[Any], groups: list[int] | No
 
 def _decode_patients(record: Record, cell: Cell) -> np.ndarray | None:
     if "patients" not in record:
-        # Earlier results have groups alone. The catalogue's are patients, but a user's may be hospitals.
-        is_from_catalogue = cell.source == cell.dataset_id.cohort
-        return cell.groups if is_from_catalogue else None
+        are_patients = grouped_by_patients(cell.dataset_id, [cell.task.name, *(cell.class_names or ())])
+        return cell.groups if are_patients else None
     if record["patients"] is None:
         return None
     patients = np.array(record["patients"], int)

@@ -83,7 +83,9 @@ def test_a_new_option_enters_the_keys_and_no_model_unless_it_says_so():
 
     flag = declared_flags(Later)["only_rows"]
     assert (flag.spelling, flag.keyword, flag.remembered) == ("--only-rows", "only_rows", False)
-    released = ReadOptions.from_keywords(EVERY_KEYWORD).given()
+    every = ReadOptions.from_keywords(EVERY_KEYWORD)
+    assert later_choices(every.given()) == [f"patient_column={every.patient_column!r}"]
+    released = replace(every, patient_column=None).given()
     assert later_choices(released) == later_changes(released) == []
     assert later_choices(released | {flag: ("a",)}) == ["only_rows=('a',)"]
     assert later_changes({flag: ("a",)}) == []

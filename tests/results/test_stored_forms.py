@@ -83,8 +83,11 @@ def test_patients_are_stored_apart_from_groups():
     assert restored.groups.tolist() == cell.groups.tolist()
 
 
-@pytest.mark.parametrize(("origin", "are_patients"), [("d", True), ("/data/d", False)])
-def test_only_the_catalogues_earlier_groups_are_patients(origin, are_patients):
+@pytest.mark.parametrize(
+    ("origin", "are_patients"),
+    [("d", True), ("/data/d binary /data/sheet.csv", True), ("/data/d hospital", False), ("python:0a", False)],
+)
+def test_earlier_groups_are_patients_only_where_that_is_sure(origin, are_patients):
     cell = made_cell("m", "d", groups=np.arange(60) % 30)
     cell.dataset_id = DatasetId("d", origin)
     record = encode(cell)

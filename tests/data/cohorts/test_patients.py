@@ -174,7 +174,7 @@ def test_figures_per_patient_reach_every_output(cli):
     assert scores["patient"].nunique() == 12
     assert np.allclose(scores["patient_score"], scores.groupby("patient")["score"].transform("mean"))
 
-    for form in ("table", "markdown", "latex", "html"):
+    for form in ("text", "markdown", "latex", "html"):
         assert "12 patients" in " ".join(cli(f"report --format {form}").out.split())
     Path("r.csv").write_text(cli("report --format csv").out)
     assert pd.read_csv("r.csv")["simplemil (per patient)"][0] == pytest.approx(figures["accuracy"])
