@@ -37,7 +37,9 @@ def train_on_all(spec: Spec, dataset: Dataset, settings: Settings, progress: Pro
         warn_unused(["--tune"], f"{spec.name} has no parameters to tune")
     model = spec.for_dataset(*dataset.presets, impute=settings.impute).canonical()
     # Beside an external cohort, a bag without a group is one by itself, and that shapes the inner folds.
-    groups = ids_or_numbers(bags) if bags.groups is None else groups_of(bags)
+    groups = groups_of(bags)
+    if groups is None:
+        groups = np.array(ids_or_numbers(bags))
     _, group_numbers = np.unique(groups, return_inverse=True)
     whole = Split(repeat=0, fold=0, train=np.arange(len(bags)), test=NO_BAGS)
     fold = fold_of(whole, settings.protocol.seed, bags.labels, group_numbers)

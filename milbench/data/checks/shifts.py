@@ -164,7 +164,8 @@ def _spread(count: int, most: int) -> np.ndarray:
 def _sample(bags: Bags, places: np.ndarray) -> Sample:
     parts = []
     for place in places:
-        rows = bags[place][_spread(bags.sizes[place], INSTANCES_PER_BAG)].astype(np.float64)
+        bag = bags[int(place)]
+        rows = bag[_spread(len(bag), INSTANCES_PER_BAG)].astype(np.float64)
         parts.append(sparse.csr_array(np.nan_to_num(rows)) if is_sparse(bags) else rows)
     return Sample(stack(parts), np.array([part.shape[0] for part in parts]))
 
