@@ -36,13 +36,13 @@ def predict(
     from milbench.evaluation.settings import Settings
     from milbench.models.fitting import on_device
     from milbench.models.saving import load_model
-    from milbench.models.specs.parsing import parse_model
+    from milbench.models.specs.parsing import source_files
     from milbench.report.content.predictions import bag_rows, instance_rows, metrics_line
     from milbench.text import to_csv
 
     console.check_text(output)
     picture = console.check_plot(plot)
-    code = parse_model(module).code.files if module else []
+    code = source_files(module) if module else []
     console.check_outputs([output, picture], [file, dataset, *data.options.label_files, data.sources.cache, *code])
 
     settings = Settings(device=device)

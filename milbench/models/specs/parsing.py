@@ -4,6 +4,7 @@ import ast
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from milbench.errors import InputError, unknown_name
@@ -153,6 +154,13 @@ def class_and_settings(named: object) -> tuple[Model, dict[str, object]]:
     model_id = read_model(named)
     model, _ = _unconfigured(model_id)
     return model, dict(_parse_setting(model, name, text) for name, text in model_id.settings)
+
+
+def source_files(text: str) -> list[Path]:
+    """The user's files that a name brings in. It may lack the settings that a saved model will supply."""
+    model_id = read_model(text)
+    model, _ = _unconfigured(model_id)
+    return Spec(model_id, model).code.files
 
 
 def _unconfigured(model_id: ModelId) -> tuple[Model, dict[str, Any]]:

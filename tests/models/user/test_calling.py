@@ -90,6 +90,22 @@ def test_a_published_module_trains_as_its_wrapper_would_and_is_saved(tmp_path):
     assert usage.outputs == {"output[0]": "ignored", "output[1]": "logits", "output[2]": "ignored"}
 
 
+def test_predict_needs_only_the_class_whatever_train_was_told(cli, table):
+    Path("net.py").write_text(
+        "from torch import nn\n"
+        "class Net(nn.Linear):\n"
+        "    def __init__(self, gate=True, *, gain, width=1024, n=2):\n"
+        "        super().__init__(width, n)\n"
+        "    def forward(self, x):\n"
+        "        return None, super().forward(x.mean(1))\n"
+    )
+    told = "net.py:Net:gain=2,width=in_features,n=out_features,batch_axis=true,two_logits=true,output=1,epochs=1"
+    assert cli(f"train -m {told} -d bags.csv -o net.npz").code == 0
+    by_class = cli("predict net.npz bags.csv -m net.py:Net")
+    assert by_class.code == 0
+    assert by_class.out == cli(f"predict net.npz bags.csv -m {told}").out
+
+
 def test_a_published_module_is_stacked_as_its_wrapper_would_be():
     bags = as_bags(BAGS)
     folds = [TrainingSet(places, TARGETS["binary"][places], None) for places in (np.arange(8), np.arange(4, 12))]
