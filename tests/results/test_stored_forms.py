@@ -32,7 +32,7 @@ def shipped(cell, folder):
 @pytest.mark.parametrize("groups", [None, np.arange(60) % 30])
 @pytest.mark.parametrize("task", TASKS)
 def test_every_task_keeps_its_figures(tmp_path, task, groups):
-    cell = made_cell("m", "d", task, groups=groups)
+    cell = made_cell("m", "d", task, groups=groups, patients=groups)
     found = shipped(cell, tmp_path)
     assert found.task is cell.task and found.key == cell.key
     np.testing.assert_allclose(figures(found), figures(cell), atol=1e-6)
@@ -47,7 +47,7 @@ def test_several_classes_keep_their_ties(tmp_path, seed, decimals, classes):
 
 
 def test_scores_that_single_precision_would_tie_are_kept_whole(tmp_path):
-    cell = made_cell("m", "d", groups=np.arange(60) % 30)
+    cell = made_cell("m", "d", groups=np.arange(60) % 30, patients=np.arange(60) % 30)
     for fold in cell.folds.values():
         fold.scores = 1 + 1e-10 * fold.scores
     np.testing.assert_array_equal(figures(shipped(cell, tmp_path)), figures(cell))
