@@ -140,7 +140,12 @@ class UserModule(Adapter, ModuleModel):  # type: ignore[override]
         return examples
 
     def _try_on_noise(self, trial: "Trial") -> None:
-        from milbench.models.user.trials import check_input_size, check_output_size, doubt_about_logits
+        from milbench.models.user.trials import (
+            check_input_size,
+            check_output_size,
+            check_own_weights,
+            doubt_about_logits,
+        )
 
         taken = self.arguments.keys() | set(self.supplied)
         candidates = [name for name in possible_sizes(self.template) if name not in taken]
@@ -152,6 +157,7 @@ class UserModule(Adapter, ModuleModel):  # type: ignore[override]
                 check_output_size(trial, size, candidates)
             elif defaults[size.parameter].default is not inspect.Parameter.empty:
                 check_input_size(trial, size, candidates + [name for name in self.arguments if name in defaults])
+        check_own_weights(trial)
         doubt = doubt_about_logits(trial, softmax_follows=self._task.has_classes and trial.outputs > 1)
         if doubt:
             warnings.warn(doubt, stacklevel=1)

@@ -8,11 +8,11 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor, nn
 
-from milbench.errors import InputError, describe
+from milbench.errors import InputError, describe, some
 from milbench.models.trainers.pytorch.module_recipe.calling import Caller
 from milbench.models.trainers.pytorch.module_recipe.convention import Convention
 from milbench.models.trainers.pytorch.module_recipe.inputs import noise_bag
-from milbench.models.trainers.pytorch.state import copy_module, tensors_of
+from milbench.models.trainers.pytorch.state import copy_module, tensors_of, trained_parameters
 from milbench.models.user.sizes import IN_FEATURES, OUT_FEATURES, Size
 
 INSTANCES = 37  # enough for a module that takes its top few
@@ -132,6 +132,30 @@ def check_output_size(trial: Trial, guess: Size, candidates: Sequence[str]) -> N
         f"{refusal} Give it a value, as {guess.parameter}=VALUE; or, if it is that number, set "
         f"{guess.parameter}={OUT_FEATURES}."
     )
+
+
+def check_own_weights(trial: Trial) -> None:
+    """Refuse trainable weights that every build shares. One fold would train them on another's test bags."""
+    try:
+        builds = [trial.build(), trial.build()]
+    except Exception:  # the fit will say what is wrong
+        return
+    first, second = map(_addresses_of_trained, builds)
+    shared = [name for name, address in first.items() if address in second.values()]
+    if shared:
+        raise InputError(
+            f"Every {trial.name} shares the weights {some(shared)}, as those of a global variable or a default "
+            "argument, so one fold would learn from another's test bags. Build or copy.deepcopy them in __init__, or "
+            "freeze them."
+        )
+
+
+def _addresses_of_trained(module: nn.Module) -> dict[str, int]:
+    addresses = {}
+    for name, weights in trained_parameters(module).items():
+        has_memory = not nn.parameter.is_lazy(weights) and weights.layout == torch.strided and weights.data_ptr()
+        addresses[name] = weights.data_ptr() if has_memory else id(weights)
+    return addresses
 
 
 def doubt_about_logits(trial: Trial, softmax_follows: bool) -> str | None:

@@ -1,5 +1,6 @@
 """How a user's module is built and called, and what is said about it."""
 
+import copy
 import warnings
 from collections import namedtuple
 from pathlib import Path
@@ -240,6 +241,32 @@ def test_a_statement_is_shown_by_run_and_check_and_is_no_warning(cli, table):
 def test_a_wrong_guess_is_refused(module, task, settings, remedy):
     with pytest.raises(InputError, match=remedy):
         fitted(module, task, **settings)
+
+
+def starting_with(make_layer):
+    class Starting(Plain):
+        def __init__(self, in_features, out_features):
+            super().__init__(in_features, out_features)
+            self.head = nn.Sequential(make_layer(), self.head)
+
+    return Starting
+
+
+def test_trainable_weights_that_all_folds_would_share_are_refused():
+    encoder = nn.Linear(5, 5)
+    lazy = nn.LazyLinear(5)
+
+    def with_its_memory():
+        layer = nn.Linear(5, 5)
+        layer.weight = nn.Parameter(encoder.weight.detach())
+        return layer
+
+    for make_layer in (lambda: encoder, lambda: lazy, with_its_memory):
+        with pytest.raises(InputError, match=r"shares the weights head\.0\.weight.*deepcopy"):
+            fitted(starting_with(make_layer))
+    assert not fitted(starting_with(lambda: copy.deepcopy(encoder)))[1]
+    assert not fitted(starting_with(lambda: nn.LazyLinear(5)))[1]
+    assert not fitted(starting_with(lambda: encoder.requires_grad_(False)))[1]
 
 
 class Bottleneck(Plain):
