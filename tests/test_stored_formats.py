@@ -23,8 +23,26 @@ RELEASE_2 = json.loads((FORMATS / "release-0.2.0" / "expected.json").read_text()
 SCORES = EXPECTED["models"] | REUSED["models"]
 
 
+def is_no_more_confident(found, expected):
+    """Intervals are not stored. Those of 0.1.0 and 0.2.0 were too narrow, so each may widen or give way to a reason."""
+    for metric, earlier in expected["intervals"].items():
+        half = found["intervals"][metric]
+        if earlier is None:
+            assert half is None
+        elif half is None:
+            assert found["no_interval"][metric]
+        else:
+            assert half >= earlier - 1e-9 and half > 0
+            low, high = found["bounds"][metric]
+            assert low - 1e-9 <= found[metric] <= high + 1e-9
+    return True
+
+
 def holds(found, expected):
     """Later releases may add keys."""
+    if isinstance(expected, dict) and "intervals" in expected:
+        figures = {key: value for key, value in expected.items() if key not in ("intervals", "bounds")}
+        return holds(found, figures) and is_no_more_confident(found, expected)
     if isinstance(expected, dict):
         return all(holds(found[key], value) for key, value in expected.items())
     if isinstance(expected, list):
@@ -65,7 +83,9 @@ def test_results_are_reused_without_training(run, request, monkeypatch):
 
 
 def test_results_of_every_task():
-    assert holds(dict(enumerate(summarise(read_folders([FORMATS / "results-2"])))), dict(enumerate(SECOND["results"])))
+    # These came from Python objects, whose groups may be hospitals, and so they have no figures per patient.
+    expected = [row | {"per_patient": None} for row in SECOND["results"]]
+    assert holds(summarise(read_folders([FORMATS / "results-2"])), expected)
     assert read_names(FORMATS / "results-2") == {"Linear": "probe"}
 
 

@@ -9,8 +9,9 @@ from milbench.results.intervals import resampled_bags
 
 # Splits count in full if they have this share of the degrees of freedom that independent shuffles of the bags give.
 AS_GOOD_AS_SHUFFLED = 0.8
-# Repeats bring no new patients. Where there is nothing to learn, five repeats that count in full miss 12% of the time.
-MOST_REPEATS = 2
+# Repeats bring no new patients. Where there is nothing to learn, intervals miss 12% of the time if five repeats count
+# in full, and still over 8% if they count as two.
+MOST_REPEATS = 1.5
 # Test sets may overlap up to this many times as much, in odds, as independently drawn ones do.
 MOST_OVERLAP = 2
 LARGE_GROUP = 5  # bags, on average
@@ -65,7 +66,7 @@ def evidence_of(cell: Cell) -> Evidence:
 def _splits_that_count(cell: Cell, membership: np.ndarray) -> float:
     fits = len(membership)
     freedom = _degrees_of_freedom(membership)
-    tested = np.count_nonzero(membership.any(axis=0))
+    tested = int(membership.any(axis=0).sum())
     if not cell.is_cross_validation():
         return fits if _is_as_if_shuffled(freedom, fits - 1, tested) else freedom + 1
     repeats = len({fold.repeat for fold in cell.folds.values()})

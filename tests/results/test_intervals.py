@@ -68,7 +68,7 @@ def test_copies_of_a_repeat_narrow_nothing(groups):
 
 
 def test_only_shuffled_repeats_count():
-    assert evidence_of(cell_of(make_splits(Y, CrossValidation(10, 5)))).splits == 20
+    assert evidence_of(cell_of(make_splits(Y, CrossValidation(10, 5)))).splits == 15
     hospitals = np.arange(120) // 6
     assert evidence_of(cell_of(make_splits(Y, CrossValidation(10, 5), hospitals), groups=hospitals)).splits == 10
     nearly_copies = [
