@@ -463,11 +463,11 @@ class Leaking(WarmingUp):
         return SHARED["steps"]
 
 
-STACKED = [Plain, Normalised, Configured, Tied, BufferCounter, ForwardHook, Researched]
+STACKED = [Plain, Normalised, Configured, Tied, BufferCounter, ForwardHook, Researched, Frozen]
 # These pass every trial, and are caught in the real training.
 CAUGHT_LATE = [ValidationCounter, RareCounter, RareReplacement, RareBranch]
 OTHERS = [
-    *(Frozen, DictCounter, NamespaceCounter, ArrayCounter, ClosureCounter, ClassCounter, GlobalCounter),
+    *(DictCounter, NamespaceCounter, ArrayCounter, ClosureCounter, ClassCounter, GlobalCounter),
     *(FunctionCounter, IteratorCounter, EpochCounter, Unused, Thawing, OwnConstant, OwnProjection, OwnGenerator),
     *(SelfInClosure, ListedWeight, SharedMemory, Clamping, GradientHook, AccumulationHook, BackwardHook),
     *(ActivationHook, OwnGradient, Transposed, Gapped, ChannelsLast, Reentrant, Recomputing, Parametrised),
