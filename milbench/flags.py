@@ -31,6 +31,8 @@ class Flag:
     default: Value = None
     metavar: str | None = None
     choices: tuple[str, ...] = ()
+    # A text that may be given several times. A single value stays a text, as keys, studies and saved models have it.
+    one_or_more: bool = False
 
     # These three follow from the field's name, unless they are given.
     name: str = ""
@@ -57,10 +59,18 @@ class Flag:
         return self.default == ()
 
     @property
-    def stored_type(self) -> type:
+    def takes_several(self) -> bool:
+        return self.repeats or self.one_or_more
+
+    def stored_type(self, value: object) -> type:
+        """The type that this value must have in a file."""
         if self.is_switch:
             return bool
-        return list if self.repeats else str
+        are_several = self.one_or_more and isinstance(value, list | tuple)
+        return list if self.repeats or are_several else str
+
+    def stored(self, value: Value) -> StoredValue:
+        return self.stored_type(value)(value)
 
     def parse(self, given: object) -> Value:
         """The field's value, from whatever the command line, a file or a caller gave."""
@@ -69,12 +79,22 @@ class Flag:
         if self.is_switch:
             return bool(given)
         if self.repeats:
-            if isinstance(given, Iterable) and not isinstance(given, str):
-                return tuple(str(item) for item in given)
-            return (str(given),)
+            return as_several(given)
+        if self.one_or_more:
+            distinct = tuple(dict.fromkeys(as_several(given)))
+            return distinct if len(distinct) > 1 else next(iter(distinct), None)
         if self.choices and given not in self.choices:
             raise unknown_name(self.keyword, str(given), self.choices)
         return str(given)
+
+
+def as_several(given: object) -> tuple[str, ...]:
+    """No value, one or several, each as a text."""
+    if given is None:
+        return ()
+    if isinstance(given, Iterable) and not isinstance(given, str):
+        return tuple(str(item) for item in given)
+    return (str(given),)
 
 
 def declare(flag: Flag) -> Any:

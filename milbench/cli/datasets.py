@@ -16,11 +16,16 @@ def datasets(
     from milbench.data.applicable import warn_of_flags_for_catalogue
     from milbench.data.catalogue.describing import describe_dataset
     from milbench.data.catalogue.entries import BUILT_IN, catalogue, expand_suites
+    from milbench.data.loading import options_per_target
     from milbench.report.rendering.datasets import datasets_text
 
     wanted = expand_suites(names or ["all", *BUILT_IN])
     options = data.options.for_inspection()
-    rows = [describe_dataset(name, options, data.sources, in_depth=len(wanted) == 1) for name in wanted]
+    rows = [
+        describe_dataset(name, one_target, data.sources, in_depth=len(wanted) == 1)
+        for name in wanted
+        for one_target in options_per_target(name, options)
+    ]
     unopened = [row["name"] for row in rows if row["name"] in catalogue() and "sizes" not in row]
     if unopened:
         warn_of_flags_for_catalogue(unopened[0], options)

@@ -1,8 +1,8 @@
 """Options that several commands share."""
 
+import copy
 import functools
 import inspect
-from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple
@@ -58,12 +58,22 @@ def typed(context: Context, *names: str) -> list[str]:
 
 
 def warn_of_repeated_flags(command: TyperCommand, arguments: list[str]) -> None:
-    """The parser keeps only the last value of a flag that takes one."""
-    parser = command.make_parser(Context(command, resilient_parsing=True))
-    _, _, parameters = parser.parse_args(list(arguments))
-    for parameter, count in Counter(parameters).items():
-        if count > 1 and isinstance(parameter, TyperOption) and not (parameter.multiple or parameter.is_flag):
-            warn_unused([f"An earlier {parameter.opts[0]}"], "it takes one value, and the last is used")
+    """The parser keeps only the last value of a flag that takes one, so a copy is parsed in which all repeat."""
+    single = {
+        option.name
+        for option in command.params
+        if isinstance(option, TyperOption) and not (option.multiple or option.is_flag)
+    }
+    repeating = copy.copy(command)
+    repeating.params = [copy.copy(parameter) for parameter in command.params]
+    for parameter in repeating.params:
+        parameter.multiple = parameter.multiple or parameter.name in single
+    parser = repeating.make_parser(Context(repeating, resilient_parsing=True))
+    given, _, _ = parser.parse_args(list(arguments))
+    for parameter in command.params:
+        values = given.get(parameter.name or "") if parameter.name in single else None
+        if values and len(set(values)) > 1:
+            warn_unused([f"An earlier {parameter.opts[0]}"], f"it takes one value, and {values[-1]!r} is used")
 
 
 class DataAccess(NamedTuple):
@@ -105,6 +115,6 @@ def _parameter_for(flag: Flag) -> inspect.Parameter:
     if flag.is_switch:
         return _parameter(flag.keyword, Annotated[bool, option], default=False)
     value_type: Any = Literal[flag.choices] if flag.choices else str
-    if flag.repeats:
+    if flag.takes_several:
         value_type = list[value_type]
     return _parameter(flag.keyword, Annotated[value_type | None, option])

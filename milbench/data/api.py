@@ -77,6 +77,8 @@ def _parameter(flag: Flag) -> inspect.Parameter:
         annotation = bool
     elif flag.repeats:
         annotation = str | Sequence[str]
+    elif flag.name == "positive":
+        annotation = str | Sequence[str] | None
     return inspect.Parameter(flag.keyword, inspect.Parameter.KEYWORD_ONLY, default=flag.default, annotation=annotation)
 
 
@@ -84,7 +86,7 @@ def _description(flag: Flag) -> str:
     kind = "str, optional"
     if flag.is_switch:
         kind = "bool, default False"
-    elif flag.repeats:
+    elif flag.repeats or flag.name == "positive":  # `load` returns one dataset, and so takes one column of labels
         kind = "str or list of str, optional"
     return f"{flag.keyword} : {kind}\n" + textwrap.indent(f"As {flag.spelling}. {flag.help}", "    ")
 

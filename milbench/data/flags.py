@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Self
 
-from milbench.flags import Flag, Panel, StoredValue, Value, declare, declared_flags
+from milbench.flags import Flag, Panel, StoredValue, Value, as_several, declare, declared_flags
 from milbench.tables.options import TableOptions
 from milbench.task_list import TASK_NAMES
 
@@ -63,7 +63,16 @@ class ReadFlags(TableOptions):
             changes_instances=True,
         )
     )
-    label_column: str | None = declare(Flag("The column of labels.", Panel.TARGETS, names_column=True, remembered=True))
+    label_column: str | None = declare(
+        Flag(
+            "The column of labels. Repeat it to make a dataset of each.",
+            Panel.TARGETS,
+            one_or_more=True,
+            names_column=True,
+            remembered=True,
+        )
+    )
+    further_label_columns: tuple[str, ...] = ()  # a reader takes one at a time
     task: str | None = declare(
         Flag(
             f"{', '.join(TASK_NAMES[:-1])} or {TASK_NAMES[-1]}. Default: as the labels suggest.",
@@ -72,8 +81,14 @@ class ReadFlags(TableOptions):
             choices=TASK_NAMES,
         )
     )
-    positive: str | None = declare(
-        Flag("The positive label; all others are negative.", Panel.TARGETS, metavar="CLASS", remembered=True)
+    positive: str | tuple[str, ...] | None = declare(
+        Flag(
+            "A positive label; all others are negative. Repeatable.",
+            Panel.TARGETS,
+            metavar="CLASS",
+            one_or_more=True,
+            remembered=True,
+        )
     )
     time_column: str | None = declare(
         Flag("For survival: the column of times.", Panel.TARGETS, names_column=True, remembered=True)
@@ -140,6 +155,9 @@ class ReadFlags(TableOptions):
     def from_keywords(cls, given: Mapping[str, object]) -> Self:
         """From the keywords of `load`, a study's table or the command line."""
         values = {flag.name: flag.parse(given.get(flag.keyword)) for flag in FLAGS.values()}
+        label_columns = as_several(values["label_column"])
+        values["label_column"] = next(iter(label_columns), None)
+        values["further_label_columns"] = label_columns[1:]
         return cls(**values)  # type: ignore[arg-type]
 
     def given(self) -> dict[Flag, Value]:
@@ -148,11 +166,23 @@ class ReadFlags(TableOptions):
 
     def keywords(self) -> dict[str, StoredValue]:
         """For a study's table."""
-        return {flag.keyword: flag.stored_type(value) for flag, value in self.given().items()}
+        given = self.given()
+        if self.further_label_columns:
+            given[FLAGS["label_column"]] = self.label_columns
+        return {flag.keyword: flag.stored(value) for flag, value in given.items()}
 
     def remembered(self) -> dict[str, StoredValue]:
         """For a saved model."""
-        return {flag.name: flag.stored_type(value) for flag, value in self.given().items() if flag.remembered}
+        return {flag.name: flag.stored(value) for flag, value in self.given().items() if flag.remembered}
+
+    @property
+    def label_columns(self) -> tuple[str, ...]:
+        return (*as_several(self.label_column), *self.further_label_columns)
+
+    @property
+    def positives(self) -> tuple[str, ...]:
+        """In an order that does not depend on how they were typed."""
+        return tuple(sorted(as_several(self.positive)))
 
     @property
     def allow_missing(self) -> bool:

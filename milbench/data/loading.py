@@ -69,6 +69,12 @@ def is_path(data: object) -> TypeGuard[str | os.PathLike[str]]:
     return isinstance(data, os.PathLike) or (isinstance(data, str) and not is_known(data))
 
 
+def options_per_target(data: object, options: ReadOptions) -> list[ReadOptions]:
+    """The options for each dataset that this data makes. One of the catalogue has only its own labels."""
+    each = options.for_each_target()
+    return each[:1] if isinstance(data, str) and is_known(data) else each
+
+
 def check_name(data: object) -> None:
     """Refuse a misspelt dataset before anything is downloaded or trained."""
     if not is_path(data):
@@ -84,6 +90,7 @@ def check_name(data: object) -> None:
 
 def open_dataset(data: object, options: ReadOptions, sources: Sources, labels: object = None) -> Dataset:
     check_name(data)
+    options.refuse_several_targets()
     options.named_task()  # options that disagree are refused before anything is read
     if isinstance(data, str) and is_known(data):
         return _from_catalogue(data.lower(), options, sources)

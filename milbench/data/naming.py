@@ -15,7 +15,7 @@ def identify_dataset(path: Path, bags: Bags, options: ReadOptions) -> DatasetId:
         origin=str(resolved),
         family=resolved.name,
         choices=_choices(path, bags, options),
-        reading=_reading(bags, options),
+        reading=_reading(bags, options) + _other_targets(path, options),
     )
 
 
@@ -27,8 +27,10 @@ def _choices(path: Path, bags: Bags, options: ReadOptions) -> tuple[str, ...]:
         columns = _target_columns(options)
         parts += [columns] if columns else [options.label_column, options.task]
     elif path.is_dir():
-        one_against_rest = options.positive if len(bags.known_labels or ()) > 2 else None
+        one_against_rest = "+".join(options.positives) if len(bags.known_labels or ()) > 2 else None
         parts.append("=".join(filter(None, [options.label_column, one_against_rest])))
+    elif options.rival_targets:
+        parts.append(options.label_column)
     if options.merge_by:
         parts.append(f"per-{options.merge_by}")
     if options.is_ungrouped:
@@ -38,7 +40,7 @@ def _choices(path: Path, bags: Bags, options: ReadOptions) -> tuple[str, ...]:
 
 def _reading(bags: Bags, options: ReadOptions) -> tuple[str, ...]:
     """What tells two datasets from one path apart."""
-    parts = [options.label_column, options.positive, options.group_column, *sorted(options.ignore_columns)]
+    parts = [options.label_column, *options.positives, options.group_column, *sorted(options.ignore_columns)]
     parts += [str(Path(file).expanduser().resolve()) for file in options.label_files]
     parts.append(options.sheet)
     if options.merge_by:
@@ -47,6 +49,13 @@ def _reading(bags: Bags, options: ReadOptions) -> tuple[str, ...]:
         parts += [bags.task, _target_columns(options)]
     parts += later_choices(options.given())
     return tuple(filter(None, parts))
+
+
+def _other_targets(path: Path, options: ReadOptions) -> tuple[str, ...]:
+    """A table read for one target alone would have these among its features, and so be another dataset."""
+    if path.is_dir():
+        return ()
+    return tuple(f"without-{name}" for name in sorted(options.rival_targets) if name != options.label_column)
 
 
 def _target_columns(options: ReadOptions) -> str:

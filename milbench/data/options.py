@@ -6,8 +6,8 @@ from enum import Enum, auto
 from typing import TYPE_CHECKING, Self
 
 from milbench.data.flags import FLAGS, ReadFlags
-from milbench.errors import InputError, unknown_name
-from milbench.flags import Flag, Value
+from milbench.errors import InputError, some, unknown_name
+from milbench.flags import Flag, Value, as_several
 from milbench.spelling import plain
 
 if TYPE_CHECKING:
@@ -32,6 +32,7 @@ class TrainingSchema:
     features: tuple[str, ...] = ()
     classes: tuple[str, ...] = ()
     labels: tuple[str, ...] = ()  # all those that were merged into the classes
+    positives: tuple[str, ...] = ()  # those that --positive named
     patient_column: str = ""
 
 
@@ -39,6 +40,7 @@ class TrainingSchema:
 class ReadOptions(ReadFlags):
     purpose: Purpose = Purpose.TRAIN
     schema: TrainingSchema = TrainingSchema()  # empty, unless the purpose is to test or to predict
+    rival_targets: tuple[str, ...] = ()  # all the columns of labels that are read in turn
 
     @property
     def need_labels(self) -> bool:
@@ -60,11 +62,28 @@ class ReadOptions(ReadFlags):
     def has_no_patients(self) -> bool:
         return plain(self.patient_column or "") == "none"
 
+    def for_each_target(self) -> list[Self]:
+        """One for each column of labels. In a table of instances, the other columns of labels are no features."""
+        if not self.further_label_columns:
+            return [self]
+        return [
+            replace(self, label_column=column, further_label_columns=(), rival_targets=self.label_columns)
+            for column in self.label_columns
+        ]
+
+    def refuse_several_targets(self) -> None:
+        if self.further_label_columns:
+            raise InputError(
+                f"--label-column names {some(map(repr, self.label_columns))}, but only run, audit and datasets take "
+                "several targets. Give one at a time."
+            )
+
     def for_inspection(self) -> Self:
         return replace(self, purpose=Purpose.INSPECT)
 
     def for_test(self, schema: TrainingSchema, label_files: tuple[str, ...]) -> Self:
         """The training cohort's options, as they apply to an external one with these sheets."""
+        schema = replace(schema, positives=self.positives)
         optional = {flag.name for flag in FLAGS.values() if flag.per_cohort}
         return replace(
             self, purpose=Purpose.TEST, schema=schema, label_files=label_files, recalled=self.recalled | optional
@@ -78,10 +97,11 @@ class ReadOptions(ReadFlags):
             value = remembered.get(flag.name)
             if value is None or not flag.remembered or flag.name in given or flag.rival in given:
                 continue
-            if not isinstance(value, flag.stored_type):
+            if not isinstance(value, flag.stored_type(value)):
                 raise InputError(f"The remembered option {flag.name} is damaged. Train the model again.")
             if value:
                 taken[flag.name] = flag.parse(value)
+        schema = replace(schema, positives=as_several(remembered.get("positive")))
         recalled = self.recalled | set(taken)
         # Bags without labels are still to be scored, so of this option only `skips_absent_files` is left.
         taken.pop("skip_missing", None)

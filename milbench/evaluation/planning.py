@@ -11,7 +11,7 @@ import numpy as np
 from milbench.bags import coordinates_hash, notes_of
 from milbench.data.catalogue.entries import expand_suites, suites
 from milbench.data.catalogue.sources import Sources
-from milbench.data.loading import Dataset, check_name, open_dataset
+from milbench.data.loading import Dataset, check_name, open_dataset, options_per_target
 from milbench.data.options import ReadOptions
 from milbench.data.units import groups_of, numbered, patients_of
 from milbench.errors import InputError, WorkError, some
@@ -58,12 +58,12 @@ def plan_cells(specs: Sequence[Spec], items: Sequence[object], settings: Setting
     from_suites = {name for item in items if isinstance(item, str) for name in suites().get(item.lower(), ())}
     plans: list[Plan] = []
     refusals = []
-    for dataset_id, opened, on_opening in _open_datasets(_without_suites(items), options, sources):
+    for dataset_id, opened, own_options, on_opening in _open_datasets(_without_suites(items), options, sources):
         if isinstance(opened, WorkError):
             plans += [_failed(spec, dataset_id, opened, settings) for spec in specs]
             continue
         with collecting() as on_splitting:
-            dataset, protocol, splits = _given_splits(opened, options, settings, sources)
+            dataset, protocol, splits = _given_splits(opened, own_options, settings, sources)
         bags = dataset.bags
         try:
             task = task_of(bags.labels, bags.task)
@@ -132,18 +132,19 @@ def options_for(specs: Sequence[Spec], settings: Settings) -> ReadOptions:
 
 def _open_datasets(
     items: Sequence[object], options: ReadOptions, sources: Sources
-) -> Iterator[tuple[DatasetId, Dataset | WorkError, Shown]]:
-    """Each dataset once, and each under a name of its own, with the notes that were shown as it was opened."""
+) -> Iterator[tuple[DatasetId, Dataset | WorkError, ReadOptions, Shown]]:
+    """Each dataset once, and each under a name of its own, with its options and the notes shown as it was opened."""
     labelled = [item if isinstance(item, tuple) and isinstance(item[0], str) else ("", item) for item in items]
     for _, data in labelled:
         check_name(data)
     opened: list[Dataset] = []
-    for label, data in labelled:
+    wanted = [(label, data, own) for label, data in labelled for own in options_per_target(data, options)]
+    for label, data, own_options in wanted:
         try:
             with collecting() as shown:
-                dataset = open_dataset(data, options, sources)
+                dataset = open_dataset(data, own_options, sources)
         except WorkError as error:
-            yield DatasetId(str(data), label=label), error, []
+            yield DatasetId(str(data), label=label), error, own_options, []
             continue
         if label:
             dataset.id = replace(dataset.id, label=label, family=label)
@@ -151,11 +152,12 @@ def _open_datasets(
             continue
         if any(other.name == dataset.name for other in opened):
             if isinstance(data, str | Path):
-                dataset.id = replace(dataset.id, label=str(data))
+                target = f":{own_options.label_column}" if own_options.rival_targets else ""
+                dataset.id = replace(dataset.id, label=f"{data}{target}")
             else:
                 dataset.id = replace(dataset.id, copy=len(opened) + 1)
         opened.append(dataset)
-        yield dataset.id, dataset, shown
+        yield dataset.id, dataset, own_options, shown
 
 
 def log_notes(dataset: Dataset) -> None:
@@ -195,7 +197,7 @@ def _given_splits(
         return dataset, settings.protocol, []
     from milbench.data.splits.files import read_splits
 
-    splits = read_splits(settings.splits, dataset, settings.options)
+    splits = read_splits(settings.splits, dataset, options)
     folds = 1 + max(split.fold for split in splits)
     repeats = 1 + max(split.repeat for split in splits)
     return dataset, CrossValidation(folds, repeats, settings.protocol.seed), splits

@@ -1,6 +1,6 @@
-"""Version 2 of a study only adds keys. A study that uses none of them is written as version 1, which 0.2.0 opens."""
+"""Version 2 of a study only adds keys and lists. A study that uses none is written as version 1, which 0.2.0 opens."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from milbench.formats.versions import STUDY
 
@@ -14,8 +14,10 @@ _FIRST_READING = frozenset(
 )
 
 
-def earliest_version(protocol: Iterable[str], reading: Iterable[str]) -> int:
+def earliest_version(protocol: Iterable[str], reading: Mapping[str, object]) -> int:
     """The first version that has all these keys of the two tables."""
+    if any(isinstance(reading.get(key), list) for key in ("label_column", "positive")):
+        return STUDY.version
     if _FIRST_PROTOCOL.issuperset(protocol) and _FIRST_READING.issuperset(reading):
         return 1
     return STUDY.version

@@ -47,7 +47,7 @@ class Binary(Classification):
         texts = column.texts
         if rows.merged:
             rows.per_bag(column, _classes(texts)[1][column.codes])  # refuses slides of one bag that disagree
-        is_positive, names = choose_positive(texts, rows.positive, rows.known_classes, rows.known_labels)
+        is_positive, names = choose_positive(rows)
         positive_rows = np.bincount(rows.owners, is_positive[column.codes])
         labels = (positive_rows > 0).astype(np.int64)
         notes = [Note(f"The label {names[1]!r} is taken as positive, and {names[0]!r} as negative.")]

@@ -20,7 +20,7 @@ def task_with_classes(count: int) -> Task:
 
 
 def suggested_task(rows: TargetRows) -> Task:
-    if rows.positive is not None or rows.known_classes:
+    if rows.positives or rows.known_classes:
         return TASKS["binary"]
     column = rows.columns["label"]
     labels = set(map(canonical, column.texts))

@@ -7,6 +7,7 @@ import numpy as np
 
 from milbench.errors import InputError, TargetOptionError, some
 from milbench.spelling import canonical
+from milbench.tasks.target_rows import TargetRows
 from milbench.text import MISSING
 
 # (negative, positive)
@@ -56,57 +57,83 @@ def missing_labels(values: Sequence[str], classes: Sequence[str]) -> np.ndarray:
     return np.array([label in missing for label in spelt], bool)
 
 
-def choose_positive(
-    values: Sequence[str], given: str | None, known_classes: Sequence[str] = (), known_labels: Sequence[str] = ()
-) -> tuple[np.ndarray, list[str]]:
-    """Whether each of these distinct labels is positive, and the (negative, positive) names in the user's spelling.
-
-    A trained model has `known_classes`, and `known_labels` are all the labels that were merged into those two.
-    """
+def choose_positive(rows: TargetRows) -> tuple[np.ndarray, list[str]]:
+    """Whether each distinct label is positive, and the (negative, positive) names in the user's spelling."""
+    values = rows.columns["label"].texts
     spelling = spellings(values)
+    choose = _positives_for_model if rows.known_classes else _positives_for_training
+    positives = choose(spelling, rows)
+    names = sorted((spelling.get(label, label) for label in positives), key=natural_order)
+    others = [spelling[other] for other in spelling.keys() - positives]
+    if len(others) == 1:
+        negative = others[0]
+    elif len(names) == 1:
+        negative = f"not {names[0]}"
+    else:
+        negative = "neither " + " nor ".join(names)
+    is_positive = np.array([canonical(value) in positives for value in values])
+    return is_positive, [negative, " or ".join(names)]
+
+
+def _positives_for_training(spelling: dict[str, str], rows: TargetRows) -> set[str]:
     found = set(spelling)
     listed = some(sorted(spelling.values()))
-    if known_classes:
-        positive: str | None = _positive_for_model(spelling, given, known_classes, known_labels)
-    else:
-        positive = known_positive(found) if given is None else canonical(given)
-        if given is not None and positive not in found:
+    for given in rows.positives:
+        if canonical(given) not in found:
             raise InputError(f"No bag has the label {given!r}. The labels are {listed}.")
-        if len(found) == 1:
-            raise InputError(f"Every bag has the label {values[0]!r}. Two classes are needed.")
-    if positive is None:
+    if len(found) == 1:
+        raise InputError(f"Every bag has the label {rows.columns['label'].texts[0]!r}. Two classes are needed.")
+    positives = set(map(canonical, rows.positives))
+    if positives == found:
+        raise InputError(f"--positive names every label ({listed}), so no bag is negative. Leave one out.")
+    if positives:
+        return positives
+    usual = known_positive(found)
+    if usual is None:
         ending = "; the others are then negative." if len(found) > 2 else "."
         raise TargetOptionError(f"The labels are {listed}. Say which is positive with --positive CLASS{ending}")
-    name = spelling.get(positive, positive)
-    others = [spelling[other] for other in found - {positive}]
-    is_positive = np.array([canonical(value) == positive for value in values])
-    return is_positive, [others[0] if len(others) == 1 else f"not {name}", name]
+    return {usual}
 
 
-def _positive_for_model(
-    spelling: dict[str, str], given: str | None, classes: Sequence[str], labels: Sequence[str]
-) -> str:
-    """Which of the labels found stands for the positive class of a trained model."""
+def _positives_for_model(spelling: dict[str, str], rows: TargetRows) -> set[str]:
+    """Which of the labels found stand for the positive class of a trained model."""
     found = set(spelling)
-    negative, positive = map(canonical, classes)
+    labels = rows.known_labels
+    negative, positive = map(canonical, rows.known_classes)
+    merged = set(map(canonical, rows.known_positives))
+    # Bags that were labelled before hold the very name of a merged class.
+    own = merged if len(merged) > 1 and positive not in found else {positive}
     known = {negative, *map(canonical, labels)}
-    if given is not None and canonical(given) != positive:  # the user says how this data spells the positive class
-        if canonical(given) not in found:
-            raise UnknownLabels(f"No bag has the label {given!r}. The labels are {some(sorted(spelling.values()))}.")
-        if canonical(given) in known - KNOWN_LABELS:
-            raise UnknownPositive(
-                f"The model takes {given!r} for negative, and {classes[1]!r} for positive. Leave out --positive."
-            )
-        return canonical(given)
-    unknown = found - known - {positive}
+    given = set(map(canonical, rows.positives))
+    if given and given not in (own, merged):
+        return _respelt_positives(spelling, rows, own, known - own)
+    unknown = found - known - own
     # A model that doesn't list the labels behind "not X" takes any for negative, if X shows the spelling to be its own.
     if not unknown or (not labels and negative == f"not {positive}" and positive in found):
-        return positive
+        return own
     # No and yes mean what 0 and 1 do, but 1 and 2 don't: the label 1 would change sides.
     usual = known_positive(found) if known_positive({negative, positive}) == positive else None
     if usual and usual != negative and positive not in found - {usual}:
-        return usual
+        return {usual}
     raise UnknownPositive(
         f"The model doesn't know the label {some(sorted(repr(spelling[label]) for label in unknown), 10)}; its own are "
-        f"{some(map(repr, labels or classes), 10)}. Use its spelling, or name the positive one with --positive."
+        f"{some(map(repr, labels or rows.known_classes), 10)}. Use its spelling, or name the positive one with "
+        "--positive."
     )
+
+
+def _respelt_positives(spelling: dict[str, str], rows: TargetRows, own: set[str], negatives: set[str]) -> set[str]:
+    """The user says how this data spells the model's positive class."""
+    for label in rows.positives:
+        if canonical(label) not in {*spelling, *own}:
+            raise UnknownLabels(f"No bag has the label {label!r}. The labels are {some(sorted(spelling.values()))}.")
+        if canonical(label) in negatives - KNOWN_LABELS:
+            raise UnknownPositive(
+                f"The model takes {label!r} for negative, and {rows.known_classes[1]!r} for positive. Leave out "
+                "--positive."
+            )
+    given = set(map(canonical, rows.positives))
+    omitted = sorted(own.intersection(spelling) - given - KNOWN_LABELS)
+    if omitted and len(own) > 1:
+        raise UnknownPositive(f"The model takes {spelling[omitted[0]]!r} for positive too. Add it with --positive.")
+    return given

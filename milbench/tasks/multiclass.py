@@ -45,8 +45,8 @@ class Multiclass(Classification):
         spelling = spellings(column.texts)
         names = list(rows.known_classes) or sorted(spelling.values(), key=natural_order)
         if len(names) <= 2:
-            positive = None if known_positive(set(spelling)) else names[-1]
-            found = Binary().read(replace(rows, positive=positive))
+            positives = [] if known_positive(set(spelling)) else names[-1:]
+            found = Binary().read(replace(rows, positives=positives))
             return found | {"notes": [Note("There are only two classes, so the task is binary."), *found["notes"]]}
         if not rows.known_classes:
             _refuse_similar_labels(rows, column)

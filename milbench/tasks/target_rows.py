@@ -27,11 +27,12 @@ class TargetRows:
     owners: np.ndarray  # each row's bag, counting from 0
     place: Callable[[int], str]  # names a row in a message
     merged: bool = False  # each row speaks for a whole slide, and the slides of a bag must agree
-    positive: str | None = None
+    positives: Sequence[str] = ()
     # A trained model's classes keep their numbers, and the bags that it scores need not be fit to train on.
     for_model: bool = False
     known_classes: Sequence[str] = ()
     known_labels: Sequence[str] = ()
+    known_positives: Sequence[str] = ()  # those of them that were named as positive
 
     def named(self, column: Column, chosen: np.ndarray) -> str:
         """The first few of the chosen rows, each with its cell."""

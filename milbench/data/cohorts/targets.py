@@ -59,6 +59,10 @@ def target_columns(names: Sequence[str], options: ReadOptions, taken: Collection
         unused: list[int] = []
     else:
         targets, unused = _named_columns(names, options, not_labels)
+    # One target would give another away. A cohort that is only tested on has the same columns left out.
+    rivals = {plain(name) for name in options.rival_targets}
+    taken_already = {*targets.values(), *unused}
+    unused += [index for index, name in enumerate(names) if plain(name) in rivals and index not in taken_already]
     not_patients = {*targets.values(), *features}
     patients = [index for index, name in enumerate(names) if plain(name) in PATIENT_NAMES and index not in not_patients]
     if options.patient_column:
@@ -187,7 +191,7 @@ def has_no_patient(table: pd.DataFrame, options: ReadOptions) -> np.ndarray:
 
 
 def _missing(texts: list[str], options: ReadOptions) -> np.ndarray:
-    classes = [options.positive or "", *options.schema.classes, *options.schema.labels]
+    classes = [*options.positives, *options.schema.classes, *options.schema.labels]
     return options.target_form.missing(texts, classes)
 
 
@@ -209,10 +213,11 @@ def _read(
         owners,
         place,
         merged=merged,
-        positive=options.positive,
+        positives=options.positives,
         for_model=options.for_model,
         known_classes=options.schema.classes,
         known_labels=options.schema.labels,
+        known_positives=options.schema.positives,
     )
     named = options.named_task()
     try:

@@ -120,7 +120,8 @@ def _own_labels(bags: Bags, options: ReadOptions) -> np.ndarray:
     if not _has_named_classes(bags):
         return bags.labels
     names = np.array(bags.class_names)
-    if len(names) == 2 and canonical(options.positive) in {"0", "1"} - set(map(canonical, names)):
+    numbers = {"0", "1"} - set(map(canonical, names))
+    if len(names) == 2 and numbers.intersection(map(canonical, options.positives)):
         return bags.labels
     return names[bags.labels]
 

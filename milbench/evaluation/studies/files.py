@@ -34,7 +34,6 @@ _PROTOCOL = {
     "test_labels": _TEXTS,
     "separate_ids": bool,
 }
-_READING = {flag.keyword: _TEXTS if flag.repeats else flag.stored_type for flag in FLAGS.values()}
 _EXPERIMENT = {"models": _TEXTS, "datasets": _TEXTS, "sweep": _TEXTS, "paper": dict, "figure": dict}
 _TOP = {"format": str, "version": int, "protocol": dict, "reading": dict, "names": dict, "experiments": list}
 _KINDS = {
@@ -139,7 +138,8 @@ def _checked(content: Table) -> Study:
 
 
 def _check_reading(reading: Table) -> None:
-    _check_keys(reading, _READING, "reading.")
+    stored = {flag.keyword: flag.stored_type(reading.get(flag.keyword)) for flag in FLAGS.values()}
+    _check_keys(reading, {key: _TEXTS if kind is list else kind for key, kind in stored.items()}, "reading.")
     for flag in FLAGS.values():
         try:
             flag.parse(reading.get(flag.keyword))
