@@ -99,24 +99,31 @@ def test_no_patient_is_on_both_sides_of_the_validation_split(task, seed):
     assert len(set(patients[held])) == 6 and not set(patients[held]) & set(patients[~held])
 
 
-def test_a_stack_agrees_with_one_fold_at_a_time(recwarn):
+@pytest.fixture
+def notes():
+    with holding_back() as held_back:
+        yield held_back
+
+
+def test_a_stack_agrees_with_one_fold_at_a_time(recwarn, notes):
     bags = witness_bags(24, sizes=(1, 6))
     model = make_model(f"{OWN}:Small:epochs=12,lr=0.03,patience=2")
     stacked = fit_folds(model, bags, folds_of(bags))
-    assert not recwarn and len({own.epoch_ for own in stacked}) > 1
+    assert not recwarn and not notes
+    assert len({own.epoch_ for own in stacked}) > 1
     for fold, together in zip(folds_of(bags), stacked, strict=True):
         assert_same_weights(together, fit_folds(model, bags, [fold])[0], 2e-3)
 
 
 @pytest.mark.parametrize("name", ["Normalised", "Branching"])
 @pytest.mark.parametrize("change", ["features", "label", "NaN"])
-def test_a_test_bag_changes_no_bit_of_its_folds_weights(name, change, monkeypatch, recwarn):
+def test_a_test_bag_changes_no_bit_of_its_folds_weights(name, change, monkeypatch, notes):
     bags = witness_bags(18, sizes=(1, 6))
     model = make_model(f"{OWN}:{name}:epochs=4,lr=0.03,patience=1,scale=none")
     splits = make_splits(bags.labels, CrossValidation(3, 1))
     bag = splits[1].test[0]
     before = fit_folds(model, bags, folds_of(bags))
-    assert bool(recwarn) == (name == "Branching")
+    assert bool(notes) == (name == "Branching")
     if change == "label":
         bags.labels[bag] ^= 1
     else:
