@@ -99,6 +99,7 @@ class Splitting:
     group_column: str = ""  # as it was typed
     file: str = ""  # the whole path of a split file, or of a folder of them
     patient_column: str = ""  # given only where no group column is, since the patients are then the groups
+    test_role: str = ""  # the role in the split file whose bags are scored
 
 
 def _numbered(name: str, copy: int) -> str:

@@ -5,18 +5,34 @@ from typer import Option
 
 from milbench.cli import console
 from milbench.cli.devices import Device
-from milbench.cli.options import DataAccess, Datasets, Folds, Jobs, Json, Models, Repeats, Seed, reads_data
+from milbench.cli.options import (
+    DataAccess,
+    Datasets,
+    Folds,
+    Jobs,
+    Json,
+    Models,
+    Repeats,
+    Seed,
+    Splits,
+    TestRole,
+    reads_data,
+    typed,
+)
 
 
 @reads_data
 def audit(
     data: DataAccess,
+    context: typer.Context,
     models: Models,
     datasets: Datasets,
     metric: Annotated[str | None, Option(help="The metric to audit. Default: the task's first.")] = None,
     folds: Folds = 10,
     repeats: Repeats = 5,
     seed: Seed = 0,
+    splits: Splits = None,
+    test_role: TestRole = None,
     jobs: Jobs = None,
     json: Json = False,
     device: Device = "cpu",
@@ -33,7 +49,15 @@ def audit(
     from milbench.tasks import find_metric
 
     audited_metric = find_metric(metric) if metric else None
-    settings = Settings(protocol=CrossValidation(folds, repeats, seed), jobs=jobs, device=device, options=data.options)
+    settings = Settings(
+        protocol=CrossValidation(folds, repeats, seed),
+        jobs=jobs,
+        device=device,
+        splits=splits,
+        test_role=test_role,
+        options=data.options,
+    )
+    settings.check_folds_are_used([name for name in ("folds", "repeats") if typed(context, name)])
     specs = choose_models(models)
     settings.check_device_is_used(spec.model for spec in specs)
     plans = plan_cells(specs, datasets, settings, data.sources)
@@ -47,6 +71,7 @@ def audit(
     if json:
         console.print_json(rows)
     else:
-        print(passages_text(audit_passages(rows, settings.protocol), console.width()))
+        protocol = next((plan.cell.protocol for plan in plans if plan.dataset), settings.protocol)
+        print(passages_text(audit_passages(rows, protocol), console.width()))
     if any(row["error"] for row in rows):
         raise typer.Exit(1)

@@ -33,6 +33,10 @@ Datasets = Annotated[
 ]
 Folds = Annotated[int, Option(help="Folds of cross-validation.")]
 Repeats = Annotated[int, Option(help="Times to repeat it, with other folds.")]
+Splits = Annotated[Path | None, Option(help="Use the folds in this file, or in this folder of files or subfolders.")]
+TestRole = Annotated[
+    str | None, Option(metavar="ROLE", help="Score the bags that have this role in --splits, such as val.")
+]
 Seed = Annotated[int, Option(help="Decides the folds and every fit's randomness.")]
 Jobs = Annotated[int | None, Option(help="Worker processes. Default: the cores available, memory allowing.")]
 Results = Annotated[Path | None, Option(help="The results folder. Default: MILBENCH_RESULTS, else ./milbench-results.")]

@@ -8,7 +8,7 @@ from milbench.flags import Panel
 # The options for reading data declare their own panels.
 _OPTIONS_IN = {
     Panel.WHAT_TO_RUN: ("models", "datasets", "sweep", "names", "study"),
-    Panel.PROTOCOL: ("folds", "repeats", "seed", "tune", "pooled", "splits", "test", "test_labels"),
+    Panel.PROTOCOL: ("folds", "repeats", "seed", "tune", "pooled", "splits", "test_role", "test", "test_labels"),
     Panel.OUTPUT: ("json", "results", "force", "save_splits", "save_scores", "save_study"),
     Panel.MACHINE: ("jobs", "timeout", "device", "scheduler", "cache", "mirror"),
 }

@@ -18,6 +18,8 @@ from milbench.cli.options import (
     Repeats,
     Results,
     Seed,
+    Splits,
+    TestRole,
     Timeout,
     Tune,
     reads_data,
@@ -58,9 +60,8 @@ def run(
     timeout: Timeout = None,
     device: Device = "cpu",
     scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="A Dask scheduler: tcp://host:8786.")] = None,
-    splits: Annotated[
-        Path | None, Option(help="Use the folds in this file, or in this folder of CLAM's files.")
-    ] = None,
+    splits: Splits = None,
+    test_role: TestRole = None,
     test: Annotated[
         str | None, Option(metavar="DATA", help="Train on all of --dataset, and score this cohort.")
     ] = None,
@@ -88,7 +89,7 @@ def run(
     if splits or test:  # they bring their own folds
         protocol = {name: value for name, value in protocol.items() if name == "seed" or typed(context, name)}
     optional = _given(tune=tune, pooled=pooled, splits=splits and str(splits), test=test, test_labels=test_labels)
-    optional |= _given(separate_ids=separate_ids)
+    optional |= _given(test_role=test_role, separate_ids=separate_ids)
     described = Study([experiment], protocol | optional, data.options.keywords(), _names(names or []))
     if study:
         _refuse_beside_study(context)
@@ -148,7 +149,18 @@ def _names(pairs: list[str]) -> dict[str, str]:
 
 
 def _refuse_beside_study(context: typer.Context) -> None:
-    protocol = ("folds", "repeats", "seed", "tune", "pooled", "splits", "test", "test_labels", "separate_ids")
+    protocol = (
+        "folds",
+        "repeats",
+        "seed",
+        "tune",
+        "pooled",
+        "splits",
+        "test_role",
+        "test",
+        "test_labels",
+        "separate_ids",
+    )
     reading = [flag.keyword for flag in FLAGS.values()]
     given = typed(context, "models", "datasets", "sweep", "names", *protocol, *reading)
     if given:

@@ -66,7 +66,7 @@ def _target_columns(options: ReadOptions) -> str:
 
 def _sheet_name(sheet: Path, folder: Path) -> str:
     """A sheet that is only called `labels` goes by its folder, unless that is the dataset's own."""
-    stem = Path(sheet.name.removesuffix(".zip")).stem
+    stem = Path(sheet.name.removesuffix(".zip").removesuffix(".gz")).stem
     if stem.casefold() != "labels":
         return stem
     parent = sheet.resolve().parent

@@ -38,6 +38,7 @@ def evaluate(
     timeout: float | None = None,
     impute: str | None = None,
     splits: str | Path | None = None,
+    test_role: str | None = None,
     test: object = None,
     separate_ids: bool = False,
     device: str = "cpu",
@@ -78,6 +79,8 @@ def evaluate(
         Fill missing values with the training bags' medians. By default, they are refused.
     splits : str or path, optional
         A file or folder of your own splits, which take the place of the folds.
+    test_role : str, optional
+        The role in `splits` whose bags are scored, such as "val". No epoch or parameter is then chosen on them.
     test : str, path, DataFrame or Bags, optional
         An external cohort, which is scored in place of cross-validation.
     separate_ids : bool, default=False
@@ -122,6 +125,7 @@ def evaluate(
         device=device,
         scheduler=client,
         splits=Path(splits) if splits else None,
+        test_role=test_role,
         test=test,
         separate_ids=separate_ids,
         options=ReadOptions(impute="median" if impute else None),

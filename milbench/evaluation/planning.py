@@ -13,6 +13,7 @@ from milbench.data.catalogue.entries import expand_suites, suites
 from milbench.data.catalogue.sources import Sources
 from milbench.data.loading import Dataset, check_name, open_dataset, options_per_target
 from milbench.data.options import ReadOptions
+from milbench.data.readers.companions import is_companion
 from milbench.data.units import groups_of, numbered, patients_of
 from milbench.errors import InputError, WorkError, some
 from milbench.evaluation.settings import Settings
@@ -23,6 +24,7 @@ from milbench.models.parameters import as_json
 from milbench.models.specs.spec import Spec, changed_parameters, resolved_parameters
 from milbench.notes import Shown, collecting, show, warn
 from milbench.results.cell import Cell
+from milbench.spelling import plain
 from milbench.tasks import TASKS, task_of
 
 log = logging.getLogger(__name__)
@@ -197,7 +199,7 @@ def _given_splits(
         return dataset, settings.protocol, []
     from milbench.data.splits.files import read_splits
 
-    splits = read_splits(settings.splits, dataset, options)
+    splits = read_splits(settings.splits, dataset, options, settings.test_role)
     folds = 1 + max(split.fold for split in splits)
     repeats = 1 + max(split.repeat for split in splits)
     return dataset, CrossValidation(folds, repeats, settings.protocol.seed), splits
@@ -210,12 +212,13 @@ def _groups(dataset: Dataset) -> np.ndarray | None:
 
 def _splitting(dataset: Dataset, settings: Settings) -> Splitting:
     file = str(settings.splits.expanduser().resolve()) if settings.splits else ""
+    given = Splitting(file=file, test_role=plain(settings.test_role or ""))
     options = settings.options
     if dataset.in_catalogue:
-        return Splitting(file=file)
+        return given
     if options.group_column:
-        return Splitting(group_column=options.group_column, file=file)
-    return Splitting(patient_column=options.patient_column or "", file=file)
+        return replace(given, group_column=options.group_column)
+    return replace(given, patient_column=options.patient_column or "")
 
 
 def _model_id(spec: Spec, settings: Settings) -> ModelId:
@@ -243,9 +246,13 @@ def plan_dataset(
     task = task_of(bags.labels, bags.task)
     groups = numbered(_groups(dataset))
     patients = numbered(patients_of(bags))
+    coordinates = coordinates_hash(bags)
+    # 0.2.0 did not read coordinates from companion files, and no built-in model sees any. So that its results stay
+    # valid, these count only in the keys of users' models.
+    are_beside = bool(coordinates) and any(map(is_companion, dataset.inputs))
     inputs = {
         "data": dataset.digest,
-        "coordinates": coordinates_hash(bags),
+        "coordinates": "" if are_beside else coordinates,
         "splits": splits_digest(splits, groups),
         "seed": protocol.seed,
     }
@@ -263,6 +270,8 @@ def plan_dataset(
             "device": "torch-" + device.partition(":")[0] if device else "cpu",
             **inputs,
         }
+        if are_beside and not spec.is_built_in:
+            identity["companions"] = coordinates
         cell = Cell(
             model_id=_model_id(spec, settings),
             dataset_id=dataset.id,

@@ -27,6 +27,7 @@ class Settings:
     device: str = "cpu"
     scheduler: "str | Client | None" = None  # a Dask scheduler's address, or a client of one
     splits: Path | None = None
+    test_role: str | None = None  # the role in `splits` whose bags are scored
     test: object = None  # an external cohort, scored in place of cross-validation
     test_labels: tuple[str, ...] = ()
     separate_ids: bool = False  # the external cohort names its slides and patients by itself
@@ -40,6 +41,8 @@ class Settings:
             raise InputError("--timeout must be a number of seconds above 0.")
         if self.test is not None and self.splits:
             raise InputError("--test and --splits each choose the test bags. Give one of them.")
+        if self.test_role and not self.splits:
+            raise InputError("--test-role names a role in the file of --splits. Give that too.")
         if self.test_labels and self.test is None:
             raise InputError("--test-labels labels the cohort of --test. Give that too.")
         if self.separate_ids and self.test is None:

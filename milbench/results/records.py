@@ -35,7 +35,7 @@ _CELL: Fields = {
 _PROTOCOL: Fields = {"folds": int, "repeats": int, "seed": int}
 _MODEL: Fields = {"method": str, "location": str, "tuned": bool, "label": str, "copy": int, "baseline": bool}
 _DATASET: Fields = {"cohort": str, "origin": str, "family": str, "label": str, "copy": int}
-_SPLITTING: Fields = {"group_column": str, "file": str, "patient_column": str}
+_SPLITTING: Fields = {"group_column": str, "file": str, "patient_column": str, "test_role": str}
 # These follow from the two records. They are stored for those who open the file.
 _NAMES: Fields = {"model": str, "dataset": str, "source": str, "family": str}
 _ALTERED = "its description has been altered"

@@ -6,11 +6,12 @@ from pathlib import Path
 
 import pandas as pd
 
-from milbench.errors import InputError, check_limit, some
+from milbench.errors import InputError, some
 from milbench.notes import Note
 from milbench.tables.cells import Head, as_texts, filled
 from milbench.tables.faults import refuse_lfs_pointer
 from milbench.tables.options import MAX_SMALL_TABLE_BYTES, TableOptions
+from milbench.tables.packed import check_file_size
 from milbench.tables.text_table import TextTable
 from milbench.tables.workbook import Workbook
 from milbench.text import as_text
@@ -45,7 +46,7 @@ def read_small_table(
 
     The result's `attrs["notes"]` names the sheet that was chosen and any rows that were left out.
     """
-    check_limit(path.stat().st_size, MAX_SMALL_TABLE_BYTES, "bytes", "Is this the right file?")
+    check_file_size(path, MAX_SMALL_TABLE_BYTES, "bytes", "Is this the right file?")
     table = open_table(path, options, fits)
     header = find_header(table.head)
     frame = table.body(header + 1, None)

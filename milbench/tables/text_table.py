@@ -1,6 +1,7 @@
 """Delimited text as people save it: any common separator and line end, decimal commas, titles and empty rows."""
 
 import csv
+import gzip
 import io
 import re
 import warnings
@@ -19,6 +20,7 @@ from milbench.tables.columns import check_column_count
 from milbench.tables.faults import parsing
 from milbench.tables.numbers import is_number, may_group_thousands, surely_decimal_comma
 from milbench.tables.options import MAX_FEATURES, MAX_SMALL_TABLE_BYTES, TableOptions
+from milbench.tables.packed import is_packed
 from milbench.text import MISSING
 
 LONGEST_LINE = 40 * MAX_FEATURES
@@ -63,6 +65,8 @@ class TextTable:
             self.decimal = None
 
     def _open(self) -> io.TextIOWrapper:
+        if is_packed(self.path):
+            return io.TextIOWrapper(gzip.open(self.path), self.encoding, newline="")
         source = self.path.open("rb") if self.unpacked is None else io.BytesIO(self.unpacked)
         return io.TextIOWrapper(source, self.encoding, newline="")
 

@@ -36,7 +36,7 @@ class Sheet:
 def sheet_paths(folder: Path, options: ReadOptions) -> list[Path]:
     if options.label_files:
         return list(dict.fromkeys(Path(name).expanduser() for name in options.label_files))
-    usual = find_file(folder, "labels.csv")
+    usual = find_file(folder, "labels.csv") or find_file(folder, "labels.csv.gz")
     return [usual] if usual else []
 
 

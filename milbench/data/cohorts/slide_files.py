@@ -6,9 +6,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from milbench.data.readers.bag_files import ARRAY_SUFFIXES, H5_SUFFIXES, TABLE_SUFFIXES, has_only_coordinates
+from milbench.data.readers.companions import find_companion
 from milbench.errors import InputError, some
 from milbench.spelling import id_key, slide_key
 from milbench.tables.faults import blaming_file
+from milbench.tables.packed import ending, unpacked, without_packed_copies
 
 # CLAM writes the same features to both of these; the .h5 files have the coordinates too.
 CLAM_FOLDERS = ("h5_files", "pt_files")
@@ -53,8 +55,8 @@ class SlideFiles:
                 if ours != theirs or ours in CLAM_FOLDERS:
                     break
                 shared_folders += 1
-            is_exact = path.stem == last
-            is_exact_but_for_ending = is_exact or path.stem == last.rpartition(".")[0]
+            is_exact = unpacked(path).stem == last
+            is_exact_but_for_ending = is_exact or unpacked(path).stem == last.rpartition(".")[0]
             return shared_folders, is_exact, is_exact_but_for_ending
 
         best = max(map(likeness, candidates))
@@ -63,24 +65,24 @@ class SlideFiles:
     def all_slides(self) -> list[Slide]:
         by_stem: dict[str, list[Path]] = {}
         for path in self.paths:
-            by_stem.setdefault(path.stem, []).append(path)
+            by_stem.setdefault(unpacked(path).stem, []).append(path)
         return [self._one_slide(paths, stem) for stem, paths in by_stem.items()]
 
     def names(self, slides: list[Slide]) -> list[str]:
         """Each file's name without its ending; with its folder too, if some would otherwise be the same."""
-        stems = [slide.features.stem for slide in slides]
+        stems = [unpacked(slide.features).stem for slide in slides]
         if len(set(stems)) == len(stems):
             return stems
-        paths = [self.shown(slide.features.with_suffix("")) for slide in slides]
+        paths = [self.shown(unpacked(slide.features).with_suffix("")) for slide in slides]
         return paths if len(set(paths)) == len(paths) else [self.shown(slide.features) for slide in slides]
 
     def unused(self, used: Iterable[Path]) -> list[str]:
         """The slides that none of these files belongs to."""
-        return sorted({path.stem for path in self.paths} - {path.stem for path in used})
+        return sorted({unpacked(path).stem for path in self.paths} - {unpacked(path).stem for path in used})
 
     def _one_slide(self, paths: list[Path], name: str) -> Slide:
         if len(paths) == 1:
-            return Slide(paths[0])
+            return Slide(paths[0], find_companion(paths[0]))
         coordinates = [path for path in paths if self._has_only_coordinates(path)]
         features = [path for path in paths if path not in coordinates] or paths[:1]
         if all(path.parent == self.folder or path.parent.name in CLAM_FOLDERS for path in features):
@@ -92,7 +94,7 @@ class SlideFiles:
                 f"{some(map(self.shown, features))} could each be the bag {name!r}. Give the one subfolder that is "
                 "meant, or a sheet that lists the files with their folders and endings."
             )
-        return Slide(features[0], coordinates[0] if len(coordinates) == 1 else None)
+        return Slide(features[0], coordinates[0] if len(coordinates) == 1 else find_companion(features[0]))
 
     def _rank(self, path: Path) -> int:
         """Of copies of the same features, the one with the lowest rank is read."""
@@ -125,4 +127,4 @@ def find_slide_files(folder: Path, sheets: Collection[Path]) -> Iterator[SlideFi
 
 
 def _with_suffix(paths: list[Path], suffixes: tuple[str, ...]) -> list[Path]:
-    return [path for path in paths if path.suffix.lower() in suffixes and not path.is_dir()]
+    return without_packed_copies([path for path in paths if ending(path) in suffixes and not path.is_dir()])

@@ -16,6 +16,7 @@ from milbench.tables.cells import Head, are_positions, could_be_counts, holds_nu
 from milbench.tables.delimited import check_distinct, open_table, refuse_short_rows
 from milbench.tables.faults import parsing, refuse_lfs_pointer
 from milbench.tables.numbers import is_number, to_numbers
+from milbench.tables.packed import check_file_size, ending
 from milbench.text import MISSING
 
 H5_SUFFIXES = (".h5", ".hdf5")
@@ -23,6 +24,7 @@ ARRAY_SUFFIXES = (".npy", *H5_SUFFIXES, ".pt")
 TABLE_SUFFIXES = (".csv", ".tsv")
 _FEATURE_KEYS = ("features", "feats", "embeddings")
 _COORDINATE_KEYS = ("coords", "coordinates", "coord", "locations", "positions", "xy")
+_TOO_LARGE = ("bytes in one bag", "Take a sample of its instances.")
 
 Arrays: TypeAlias = Mapping[str, Any]  # by name: NumPy's arrays, or h5py's, which are read only when indexed
 
@@ -31,6 +33,7 @@ class BagFile(NamedTuple):
     values: np.ndarray
     coords: np.ndarray | None = None
     feature_names: list[str] | None = None
+    is_vector: bool = False  # the file has one axis, and is taken for one instance
 
 
 def read_bag_file(path: Path, options: ReadOptions, all_are_numbered: Callable[[], bool]) -> BagFile:
@@ -39,10 +42,10 @@ def read_bag_file(path: Path, options: ReadOptions, all_are_numbered: Callable[[
     `all_are_numbered` is asked, of the folder's tables, where a first row such as 0, 1, 2 could be an instance.
     """
     refuse_lfs_pointer(path)
-    _check_size(path.stat().st_size)
+    check_file_size(path, MAX_FILE_BYTES, *_TOO_LARGE)
     if path.stat().st_size == 0:
         raise InputError("the file is empty, so it was cut short. Copy or save it again.")
-    if path.suffix.lower() in TABLE_SUFFIXES:
+    if ending(path) in TABLE_SUFFIXES:
         return _read_table(path, options, all_are_numbered)
     return _ARRAY_READERS[path.suffix.lower()](path)
 
@@ -58,13 +61,22 @@ def has_only_coordinates(path: Path) -> bool:
         return _named(arrays, _COORDINATE_KEYS) is not None and not _matrices(arrays)
 
 
+def read_companion(path: Path) -> np.ndarray | None:
+    """The coordinates in a .npy or .npz file."""
+    if path.suffix == ".npy":
+        return _read_npy(path).values
+    with parsing(".npz file"), np.load(path, allow_pickle=False) as arrays:
+        _check_size(sum(member.file_size for member in arrays.zip.infolist()))
+        return arrays.get(_named(arrays, _COORDINATE_KEYS) or "arr_0")
+
+
 def read_coordinates(path: Path) -> np.ndarray | None:
     with _h5_arrays(path) as arrays:
         return _coordinates(arrays)
 
 
 def _check_size(size: int) -> None:
-    check_limit(size, MAX_FILE_BYTES, "bytes in one bag", "Take a sample of its instances.")
+    check_limit(size, MAX_FILE_BYTES, *_TOO_LARGE)
 
 
 def _read_npy(path: Path) -> BagFile:
@@ -127,8 +139,15 @@ def _matrices(arrays: Arrays) -> list[str]:
     ]
 
 
+def _vectors(arrays: Arrays) -> list[str]:
+    """The arrays that could be the one vector of a whole slide. Beside coordinates, they may be the patches' labels."""
+    if _named(arrays, _COORDINATE_KEYS):
+        return []
+    return [name for name, array in arrays.items() if array.ndim == 1 and array.size > 1 and array.dtype.kind == "f"]
+
+
 def _from_arrays(arrays: Arrays) -> BagFile:
-    matrices = _matrices(arrays)
+    matrices = _matrices(arrays) or _vectors(arrays)
     if len(matrices) > 1:
         raise InputError(f"{some(matrices)} could each be the features. Save the right one under the name features.")
     if not matrices and _named(arrays, _COORDINATE_KEYS):

@@ -17,13 +17,14 @@ from milbench.data.readers.matlab import read_matlab
 from milbench.data.readers.objects import read_bags
 from milbench.data.readers.table import read_frame, read_parquet, read_table
 from milbench.data.readers.three_files import is_three_files, read_three_files
-from milbench.errors import InputError, check_limit, unknown_name
+from milbench.errors import InputError, unknown_name
 from milbench.files import find_file
 from milbench.locations import cache_folder
 from milbench.tables.faults import blaming_file
+from milbench.tables.packed import TEXT_ENDINGS, check_file_size, ending
 
 _BY_SUFFIX: dict[str, Callable[[Path, ReadOptions], Bags]] = {
-    **dict.fromkeys((".csv", ".tsv", ".tab", ".txt", ".data", ".xlsx"), read_table),
+    **dict.fromkeys((*TEXT_ENDINGS, ".xlsx"), read_table),
     ".parquet": read_parquet,
     ".arff": read_arff,
     ".mat": read_matlab,
@@ -55,14 +56,14 @@ def read_with_inputs(path: Path, options: ReadOptions, cache: Path | None) -> tu
             return bags, [*sheet_paths(path, options), *cohort.paths()]
         if options.label_files:
             raise InputError("it carries its own labels. --labels is for a folder with one file per bag: leave it out.")
-        check_limit(path.stat().st_size, MAX_FILE_BYTES, "bytes in one file", "Use a folder with one file per bag.")
-        by_name = read_three_files if path.is_dir() else _BY_SUFFIX.get(path.suffix.lower())
+        check_file_size(path, MAX_FILE_BYTES, "bytes in one file", "Use a folder with one file per bag.")
+        by_name = read_three_files if path.is_dir() else _BY_SUFFIX.get(ending(path))
         if options.layout and "layout" in options.recalled and by_name not in (None, _BY_LAYOUT[options.layout]):
             options = replace(options, layout=None)
         reader = _BY_LAYOUT[options.layout] if options.layout else by_name
         if reader is None:
             raise InputError(
-                f"unknown kind of file. Use one of {', '.join(_BY_SUFFIX)}, or a folder with one file per bag."
+                f"unknown kind of file. Use one of {', '.join(_BY_SUFFIX)}, .csv.gz, or a folder with one file per bag."
             )
         files = [find_file(path, name) for name in _THREE_FILES] if path.is_dir() else [path]
         return reader(path, options), [file for file in files if file]

@@ -13,10 +13,19 @@ from milbench.data.cache.copies import digest, file_state, open_copy
 from milbench.data.cohorts.slide_files import CLAM_FOLDERS, Slide
 from milbench.data.cohorts.slides import Cohort
 from milbench.data.options import ReadOptions
-from milbench.data.readers.bag_files import BagFile, numbers_its_columns, read_bag_file, read_coordinates
+from milbench.data.readers.bag_files import (
+    BagFile,
+    numbers_its_columns,
+    read_bag_file,
+    read_companion,
+    read_coordinates,
+)
+from milbench.data.readers.companions import is_companion
 from milbench.data.readers.rows import check_values, kept_columns
 from milbench.errors import InputError, some
 from milbench.formats.reading import later_changes
+from milbench.notes import Note, show, warn
+from milbench.tables.cells import holds_numbers
 from milbench.tables.faults import blaming_file
 
 
@@ -52,6 +61,8 @@ def _arrays(
     """Each slide's instances in turn, then the arrays that describe them. The features' names go into `found`."""
     sizes = []
     all_coords = []
+    vectors = []
+    unplaced = []
     first: BagFile | None = None
     all_are_numbered = functools.cache(
         lambda: all(numbers_its_columns(slide.features, options) for slide in cohort.slides)
@@ -64,10 +75,20 @@ def _arrays(
             if file.feature_names is None and options.ignore_columns:
                 bag = as_matrix(bag[:, kept_columns(bag.shape[1], None, options)])
             check_values(bag, options, lambda row: f"Row {row + 1}", first.feature_names)
+        if file.is_vector:
+            vectors.append(slide.features.name)
+        elif file.coords is None and slide.coordinates and is_companion(slide.coordinates):
+            file = file._replace(coords=_fitting_coordinates(slide.coordinates, len(bag)))
+            if file.coords is None:
+                unplaced.append(slide.coordinates.name)
         found["feature_names"] = first.feature_names
         sizes.append(len(bag))
         all_coords.append(np.full((len(bag), 2), np.nan) if file.coords is None else file.coords)
         yield "instances", np.array(bag)  # a copy, so that the file can be closed
+    if vectors:
+        show(Note(f"A file of one vector is read as one instance ({len(vectors):,}): {some(vectors)}."), folder.name)
+    if unplaced:
+        warn(f"Coordinates that are not an x and a y for each instance are left out: {some(unplaced)}.", folder.name)
     if cohort.slides_per_bag is None:
         yield "sizes", np.array(sizes)
     else:
@@ -79,11 +100,14 @@ def _arrays(
 
 
 def _read_slide(slide: Slide, options: ReadOptions, all_are_numbered: Callable[[], bool]) -> BagFile:
-    values, coords, names = read_bag_file(slide.features, options, all_are_numbered)
+    values, coords, names, _ = read_bag_file(slide.features, options, all_are_numbered)
     if values.size == 0:
         raise InputError("the bag is empty. Compute its features again, or give a sheet that doesn't list it.")
+    if values.ndim == 1:
+        # A slide encoder may keep the coordinates of the patches that it pooled, which are not this instance's.
+        return BagFile(as_matrix(values[None]), is_vector=True)
     bag = as_matrix(values)
-    if coords is None and slide.coordinates:
+    if coords is None and slide.coordinates and not is_companion(slide.coordinates):
         coords = read_coordinates(slide.coordinates)
     if coords is None:
         return BagFile(bag, None, names)
@@ -92,10 +116,26 @@ def _read_slide(slide: Slide, options: ReadOptions, all_are_numbered: Callable[[
     return BagFile(bag, coords[:, :2].astype(np.float64), names)
 
 
+def _fitting_coordinates(companion: Path, instances: int) -> np.ndarray | None:
+    """Nobody asked for this file, so a fault in it does not stop the features from being read."""
+    try:
+        coords = read_companion(companion)
+    except InputError:
+        return None
+    if coords is None or coords.shape != (instances, 2) or not holds_numbers(coords.dtype):
+        return None
+    return np.array(coords, np.float64)
+
+
 def _like_first(file: BagFile, first: BagFile, first_name: str) -> np.ndarray:
     """The file's values, with named columns in the order of the first file's."""
     width = first.values.shape[1]
     names = file.feature_names or []
+    if file.values.shape[1] != width and file.is_vector:
+        raise InputError(
+            f"it is a vector of {file.values.shape[1]} numbers, but {first_name} has {width} features. A vector is "
+            "read as one instance; a bag with one feature has the shape (instances, 1)."
+        )
     if file.values.shape[1] != width:
         raise InputError(f"it has {file.values.shape[1]} features, {first_name} has {width}. Give all the same width.")
     if file.feature_names == first.feature_names:

@@ -1,6 +1,7 @@
 """The arrays in a .pt file, read without running code from it."""
 
 import pickle
+import re
 import warnings
 from pathlib import Path
 from typing import Any
@@ -47,8 +48,12 @@ _STAND_INS: list[Any] = [
 
 def read_torch_arrays(path: Path) -> dict[str, np.ndarray]:
     """A dict's tensors and NumPy arrays by name. One saved on its own is named `features`."""
+    said: list[warnings.WarningMessage] = []
     try:
-        with torch.serialization.safe_globals(_STAND_INS), warnings.catch_warnings(action="ignore"):
+        with (
+            torch.serialization.safe_globals(_STAND_INS),
+            warnings.catch_warnings(record=True, action="always") as said,
+        ):
             content = torch.load(path, map_location="cpu", weights_only=True)
         named = content if isinstance(content, dict) else {"features": content}
         arrays = {str(name): _as_array(value) for name, value in named.items()}
@@ -60,6 +65,13 @@ def read_torch_arrays(path: Path) -> dict[str, np.ndarray]:
             raise InputError(
                 "it holds more than tensors and NumPy arrays. Anything else could run code, so it is not opened. "
                 "Save the features with torch.save(tensor, path)."
+            ) from error
+        protocol = re.search(r"pickle protocol (\d+)", " ".join(str(warning.message) for warning in said))
+        if protocol and "Unsupported operand" in str(error):
+            raise InputError(
+                f"it was saved with pickle protocol {protocol[1]}, which torch opens only in a way that could run "
+                "code, so it is not opened. If you trust the file, make a copy that can be: "
+                "torch.save(torch.load(path, weights_only=False), copy)."
             ) from error
         raise InputError(
             "this is not a readable .pt file: it is cut short or damaged. Copy it again, or save it again with "

@@ -7,14 +7,16 @@ from pathlib import Path
 import numpy as np
 
 from milbench.bags import Bags
+from milbench.data.splits.roles import VALIDATION
 from milbench.data.units import patients_of
 from milbench.errors import InputError, some
-from milbench.folds import Split
+from milbench.folds import NO_BAGS, Split
 from milbench.notes import warn
 from milbench.tasks import task_of
 
 
-def check_split(split: Split, left_out: np.ndarray, bags: Bags, where: str) -> None:
+def checked_split(split: Split, left_out: np.ndarray, bags: Bags, where: str, scored: str) -> Split:
+    """The split as it is run. Validation bags that are scored become its test bags, so no fit is given them."""
     sides = {"train": split.train, "validation": split.validation, "test": split.test, "left out": left_out}
     for first, second in combinations(sides, 2):
         both = np.intersect1d(sides[first], sides[second])
@@ -22,14 +24,21 @@ def check_split(split: Split, left_out: np.ndarray, bags: Bags, where: str) -> N
             raise InputError(
                 f"{where} has the bag {some(bags.ids[both])} on both sides, {first} and {second}. Keep it on one."
             )
+    if scored == VALIDATION:
+        if not len(split.validation):
+            raise InputError(f"{where} has no validation bags in this dataset. Leave out --test-role.")
+        split = split._replace(test=split.validation, validation=NO_BAGS)
     if not len(split.test):
-        remedy = "Validation bags are never scored: mark" if len(split.validation) else "Mark"
-        raise InputError(f"{where} has no test bags in this dataset. {remedy} the bags to score as test.")
+        remedy = "Check that --labels lists them too."
+        if len(split.validation):
+            remedy = "To score its validation bags, and choose nothing on them, use --test-role val."
+        raise InputError(f"{where} has no test bags in this dataset. {remedy}")
     if not len(split.train):
-        raise InputError(f"{where} has no training bags in this dataset. Mark some as train.")
+        raise InputError(f"{where} has no training bags in this dataset. Check that --labels lists them too.")
     lack = task_of(bags.labels, bags.task).lack(bags.labels, split.train)
     if lack:
         raise InputError(f"{where} needs {lack}.")
+    return split
 
 
 def warn_of_shared_patients(path: Path, splits: list[Split], names: list[str], bags: Bags) -> None:

@@ -1,7 +1,6 @@
 """Reading a user's splits from a file or a folder of files, and writing ours as CSV."""
 
 import logging
-import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -11,81 +10,73 @@ import pandas as pd
 from milbench.bags import Bags
 from milbench.data.loading import Dataset
 from milbench.data.options import ReadOptions
-from milbench.data.splits.checks import check_split, warn_of_shared_patients, warn_of_uneven_tests
+from milbench.data.splits.checks import checked_split, warn_of_shared_patients, warn_of_uneven_tests
+from milbench.data.splits.folders import find_folds, read_fold_folder
 from milbench.data.splits.ids import Places, find_bags
 from milbench.data.splits.layouts import EVERY_FOLD, read_rows
-from milbench.data.splits.roles import BY_FOLD, TEST, TRAIN, UNUSED, VALIDATION
+from milbench.data.splits.roles import BY_FOLD, TEST, TRAIN, UNUSED, VALIDATION, scored_role
 from milbench.errors import InputError, some
 from milbench.folds import Split
 from milbench.notes import warn
 from milbench.tables.faults import blaming_file
+from milbench.tables.packed import unpacked
 from milbench.text import to_csv
 
 log = logging.getLogger(__name__)
 
 
-def read_splits(path: Path, dataset: Dataset, options: ReadOptions) -> list[Split]:
-    """The splits in a file, or in a folder that has one file per fold."""
+def read_splits(path: Path, dataset: Dataset, options: ReadOptions, test_role: str | None = None) -> list[Split]:
+    """The splits in a file, or in a folder that has one file or one subfolder per fold."""
+    scored = scored_role(test_role)
     splits: list[Split] = []
     titles: list[str] = []
     listed: Places = {}
+    has_test_bags = False
     with blaming_file(path):
-        files = _fold_files(path) if path.is_dir() else [path]
-    for file in files:
-        with blaming_file(file):
-            own, places = _read_file(file, dataset, options)
-            if file == path:
+        sources = find_folds(path) if path.is_dir() else [path]
+    for source in sources:
+        with blaming_file(source):
+            rows, places = _read_source(source, dataset, options, test_role)
+            own = list(_splits_of(rows, places, dataset.bags, scored))
+            if source == path:
                 splits = own
                 titles = [_title(split, own) for split in own]
             elif len(own) == 1:
                 splits.append(own[0]._replace(repeat=0, fold=len(splits)))
-                titles.append(file.name)
+                titles.append(source.name)
             else:
                 raise InputError(
                     f"it has {len(own)} splits, but each file of a folder is one. Give --splits this file."
                 )
         listed |= places
+        has_test_bags |= bool((rows["role"] == TEST).any())
+    if scored == VALIDATION:
+        log.info("%s: the validation bags are scored, so no epoch or parameter is chosen on them.", path)
+        if has_test_bags:
+            log.info("%s: a split's test bags are neither trained on nor scored.", path)
     _note_coverage(path, dataset, listed, splits)
     warn_of_shared_patients(path, splits, titles, dataset.bags)
     warn_of_uneven_tests(path, splits, len(dataset.bags))
     return splits
 
 
-def _read_file(file: Path, dataset: Dataset, options: ReadOptions) -> tuple[list[Split], Places]:
-    """One file's splits, and the bags that each of its ids stands for."""
-    if file.stem.lower().endswith("_descriptor"):
+def _read_source(
+    source: Path, dataset: Dataset, options: ReadOptions, test_role: str | None
+) -> tuple[pd.DataFrame, Places]:
+    """The rows of one file or of one fold's folder, and the bags that each of its ids stands for."""
+    if source.is_dir():
+        return read_fold_folder(source, dataset.bags, options, test_role)
+    if unpacked(source).stem.lower().endswith("_descriptor"):
         raise InputError("this file of CLAM's only counts slides. Give the split file beside it, or the folder.")
-    rows, kind = read_rows(file, dataset.name, options)
+    rows, kind = read_rows(source, dataset.name, options, test_role)
     places = find_bags(rows["name"].unique().tolist(), kind, dataset.bags)
     if not any(places.values()):
         examples = some(dataset.bags.ids, 3)
         raise InputError(f"{dataset.name} has no bag {some(places, 3)}. Its ids look like {examples}.")
-    return list(_splits_of(rows, places, dataset.bags)), places
+    return rows, places
 
 
-def _fold_files(folder: Path) -> list[Path]:
-    """The numbered tables in natural order. CLAM writes each split twice, and a count of its classes."""
-    tables = [path for path in folder.glob("[!.~]*") if path.suffix.lower() in (".csv", ".tsv", ".xlsx")]
-    stems = {path.stem.lower() for path in tables}
-    second_forms = {f"{stem}_bool" for stem in stems}
-    tables = [
-        path for path in tables if path.stem.lower() not in second_forms and "_descriptor" not in path.stem.lower()
-    ]
-    files = [path for path in tables if re.search(r"\d", path.stem)]
-    if not files:
-        raise InputError("the folder has no numbered tables such as splits_0.csv. Give --splits the file itself.")
-    others = sorted(path.name for path in tables if path not in files)
-    if others:
-        warn(f"{folder}: only numbered files are read as folds, and so not {some(others)}.")
-    return sorted(files, key=_with_padded_numbers)
-
-
-def _with_padded_numbers(path: Path) -> str:
-    """So that splits_10 sorts after splits_9."""
-    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), path.name.lower())
-
-
-def _splits_of(rows: pd.DataFrame, places: Places, bags: Bags) -> Iterator[Split]:
+def _splits_of(rows: pd.DataFrame, places: Places, bags: Bags, scored: str) -> Iterator[Split]:
     rows = rows.assign(bag=[places[name] for name in rows["name"]])
     for repeat, part in rows.groupby("repeat"):
         found = part.explode("bag")
@@ -101,8 +92,7 @@ def _splits_of(rows: pd.DataFrame, places: Places, bags: Bags) -> Iterator[Split
             split = Split(int(repeat), int(fold), train, test, validation)
             starts = part.index[part["fold"] == fold]
             where = f"The fold that starts at row {starts.min()}" if len(starts) else "The split"
-            check_split(split, members[own & has[UNUSED]], bags, where)
-            yield split
+            yield checked_split(split, members[own & has[UNUSED]], bags, where, scored)
 
 
 def _title(split: Split, splits: list[Split]) -> str:

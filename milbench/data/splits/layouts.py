@@ -1,7 +1,7 @@
 """A split file in any of its layouts, as rows of name, repeat, fold and role."""
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from pathlib import Path
 
 import pandas as pd
@@ -20,8 +20,9 @@ from milbench.data.splits.roles import (
     is_blank,
     is_flag,
     known_roles,
-    names_of_test_sets,
+    other_test_sets,
     role_of,
+    scored_role,
     unflagged_role,
     word_roles,
 )
@@ -46,27 +47,41 @@ _ROLE_NAMES = ("role", "split", "set")
 _SUBSET_NAMES = (*_ROLE_NAMES, "subset", "partition", "usage", "phase")
 
 
-def read_rows(path: Path, dataset: str, options: ReadOptions) -> tuple[pd.DataFrame, str | None]:
+def read_split_table(path: Path, options: ReadOptions) -> pd.DataFrame:
+    table = read_small_table(path, options, lambda head: _header(head, _id_names(options)) or 0, _names_splits)
+    for note in table.attrs["notes"]:
+        show(note, str(path))
+    return table
+
+
+def id_columns(columns: list[str], options: ReadOptions) -> list[str]:
+    """Those with a usual name for ids, the likeliest first."""
+    return [column for usual in _id_names(options) for column in columns if plain(column) in usual]
+
+
+def kind_of_id(header: str) -> str | None:
+    return next((kind for kind, usual in _KINDS_OF_ID.items() if plain(header) in usual), None)
+
+
+def _id_names(options: ReadOptions) -> list[Collection[str]]:
+    return [(plain(options.bag_column),), *_ID_NAMES] if options.bag_column else [*_ID_NAMES]
+
+
+def read_rows(path: Path, dataset: str, options: ReadOptions, test_role: str | None) -> tuple[pd.DataFrame, str | None]:
     """The rows for this dataset, and whether the header says that they name bags, slides or patients.
 
     The index has each row's place in the file. Repeats and folds count from 0.
     """
-    id_names: list[Collection[str]] = [*_ID_NAMES]
-    if options.bag_column:
-        id_names.insert(0, (plain(options.bag_column),))
-    table = read_small_table(path, options, lambda head: _header(head, id_names) or 0, _names_splits)
-    for note in table.attrs["notes"]:
-        show(note, str(path))
+    table = read_split_table(path, options)
     found = list(table.columns)
     table = _rows_of_dataset(table, dataset)
     repeats = _take(table, ("repeat", "repetition"))
     folds = _take(table, *_FOLD_NAMES)
-    names = _take(table, *id_names)
+    names = _take(table, *_id_names(options))
     lists = [column for column in table if role_of(column) and not is_flag(table[column])]
     if names is None and lists:
         _warn_of_other_columns(path, table.drop(columns=lists), options)
-        _warn_of_pooled_tests(path, lists)
-        rows = _from_lists(table[lists], folds)
+        rows = _from_lists(table[lists], folds, other_test_sets(path, lists, test_role))
     else:
         if names is None:
             names = _take_unusual_ids(table, options)
@@ -80,10 +95,12 @@ def read_rows(path: Path, dataset: str, options: ReadOptions) -> tuple[pd.DataFr
         marks = _marks(table)
         _warn_of_other_columns(path, table.drop(columns=marks), options)
         words = pd.concat([table[marks], folds], axis=1).to_numpy().ravel()
-        _warn_of_pooled_tests(path, pd.unique(words))
-        rows = _from_marks(path, names, folds, table[marks], repeats)
-    header = "" if names is None else plain(str(names.name))
-    kind = next((kind for kind, usual in _KINDS_OF_ID.items() if header in usual), None)
+        unscored = other_test_sets(path, [*pd.unique(words), *marks], test_role)
+        if folds is not None:
+            folds = folds.mask(folds.isin(unscored), UNUSED)
+        scored = scored_role(test_role) if test_role else None
+        rows = _from_marks(path, names, folds, _as_unused(table[marks], unscored), repeats, scored)
+    kind = None if names is None else kind_of_id(str(names.name))
     repeat_numbers = 0 if repeats is None else _numbered(repeats).loc[rows.index].to_numpy()
     return rows.assign(repeat=repeat_numbers), kind
 
@@ -98,12 +115,6 @@ def _take_unusual_ids(table: pd.DataFrame, options: ReadOptions) -> pd.Series | 
         name for name in table.drop(columns=_marks(table)) if table[name].is_unique and plain(name) not in not_ids
     ]
     return table.pop(others[0]) if len(others) == 1 else unnamed
-
-
-def _warn_of_pooled_tests(path: Path, words: Iterable[str]) -> None:
-    names = names_of_test_sets(words)
-    if len(names) > 1:
-        warn(f"{path}: {some(map(repr, names))} are scored as one test set. Write unused for any that is not.")
 
 
 def _header(head: list[list[str]], id_names: list[Collection[str]]) -> int | None:
@@ -171,18 +182,35 @@ def _warn_of_other_columns(path: Path, table: pd.DataFrame, options: ReadOptions
         )
 
 
-def _from_lists(table: pd.DataFrame, folds: pd.Series | None) -> pd.DataFrame:
+def _as_unused(marks: pd.DataFrame, unscored: set[str]) -> pd.DataFrame:
+    """These test sets are left out, whether a cell names them or a column of true and false."""
+    marks = marks.mask(marks.isin(unscored), UNUSED)
+    flags = [name for name in marks if name in unscored]
+    if not flags:
+        return marks
+    left_out = [name for name in marks if name in flags or role_of(name) == UNUSED]
+    is_left_out = pd.concat([flag_roles(marks[name]) != BY_FOLD for name in left_out], axis=1).any(axis=1)
+    return marks.drop(columns=left_out).assign(**{UNUSED: is_left_out.astype(str)})
+
+
+def _from_lists(table: pd.DataFrame, folds: pd.Series | None, unscored: set[str]) -> pd.DataFrame:
     """CLAM's layout: a column of ids under each role."""
     numbers = EVERY_FOLD if folds is None else _numbered(folds)
-    parts = [pd.DataFrame({"name": table[name], "fold": numbers, "role": role_of(name)}) for name in table]
+    roles = {name: UNUSED if name in unscored else role_of(name) for name in table}
+    parts = [pd.DataFrame({"name": table[name], "fold": numbers, "role": role}) for name, role in roles.items()]
     rows = pd.concat(parts).replace({"role": {TRAIN_ONLY: TRAIN}})
     return rows[~is_blank(rows["name"])]
 
 
 def _from_marks(
-    path: Path, names: pd.Series, folds: pd.Series | None, marks: pd.DataFrame, repeats: pd.Series | None
+    path: Path,
+    names: pd.Series,
+    folds: pd.Series | None,
+    marks: pd.DataFrame,
+    repeats: pd.Series | None,
+    scored: str | None,
 ) -> pd.DataFrame:
-    """One row per bag, or per bag and fold, with its fold, its role or both."""
+    """One row per bag, or per bag and fold, with its fold, its role or both. `scored` is the user's choice of role."""
     marks = marks.copy()
     per_fold = [name for name in marks if re.fullmatch(r"(fold|split|cv)\d+", plain(name))]
     if folds is None and per_fold:
@@ -204,8 +232,11 @@ def _from_marks(
     numbers = _numbered(folds[has_fold]).reindex(folds.index, fill_value=EVERY_FOLD)
     rows = pd.DataFrame({"name": names, "fold": numbers, "role": roles})
     placed = rows[has_fold].assign(repeat=0 if repeats is None else repeats[has_fold])
-    if _lists_each_fold(path, placed, list(marks), str(folds.name)):
+    scores_held_out = bool((roles == scored).any())
+    if _lists_each_fold(path, placed, list(marks), str(folds.name), scores_held_out):
         return _by_role(rows)
+    if scores_held_out:
+        return _by_role(rows.assign(fold=EVERY_FOLD, role=roles.replace(BY_FOLD, TRAIN)))
     return _by_fold(path, rows)
 
 
@@ -236,7 +267,9 @@ def _roles(names: pd.Series, marks: pd.DataFrame, *more: pd.Series) -> pd.Series
     return roles.replace(BY_FOLD, unflagged_role(flags)) if len(flags) == marks.shape[1] else roles
 
 
-def _lists_each_fold(path: Path, placed: pd.DataFrame, marks: list[str], fold_column: str) -> bool:
+def _lists_each_fold(
+    path: Path, placed: pd.DataFrame, marks: list[str], fold_column: str, scores_held_out: bool
+) -> bool:
     """Whether a row gives a bag's role in its fold, and not the fold in which the bag is tested."""
     if placed.empty:
         return True
@@ -252,10 +285,13 @@ def _lists_each_fold(path: Path, placed: pd.DataFrame, marks: list[str], fold_co
     if tested.all() and len(marks) == 1 and plain(marks[0]) in _ROLE_NAMES:
         warn(f"{path} lists each bag in one fold only, so each fold is trained on its own rows alone.")
         return True
+    if scores_held_out:
+        return False
+    role = TEST if tested.any() else "val"
     raise InputError(
         f"the column {some(map(repr, marks))} holds out {held_out.sum():,} of {len(placed):,} bags, but "
-        f"{fold_column!r} puts them in the cross-validation. To cross-validate without them, leave their fold empty; "
-        f"to test on them, leave out the column {fold_column!r}."
+        f"{fold_column!r} puts them in the cross-validation. To test on them, use --test-role {role}. To "
+        "cross-validate without them, give a split file in which they have no fold."
     )
 
 
@@ -275,7 +311,8 @@ def _by_fold(path: Path, rows: pd.DataFrame) -> pd.DataFrame:
     if held_out.any():
         names = rows["name"][held_out].unique()
         outcome = "so they are neither trained on nor tested"
-        warn(f"{path} holds {len(names)} bags out of its folds, {outcome}: {some(names)}.")
+        remedy = "To train on all the folds and score these, use --test-role test."
+        warn(f"{path} holds {len(names)} bags out of its folds, {outcome}: {some(names)}. {remedy}")
     roles = roles.replace({TRAIN_ONLY: TRAIN, TEST: UNUSED})
     return rows.assign(role=roles, fold=rows["fold"].where(roles == BY_FOLD, EVERY_FOLD))
 

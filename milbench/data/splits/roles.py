@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Iterable
+from pathlib import Path
 
 import pandas as pd
 
-from milbench.errors import InputError
+from milbench.errors import InputError, some
+from milbench.notes import warn
 from milbench.spelling import canonical, plain
 from milbench.text import MISSING
 
@@ -41,16 +43,35 @@ def hints_at_role(text: str) -> bool:
     return _HINT.search(plain(text)) is not None
 
 
-def names_of_test_sets(words: Iterable[str]) -> list[str]:
-    """One spelling of each. `eval` is a test set only where there is no other."""
-    names = {plain(word): word for word in words if role_of(word) == TEST}
+def other_test_sets(path: Path, words: Iterable[str], test_role: str | None) -> set[str]:
+    """Among a file's words, those for test sets that `test_role` does not name, which are then left out."""
+    tests = [word for word in words if role_of(word) == TEST]
+    names = {plain(word): word for word in tests}
+    if test_role and role_of(test_role) == VALIDATION:
+        return set()  # no test set is scored
+    if test_role and plain(test_role) in names:
+        return {word for word in tests if plain(word) != plain(test_role)}
+    choices = " or ".join(f"--test-role {name}" for name in names)
+    if test_role and names and (len(names) > 1 or plain(test_role) != TEST):
+        raise InputError(f"it has no set called {test_role!r}. Use {choices}.")
+    if len(names) < 2:
+        return set()
     evaluation = [word for name, word in names.items() if "eval" in name]
     if evaluation and len(evaluation) < len(names):
         raise InputError(
             f"beside a test set, {evaluation[0]!r} could be a second one or the validation set. "
-            "Write test or validation in its place."
+            f"Say which set to score, with {choices}."
         )
-    return list(names.values())
+    warn(f"{path}: {some(map(repr, names.values()))} are scored as one test set. To score one alone, use {choices}.")
+    return set()
+
+
+def scored_role(test_role: str | None) -> str:
+    """The role whose bags are scored."""
+    role = role_of(test_role or TEST)
+    if role not in (TEST, VALIDATION):
+        raise InputError(f"--test-role is val, test or a test set's name, such as external, and not {test_role!r}.")
+    return role
 
 
 def is_blank(cells: pd.Series) -> pd.Series:

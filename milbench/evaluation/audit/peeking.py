@@ -97,7 +97,10 @@ def audit_cells(
     for error in dict.fromkeys(plan.cell.error for plan in plans if plan.dataset is None):
         logging.getLogger(__name__).warning("%s", error)
     by_site = bool(settings.options.site_column)
-    variants = {plan: other_folds(plan, by_site) for plan in opened}
+    if by_site and settings.splits:
+        raise InputError("--site-column and --splits each choose the folds of an audit. Give one of them.")
+    # Drawn folds would differ from a split file's in more than the shortcut.
+    variants = {} if settings.splits else {plan: other_folds(plan, by_site) for plan in opened}
     predictors = {plan.cell.dataset: site_predictor(plan, settings) for plan in opened} if by_site else {}
 
     jobs = {plan: make_jobs(plan, _audit_folds) for plan in opened}

@@ -30,6 +30,7 @@ _PROTOCOL = {
     "tune": bool,
     "pooled": bool,
     "splits": str,
+    "test_role": str,
     "test": str,
     "test_labels": _TEXTS,
     "separate_ids": bool,

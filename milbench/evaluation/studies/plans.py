@@ -40,6 +40,7 @@ def settings_of(study: Study, **machine: Any) -> Settings:
         protocol=protocol,
         tune=given.get("tune", False),
         splits=Path(given["splits"]) if "splits" in given else None,
+        test_role=given.get("test_role"),
         test=given.get("test"),
         test_labels=tuple(given.get("test_labels", ())),
         separate_ids=given.get("separate_ids", False),

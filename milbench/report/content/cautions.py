@@ -48,8 +48,10 @@ def result_notes(results: list[ResultRow]) -> list[str]:
 def split_file_notes(cells: list[Cell]) -> list[str]:
     datasets: dict[str, dict[str, None]] = {}
     for cell in cells:
-        if cell.chosen_splitting.file:
-            datasets.setdefault(cell.chosen_splitting.file, {})[cell.dataset] = None
+        splitting = cell.chosen_splitting
+        if splitting.file:
+            scored = f", scored on its {splitting.test_role} bags" if splitting.test_role else ""
+            datasets.setdefault(splitting.file + scored, {})[cell.dataset] = None
     return [f"On {some(names)}, the splits are those of {file}." for file, names in datasets.items()]
 
 

@@ -46,8 +46,12 @@ def grouping_name(cell: Cell) -> str:
 
 def splitting_name(cell: Cell) -> str:
     file = cell.chosen_splitting.file
+    if not file:
+        return f"by {grouping_name(cell)}"
+    role = cell.chosen_splitting.test_role
     # Results may come from any system, and this kind of path takes both separators.
-    return f"split by {PureWindowsPath(file).name}" if file else f"by {grouping_name(cell)}"
+    name = f"split by {PureWindowsPath(file).name}"
+    return f"{name}, scored on {role}" if role else name
 
 
 def _folds(cell: Cell) -> Folds:

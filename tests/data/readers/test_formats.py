@@ -187,7 +187,7 @@ def test_a_clam_folder():
         (lambda: Path("d/b1.npy").rename("d/b9.npy"), "Listed without a file: b1. Files not listed: b9"),
         (lambda: np.save("d/b1.npy", np.ones((0, 5))), "b1.npy: the bag is empty"),
         (lambda: np.save("d/b1.npy", np.ones((2, 4))), "b1.npy: it has 4 features"),
-        (lambda: np.save("d/b1.npy", np.ones(5)), "b1.npy: expected a 2-D"),
+        (lambda: np.save("d/b1.npy", np.ones(5)), "b1.npy: it is a vector of 5"),
         (lambda: np.save("d/b1.npy", np.full((1, 5), 1e300)), "Row 1, column 1.*beyond float32"),
         (lambda: np.save("d/b1.npy", np.array([[Trap()]])), "b1.npy: this is not a readable"),
         (lambda: (Path("d/b1.npy").unlink(), torch.save(Trap(), "d/b1.pt")), "b1.pt.*could run code"),

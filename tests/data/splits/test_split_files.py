@@ -1,3 +1,4 @@
+import gzip
 import logging
 from pathlib import Path
 
@@ -6,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from milbench import Bags
+from milbench import Bags, evaluate
 from milbench.data.loading import Dataset
 from milbench.data.options import ReadOptions
 from milbench.data.splits.files import read_splits, splits_csv
@@ -133,7 +134,7 @@ def test_other_layouts(said):
         (columns(fold="0,0,0,1,1,1,1,two"), "'two' is no fold"),
         (columns(fold="0,0,0,1,1,1,1,"), "Row 9"),
         (columns(role="train,train,train,train,test,test,test,"), "Row 9 gives its bag no role"),
-        (columns(role="train,train,train,train,val,val,val,val"), "Validation bags are never scored"),
+        (columns(role="train,train,train,train,val,val,val,val"), "use --test-role val"),
         (columns(train="1,1,1,1,1,0,0,0", test="0,0,0,0,1,1,1,1"), "e on both sides"),
         (columns(fold="0,0,0,0,1,1,1,1") + " a.svs,1", "a on both sides"),
         (columns(fold="0,0,0,0,1,1,1,1") + " h,holdout", "h on both sides, train and left out"),
@@ -256,3 +257,94 @@ def test_numbered_slides_lead_to_the_patients_that_they_were_merged_into():
     names = list("12345678")
     bags = Bags(np.ones((8, 1)), range(0, 9, 2), [0, 1, 0, 1], names[:4], slides=np.arange(8), slide_names=names)
     assert read("slide_id,split 3,test 4,test 5,train 7,train", Dataset(DatasetId("cohort"), bags)) == "cd//b"
+
+
+def read_role(text, role):
+    Path("s.csv").write_text(text.replace(" ", "\n"))
+    return spelt(read_splits(Path("s.csv"), cohort(), ReadOptions(), role))
+
+
+@pytest.mark.parametrize(
+    ("text", "role", "expected"),
+    [
+        ("train,val a,e b,f c,g d,h", "val", "abcd//efgh"),
+        ("train,val,test a,e,g b,f,h c,, d,,", "Validation", "abcd//ef"),
+        (columns(fold_0="train," * 6 + "val,val", fold_1="val,val" + ",train" * 6), "val", "abcdef//gh cdefgh//ab"),
+        ("train,test,external a,e,g b,f,h c,, d,,", "external", "abcd//gh"),
+        (columns(role="train,train,train,train,eval,eval,test,test"), "test", "abcd//gh"),
+        (columns(test="0,0,0,0,1,1,0,0", external="0,0,0,0,0,0,1,1"), "external", "abcd//gh"),
+        (columns(fold="0,0,1,1,2,2,,", subset="train," * 6 + "test,test"), "test", "abcdef//gh"),
+        (columns(fold="0,0,1,1,2,2,0,1", subset="train," * 6 + "test,test"), "test", "abcdef//gh"),
+    ],
+)
+def test_the_role_that_is_named_is_scored_and_no_other_held_out_bag_is_trained_on(text, role, expected):
+    assert read_role(text, role) == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "role", "cause"),
+    [
+        ("train,val a,e b,f", None, "use --test-role val"),
+        ("train,test a,e b,f", "val", "no validation bags"),
+        ("train,test a,e b,f", "train", "--test-role is val"),
+        ("train,test a,e b,f", "external", "no set called 'external'. Use --test-role test"),
+        ("train,val,test a,e,a b,f,", "val", "on both sides"),
+    ],
+)
+def test_a_role_that_cannot_be_scored_is_refused(text, role, cause):
+    with pytest.raises(InputError, match=cause):
+        read_role(text, role)
+
+
+def test_test_bags_that_are_not_scored_are_noted(said):
+    read_role("train,val,test a,e,g b,f,h c,, d,,", "val")
+    assert "test bags are neither trained on nor scored" in said.text
+
+
+@pytest.mark.parametrize(
+    ("header", "row"), [("case_id,slide_id,fold,split\n", "p,{}.svs,3,x\n"), ("age,wsi\n", "50,{}\n"), ("", "{}\n")]
+)
+def test_a_subfolder_per_fold(header, row):
+    for fold, sides in {"k=10": ("abcd", "ef", "gh"), "k=9": ("efgh", "cd", "ab")}.items():
+        Path("folds", fold).mkdir(parents=True)
+        for name, bags in zip(("train.csv", "val.csv", "test.csv.gz"), sides, strict=True):
+            text = (header + "".join(map(row.format, bags))).encode()
+            Path("folds", fold, name).write_bytes(gzip.compress(text) if name.endswith("gz") else text)
+    assert spelt(read_splits(Path("folds"), cohort(), ReadOptions())) == "efgh/cd/ab abcd/ef/gh"
+    assert spelt(read_splits(Path("folds/k=9"), cohort(), ReadOptions(), "val")) == "efgh//cd"
+
+
+SPY = """
+class Spy:
+    def fit(self, bags, y, groups=None, validation=None):
+        shown = [*bags, *(validation[0] if validation else ())]
+        with open("shown.txt", "a") as file:
+            print(sorted(int(bag[0, 0]) for bag in shown), file=file)
+        return self
+
+    def decision_function(self, bags):
+        return [float(bag[0, 0]) for bag in bags]
+"""
+
+
+def test_no_fit_is_shown_the_validation_bags_that_are_scored():
+    bags = Bags(np.arange(8.0)[:, None], range(9), np.arange(8) % 2, list(LETTERS))
+    Path("s.csv").write_text("train,val,test\na,e,g\nb,f,h\nc,,\nd,,\n")
+    Path("spy.py").write_text(SPY)
+    for role, shown in ((None, [0, 1, 2, 3, 4, 5]), ("val", [0, 1, 2, 3])):
+        Path("shown.txt").write_text("")
+        rows = evaluate("spy.py:Spy", bags, splits="s.csv", test_role=role, jobs=1, results="results")
+        assert rows["auc"].tolist() == [1.0]
+        assert Path("shown.txt").read_text().splitlines() == [str(shown)]
+
+
+def test_the_role_in_a_study_a_report_and_an_audit(cli):
+    rows = [f"{bag},{place % 2},{place}\n" for place, bag in enumerate(LETTERS)]
+    Path("t.csv").write_text("bag,label,x\n" + "".join(rows))
+    Path("s.csv").write_text("train,val\na,e\nb,f\nc,g\nd,h\n")
+    command = "-m size-only -d t.csv --jobs 1 --splits s.csv"
+    cli(f"run {command}").refused("--test-role val")
+    first = cli(f"run {command} --test-role val --save-study study.toml --json").json()
+    assert cli("run --study study.toml --json").json()[0]["auc"] == first[0]["auc"] == 0.5
+    assert "scored on its val bags" in " ".join(cli("report").out.split())
+    assert cli(f"audit {command} --test-role val --json").json()[0]["honest"] == 0.5
