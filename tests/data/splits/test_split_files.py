@@ -319,16 +319,16 @@ class Spy:
     def fit(self, bags, y, groups=None, validation=None):
         shown = [*bags, *(validation[0] if validation else ())]
         with open("shown.txt", "a") as file:
-            print(sorted(int(bag[0, 0]) for bag in shown), file=file)
+            print(sorted(len(bag) - 1 for bag in shown), file=file)
         return self
 
     def decision_function(self, bags):
-        return [float(bag[0, 0]) for bag in bags]
+        return [float(len(bag)) for bag in bags]
 """
 
 
 def test_no_fit_is_shown_the_validation_bags_that_are_scored():
-    bags = Bags(np.arange(8.0)[:, None], range(9), np.arange(8) % 2, list(LETTERS))
+    bags = Bags(np.ones((36, 1)), np.arange(9).cumsum(), np.arange(8) % 2, list(LETTERS))
     Path("s.csv").write_text("train,val,test\na,e,g\nb,f,h\nc,,\nd,,\n")
     Path("spy.py").write_text(SPY)
     for role, shown in ((None, [0, 1, 2, 3, 4, 5]), ("val", [0, 1, 2, 3])):
