@@ -25,7 +25,7 @@ from milbench.folds import CrossValidation, Split, make_splits
 from milbench.identities import DatasetId, ModelId
 from milbench.report.statistics.comparisons import p_value
 from milbench.results.cell import Cell, FoldResult
-from milbench.results.evidence import Evidence, evidence_of, lack_of_evidence, samples_of
+from milbench.results.evidence import Evidence, evidence_of, lack_of_evidence, samples_of, sampling_errors
 from milbench.results.uncertainty import interval_of
 from milbench.tasks import METRICS, TASKS
 from milbench.tasks.survival import concordance, outcomes
@@ -34,7 +34,7 @@ FEATURES = 10
 SIGNALS = (0.0, 0.6, 1.2)  # true AUCs of 0.5, and of about 0.75 and 0.95
 COHORTS_PER_LAYOUT = 4  # making folds is slow, so this many cohorts share their targets and folds
 TRAINING_PATIENTS = 100  # beside a fixed test set
-MEASURED = {"binary": ("accuracy", "auc"), "regression": ("mae",), "survival": ("c-index",)}
+MEASURED = {"binary": ("accuracy", "auc"), "regression": ("rmse", "mae"), "survival": ("c-index",)}
 
 
 class Design(NamedTuple):
@@ -45,6 +45,7 @@ class Design(NamedTuple):
     folds: int = 1
     repeats: int = 1
     task: str = "binary"
+    least_squares: bool = False  # in place of the cheap learner, whose predictions are not to scale
     cohorts: int = 600  # for each strength of signal
 
     def __str__(self) -> str:
@@ -52,7 +53,8 @@ class Design(NamedTuple):
         if self.hospitals:
             unit = f"{self.hospitals} hospitals"
         splits = {"folds": f"{self.repeats} x {self.folds} folds", "drawn": f"{self.repeats} drawn splits"}
-        return f"{self.task} | {unit} | {splits.get(self.splitting, 'fixed test set')}"
+        learner = ", least squares" if self.least_squares else ""
+        return f"{self.task}{learner} | {unit} | {splits.get(self.splitting, 'fixed test set')}"
 
 
 class Layout(NamedTuple):
@@ -83,6 +85,8 @@ def designs() -> Iterator[Design]:
         yield Design("folds", folds=5, task=task, cohorts=300)
         yield Design("folds", folds=10, repeats=5, task=task, cohorts=150)
         yield Design("fixed", 30, task=task, cohorts=40)
+    yield Design("folds", folds=5, task="regression", least_squares=True, cohorts=300)
+    yield Design("folds", folds=10, repeats=5, task="regression", least_squares=True, cohorts=150)
 
 
 def draw_layout(design: Design, rng: np.random.Generator) -> Layout:
@@ -156,6 +160,13 @@ def fit(features: np.ndarray, targets: np.ndarray, training: np.ndarray) -> tupl
     return weights, mean_targets - (weights * centres).sum(axis=1)
 
 
+def fit_least_squares(features: np.ndarray, targets: np.ndarray, training: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    design = np.column_stack([features, np.ones(len(features))])
+    weighted = training[:, None, :] * design.T  # (splits, features + 1, bags)
+    solutions = np.linalg.solve(weighted @ design, weighted @ targets[:, None])[..., 0]
+    return solutions[:, :-1], solutions[:, -1]
+
+
 @cache
 def c_index_by_correlation() -> tuple[np.ndarray, np.ndarray]:
     """The C-index of a score that has a given correlation with the risk, on a large cohort."""
@@ -179,6 +190,8 @@ def true_figure(metric: str, weights: np.ndarray, intercepts: np.ndarray, signal
     if metric == "c-index":
         return float(np.interp(np.arctan2(slope, noise), *c_index_by_correlation()).mean())
     spread = np.hypot(slope - 1, noise)
+    if metric == "rmse":
+        return float(np.hypot(spread, intercepts).mean())
     shift = intercepts / spread
     return float(np.mean(spread * (np.sqrt(2 / np.pi) * np.exp(-(shift**2) / 2) + shift * (2 * ndtr(shift) - 1))))
 
@@ -206,15 +219,17 @@ def judge_cohort(
     for model in range(2):
         features = draw_features(design, layout, signal, rng)
         if model == 0 or design.splitting != "fixed":
-            weights, intercepts = fit(features, targets, training)
+            learner = fit_least_squares if design.least_squares else fit
+            weights, intercepts = learner(features, targets, training)
         scores = weights @ features.T + intercepts[:, None]
         for fold, row in zip(cell.ordered(), scores, strict=True):
             fold.scores = row[fold.test]
         samples.append(samples_of(cell, evidence))
         by_fold = cell.measure() if design.splitting == "fixed" else samples[-1]
         figures.append({name: float(np.nanmean(by_fold[name])) for name in MEASURED[design.task]})
+        least_errors = sampling_errors(cell)
         for name, figure in figures[-1].items():
-            bounds = interval_of(figure, samples[-1][name], METRICS[name], evidence).bounds
+            bounds = interval_of(figure, samples[-1][name], METRICS[name], evidence, least_errors.get(name, 0)).bounds
             if bounds:
                 yield "interval", name, not bounds[0] <= true_figure(name, weights, intercepts, signal) <= bounds[1]
     for name in MEASURED[design.task]:

@@ -118,6 +118,14 @@ def samples_of(cell: Cell, evidence: Evidence) -> dict[str, np.ndarray]:
     return bootstrap(cell) if evidence.method == "bootstrap" else cell.measure()
 
 
+def sampling_errors(cell: Cell) -> dict[str, float]:
+    """The least standard error of some metrics, from the out-of-fold scores of all the patients."""
+    tests, scores = zip(*cell.parts(), strict=True)
+    tested = np.concatenate(tests)
+    patients = tested if cell.patients is None else cell.patients[tested]
+    return cell.task.sampling_errors(cell.labels[tested], np.concatenate(scores), patients)
+
+
 def lack_of_evidence(samples: np.ndarray, metric: str, evidence: Evidence) -> str:
     """Why these samples of a metric, or of a difference in it, allow no interval or test. Empty if they do."""
     if evidence.method is None:

@@ -7,7 +7,7 @@ import numpy as np
 
 from milbench.errors import WorkError, some
 from milbench.results.cell import Cell
-from milbench.results.evidence import Evidence, bootstrap, evidence_of
+from milbench.results.evidence import Evidence, bootstrap, evidence_of, sampling_errors
 from milbench.results.intervals import defined_mean
 from milbench.results.patients import by_patient, count_tested
 from milbench.results.uncertainty import Interval, interval_of
@@ -79,11 +79,13 @@ def _figures(cell: Cell, evidence: Evidence, pooled: bool) -> dict[str, Any]:
     if pooled and evidence.method == "nadeau-bengio":
         evidence = evidence._replace(method=None, lack=POOLED)
     samples = bootstrap(cell) if evidence.method == "bootstrap" else values
+    least_errors = sampling_errors(cell)
     intervals = {}
     for metric in cell.task.metrics:
         mean = means[metric.name]
         if mean is not None:
-            intervals[metric.name] = interval_of(mean, samples[metric.name], metric, evidence)
+            least_error = least_errors.get(metric.name, 0)
+            intervals[metric.name] = interval_of(mean, samples[metric.name], metric, evidence, least_error)
     one_class = int(np.isnan(values[cell.task.skill]).sum()) if cell.task.has_classes else 0
     return means | _interval_fields(intervals, evidence.method) | {"one_class_folds": one_class}
 

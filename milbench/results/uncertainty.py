@@ -20,14 +20,19 @@ class Interval(NamedTuple):
     lack: str = ""  # why there is none
 
 
-def interval_of(figure: float, samples: np.ndarray, metric: Metric, evidence: Evidence) -> Interval:
+def interval_of(
+    figure: float, samples: np.ndarray, metric: Metric, evidence: Evidence, least_error: float = 0
+) -> Interval:
     """`samples` holds the metric on each fold, or on each resample of a fixed test set."""
     lack = lack_of_evidence(samples, metric.name, evidence)
     if lack:
         return Interval(lack=lack)
     is_resampled = evidence.method == "bootstrap"
     is_share = metric.name in evidence.trials
-    low, high = _resampled(figure, samples, is_share, evidence) if is_resampled else _folded(figure, samples, evidence)
+    if is_resampled:
+        low, high = _resampled(figure, samples, is_share, evidence)
+    else:
+        low, high = _folded(figure, samples, evidence, least_error)
     if is_share:
         low, high = _with_score_interval(figure, low, high, metric.name, evidence)
     elif high - low <= NO_SPREAD * abs(figure):
@@ -40,9 +45,10 @@ def interval_of(figure: float, samples: np.ndarray, metric: Metric, evidence: Ev
     return Interval([low, high], (high - low) / 2)
 
 
-def _folded(figure: float, values: np.ndarray, evidence: Evidence) -> tuple[float, float]:
+def _folded(figure: float, values: np.ndarray, evidence: Evidence, least_error: float) -> tuple[float, float]:
     splits = evidence.splits_with(values)
-    half = t_quantile(splits) * corrected_error(values[~np.isnan(values)], evidence.test_to_train, splits)
+    error = corrected_error(values[~np.isnan(values)], evidence.test_to_train, splits)
+    half = max(t_quantile(splits) * error, t_quantile(evidence.patients) * least_error)
     return figure - half, figure + half
 
 

@@ -141,6 +141,10 @@ class Task:
         """For each metric that is a share, the number of independent trials that these bags' patients amount to."""
         return {}
 
+    def sampling_errors(self, y: np.ndarray, scores: np.ndarray, patients: np.ndarray) -> dict[str, float]:
+        """The standard error that the draw of patients alone gives, for metrics whose folds would hide it."""
+        return {}
+
     def measure_at_best_threshold(
         self, targets: Sequence[np.ndarray], scores: Sequence[np.ndarray]
     ) -> dict[str, np.ndarray]:

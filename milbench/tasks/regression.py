@@ -108,6 +108,15 @@ class Regression(Task):
             rows.append([np.sqrt(squared), np.abs(score - y).mean(), r2, spearman])
         return {metric.name: column for metric, column in zip(self.metrics, np.transpose(rows), strict=True)}
 
+    def sampling_errors(self, y: np.ndarray, scores: np.ndarray, patients: np.ndarray) -> dict[str, float]:
+        """An error's size depends on the targets' spread, which stratified folds share but another cohort would not."""
+        squared = np.square(scores - y)
+        rmse = np.sqrt(squared.mean())
+        return {
+            "mae": _error_of_mean(np.abs(scores - y), patients),
+            "rmse": float(_error_of_mean(squared, patients) / (2 * rmse)) if rmse else 0.0,  # by the delta method
+        }
+
     def numeric_targets(self, y: np.ndarray) -> np.ndarray:
         return y[:, None]
 
@@ -124,3 +133,10 @@ class Regression(Task):
     def network_scores(self, outputs: np.ndarray, anchors: np.ndarray) -> np.ndarray:
         mean, scale = anchors
         return mean + scale * outputs[:, 0]
+
+
+def _error_of_mean(losses: np.ndarray, patients: np.ndarray) -> float:
+    """The standard error, where patients are independent but one patient's losses need not be."""
+    owners = np.unique(patients, return_inverse=True)[1]
+    totals = np.bincount(owners, losses - losses.mean())
+    return float(np.linalg.norm(totals) / len(losses))

@@ -157,3 +157,14 @@ def test_intervals_and_tests_keep_their_promise_on_twenty_hospitals():
         failed = found[kind, "accuracy", 0.0] + found[kind, "auc", 0.0]
         assert len(failed) >= 240
         assert 0 < np.mean(failed) <= 0.08
+
+
+def test_stratified_folds_do_not_hide_how_an_error_varies_between_cohorts():
+    """The folds are near copies in their targets, so a model that answers 0 has much the same error in each."""
+    y = np.random.default_rng(0).normal(size=200)
+    splits = make_splits(y, CrossValidation(5, 3), task=TASKS["regression"])
+    row = summarise([cell_of(splits, np.zeros(200), y, "regression")])[0]
+    low, high = stats.t.interval(0.95, 199, scale=stats.sem(np.abs(y), ddof=0))
+    assert row["intervals"]["mae"] == pytest.approx((high - low) / 2)
+    resampled = stats.bootstrap([y], lambda sample, axis: np.sqrt(np.square(sample).mean(axis)), random_state=0)
+    assert row["intervals"]["rmse"] == pytest.approx(1.97 * resampled.standard_error, rel=0.05)
