@@ -9,6 +9,11 @@ from types import SimpleNamespace
 from typing import Any
 
 MISSING = {"", "na", "nan", "n/a", "#n/a", "null", "none", "?", "<na>"}
+# What GDC, TCGA, SAS and a spreadsheet's failed formulas leave where there is no value.
+NO_VALUE = MISSING | {
+    *("'--", "--", "[not available]", "[not applicable]", "[not evaluated]", "[unknown]", "[discrepancy]"),
+    *(".", "n.a.", "#value!", "#ref!", "#div/0!", "#name?", "#num!", "#null!"),
+}
 
 
 def as_text(value: object) -> str:

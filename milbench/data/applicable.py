@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from milbench.bags import Bags
-from milbench.data.options import Purpose, ReadOptions
+from milbench.data.options import ReadOptions
 from milbench.flags import Flag, Panel
 from milbench.spelling import plain
 from milbench.unused import warn_unused
@@ -25,9 +25,11 @@ class Form:
     text: bool = False
     workbook: bool = False
     layout: bool = False
+    folder: bool = False  # with a file per bag, whose names SQL can read even where there is no sheet
 
 
-def form_of_files(path: Path, inputs: Sequence[Path], bags: Bags, sheets: Sequence[Path]) -> Form:
+def form_of_files(path: Path, inputs: Sequence[Path], bags: Bags, sheets: Sequence[Path] | None) -> Form:
+    """`sheets` is None unless the path is a folder with a file per bag."""
     endings = {file.suffix.lower() for file in inputs}
     tables = endings - _ARRAYS
     return Form(
@@ -36,6 +38,7 @@ def form_of_files(path: Path, inputs: Sequence[Path], bags: Bags, sheets: Sequen
         text=bool(tables - _BINARY_TABLES),
         workbook=".xlsx" in endings,
         layout=not path.is_dir(),
+        folder=sheets is not None,
     )
 
 
@@ -48,10 +51,11 @@ def form_of_object(data: object, labels: object) -> Form:
 
 
 def warn_of_unused_flags(name: str, form: Form, bags: Bags, options: ReadOptions) -> None:
-    if options.purpose is Purpose.TEST:  # the flags were given for the training cohort
-        return
+    flags = _asked_for(options)
+    if options.for_test_cohort:  # the flags were given for the training cohort, but SQL is meant for both
+        flags = [flag for flag in flags if flag.name in ("where", "columns", "joins")]
     by_lack: dict[str, list[str]] = {}
-    for flag in _asked_for(options):
+    for flag in flags:
         lack = _lack(flag, form, bags, options)
         if lack:
             by_lack.setdefault(lack, []).append(flag.spelling)
@@ -77,6 +81,9 @@ def _lack(flag: Flag, form: Form, bags: Bags, options: ReadOptions) -> str | Non
         "encoding": (form.text, "has no text file"),
         "decimal": (form.tables, "has no numbers that are written as text"),
         "layout": (form.layout or options.layout == "three-files", "is not a single file"),
+        "where": (form.columns or form.folder, "has no columns with names"),
+        "columns": (form.columns or form.folder, "has no columns with names"),
+        "joins": (form.folder, "has no sheets to join"),
     }
     if flag.name in needs:
         is_met, lack = needs[flag.name]
@@ -84,7 +91,9 @@ def _lack(flag: Flag, form: Form, bags: Bags, options: ReadOptions) -> str | Non
     if flag.name == "ignore_columns" or (flag.names_patients and plain(str(options.given()[flag])) == "none"):
         return None  # features go by number too, and any data can do without its groups or patients
     if flag.names_column:
-        return None if form.columns else "has no header or sheet with such a column"
+        return (
+            None if form.columns or (form.folder and options.columns) else "has no header or sheet with such a column"
+        )
     if flag.panel is Panel.TARGETS and bags.labels is None:
         return "has no labels"
     return None

@@ -4,12 +4,15 @@ A field that is declared here is a flag of every command that reads data, a key 
 keyword of `milbench.load`. Its `Flag` says what else follows from it.
 """
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Self
 
+from milbench.errors import InputError
 from milbench.flags import Flag, Panel, StoredValue, Value, as_several, declare, declared_flags
 from milbench.tables.options import TableOptions
+from milbench.tables.pasting import sql_name
 from milbench.task_list import TASK_NAMES
 
 
@@ -37,6 +40,27 @@ class ReadFlags(TableOptions):
             changes_instances=True,
             remembered=True,
             per_cohort=True,
+        )
+    )
+    where: tuple[str, ...] = declare(
+        Flag("Keep the rows that meet a condition. Repeatable.", default=(), metavar="SQL")
+    )
+    columns: tuple[str, ...] = declare(
+        Flag(
+            "Add or replace a column, which other options can name. Repeatable.",
+            default=(),
+            metavar="NAME=SQL",
+            spelling="--column",
+            keyword="column",
+        )
+    )
+    joins: tuple[str, ...] = declare(
+        Flag(
+            "How sheets match each other, or the files by their name `file`. Repeatable.",
+            default=(),
+            metavar="SQL",
+            spelling="--join",
+            keyword="join",
         )
     )
     layout: str | None = declare(
@@ -154,6 +178,9 @@ class ReadFlags(TableOptions):
     @classmethod
     def from_keywords(cls, given: Mapping[str, object]) -> Self:
         """From the keywords of `load`, a study's table or the command line."""
+        columns = given.get("column")
+        if isinstance(columns, Mapping):
+            given = {**given, "column": [f"{sql_name(str(name))}={sql}" for name, sql in columns.items()]}
         values = {flag.name: flag.parse(given.get(flag.keyword)) for flag in FLAGS.values()}
         label_columns = as_several(values["label_column"])
         values["label_column"] = next(iter(label_columns), None)
@@ -173,7 +200,12 @@ class ReadFlags(TableOptions):
 
     def remembered(self) -> dict[str, StoredValue]:
         """For a saved model."""
-        return {flag.name: flag.stored(value) for flag, value in self.given().items() if flag.remembered}
+        kept = {flag.name: flag.stored(value) for flag, value in self.given().items() if flag.remembered}
+        if self.columns or self.where or self.joins:
+            # Only to be shown to whoever uses the model. It is never run.
+            kept |= {"trained_with_columns": list(self.columns), "trained_with_where": list(self.where)}
+            kept["trained_with_joins"] = list(self.joins)
+        return kept
 
     @property
     def label_columns(self) -> tuple[str, ...]:
@@ -191,3 +223,12 @@ class ReadFlags(TableOptions):
 
 
 FLAGS = declared_flags(ReadFlags)
+
+
+def split_definition(text: str) -> tuple[str, str]:
+    """The name and the SQL in a value of --column. The name may stand in double quotes, as in SQL."""
+    parts = re.fullmatch(r"""\s*(?:"((?:[^"]|"")+)"\s*|([^="'<>!]+))=(?!=)(.*\S.*)""", text, re.DOTALL)
+    name = (parts[2] or parts[1].replace('""', '"')).strip() if parts else ""
+    if not parts or not name:
+        raise InputError(f'--column takes NAME=SQL, as in --column "old=age > 65", and not {text[:80]!r}.')
+    return name, parts[3]

@@ -110,7 +110,7 @@ def open_dataset(data: object, options: ReadOptions, sources: Sources, labels: o
         return dataset
     path = Path(data).expanduser()
     bags, inputs = read_with_inputs(path, options, sources.cache)
-    sheets = sheet_paths(path, options) if path.is_dir() and not is_three_files(path) else []
+    sheets = sheet_paths(path, options) if path.is_dir() and not is_three_files(path) else None
     warn_of_unused_flags(str(data), form_of_files(path, inputs, bags, sheets), bags, options)
     dataset_id = identify_dataset(path, bags, options)
     return Dataset(dataset_id, bags, copy_behind(bags), inputs=tuple(inputs))

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from milbench.bags import Bags
+from milbench.data.cache.copies import digest
 from milbench.data.options import ReadOptions
 from milbench.formats.reading import later_choices, names_its_task
 from milbench.identities import DatasetId
@@ -35,6 +36,10 @@ def _choices(path: Path, bags: Bags, options: ReadOptions) -> tuple[str, ...]:
         parts.append(f"per-{options.merge_by}")
     if options.is_ungrouped:
         parts.append("ungrouped")
+    sql = options.where, options.columns, options.joins
+    if any(sql):
+        # The text itself is too long for a table's heading. The dataset's source has it.
+        parts.append(f"{'subset' if options.where else 'derived'}-{digest(sql)[:6]}")
     return tuple(filter(None, parts))
 
 

@@ -51,6 +51,10 @@ class ReadOptions(ReadFlags):
         return self.purpose in (Purpose.TEST, Purpose.PREDICT)
 
     @property
+    def for_test_cohort(self) -> bool:
+        return self.purpose is Purpose.TEST
+
+    @property
     def skips_absent_files(self) -> bool:
         return self.skip_missing or "skip_missing" in self.recalled
 

@@ -10,6 +10,7 @@ from milbench.data.checks.familiar import familiar_warnings
 from milbench.data.checks.shifts import FeatureProfile
 from milbench.data.loading import open_dataset
 from milbench.data.options import ReadOptions, TrainingSchema
+from milbench.data.reminders import reminders
 from milbench.evaluation.planning import log_notes
 from milbench.models.numerics.columns import match_columns
 from milbench.notes import Note, show
@@ -32,6 +33,8 @@ def open_new_bags(model: Any, data: str, options: ReadOptions, sources: Sources,
         labels=tuple(model.origin_.get("known_labels") or ()),
         patient_column=model.origin_.get("patient_column", ""),
     )
+    for note in reminders(model.origin_.get("reading", {}), options, schema):
+        show(note)
     options = options.for_prediction(schema, model.origin_.get("reading", {}))
     options = replace(options, impute=model.impute)
     dataset = open_dataset(data, options, sources)

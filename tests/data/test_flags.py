@@ -71,7 +71,7 @@ def test_a_newer_study_is_refused_as_newer():
 
 def test_a_model_neither_keeps_nor_recalls_what_is_not_to_be_remembered():
     remembered = ReadOptions.from_keywords(EVERY_KEYWORD).remembered()
-    assert set(FLAGS) - set(remembered) == {"label_files", "task", "impute"}
+    assert set(FLAGS) - set(remembered) == {"label_files", "task", "impute", "where", "columns", "joins"}
     options = ReadOptions().for_prediction(TrainingSchema(), {"label_files": ["a.csv"], "bag_column": "scan"})
     assert (options.label_files, options.bag_column) == ((), "scan")
 
@@ -84,8 +84,9 @@ def test_a_new_option_enters_the_keys_and_no_model_unless_it_says_so():
     flag = declared_flags(Later)["only_rows"]
     assert (flag.spelling, flag.keyword, flag.remembered) == ("--only-rows", "only_rows", False)
     every = ReadOptions.from_keywords(EVERY_KEYWORD)
-    assert later_choices(every.given()) == [f"patient_column={every.patient_column!r}"]
-    released = replace(every, patient_column=None).given()
+    sql = [f"{name}=('a', 'b')" for name in ("columns", "joins", "where")]
+    assert later_choices(every.given()) == sorted([*sql, f"patient_column={every.patient_column!r}"])
+    released = replace(every, patient_column=None, where=(), columns=(), joins=()).given()
     assert later_choices(released) == later_changes(released) == []
     assert later_choices(released | {flag: ("a",)}) == ["only_rows=('a',)"]
     assert later_changes({flag: ("a",)}) == []

@@ -1,14 +1,22 @@
 """Joining a cohort's other sheets, such as one of patients, to its sheet of slides."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import product
 from typing import NamedTuple
 
 import pandas as pd
 
 from milbench.data.cohorts.sheets import SLIDE_NAMES, VAGUE_ID_NAMES, Sheet
+from milbench.data.cohorts.stated_joins import Keys, keys_by, resolve
+from milbench.data.expressions import conditions, derivations, named_by
+from milbench.data.options import ReadOptions
 from milbench.errors import InputError, some
-from milbench.notes import Note
+from milbench.notes import Note, warning
 from milbench.spelling import as_seen, canonical, id_key, plain, slide_key
 from milbench.tables.columns import PATIENT_NAMES
+from milbench.tables.sql_parsing import Expression
+from milbench.tables.sql_running import Source, truth
 
 
 class Link(NamedTuple):
@@ -18,14 +26,63 @@ class Link(NamedTuple):
     right: str
 
 
-def join_sheets(slides: Sheet, slide_column: str, others: list[Sheet]) -> Sheet:
-    """One row per slide, in the order of `slides`, with the columns of every sheet."""
+def join_sheets(
+    slides: Sheet, slide_column: str, others: list[Sheet], stated: Sequence[Expression], options: ReadOptions
+) -> Sheet:
+    """One row per slide, in the order of `slides`, with the columns of every sheet. `stated` comes from --join."""
+    joined = [slides]
+    unused = list(stated)
     while others:
-        other, link = _next_to_join(slides, slide_column, others)
-        _refuse_rival_link(slides, slide_column, other, link)
-        slides = _join(slides, other, link, by_slide=link.left == slide_column)
+        found = _next_stated(unused, joined, slides, others)
+        if found:
+            join, other, sources = found
+            unused.remove(join)
+            keys = keys_by(join, sources, slides, other, options)
+            slides = _join_as_stated(slides, slide_column, other, keys, join, options)
+        else:
+            other, link = _next_to_join(slides, slide_column, others)
+            _refuse_rival_link(slides, slide_column, other, link)
+            slides = _join_on_link(slides, other, link, link.left == slide_column, options)
+        joined.append(other)
         others = [sheet for sheet in others if sheet is not other]
+    for join in unused:
+        problem = "it compares no two sheets that were still to be joined"
+        if not options.for_test_cohort:
+            raise join.error(f"{problem}. Name a column of each, or `file`; put two conditions in one --join with AND.")
+        slides.notes.append(
+            warning(f"{join.option} applies to the training cohort alone: in the test cohort, {problem}.")
+        )
     return slides
+
+
+def _next_stated(
+    stated: list[Expression], joined: list[Sheet], slides: Sheet, others: list[Sheet]
+) -> tuple[Expression, Sheet, list[Source]] | None:
+    for join, other in product(stated, others):
+        sources = resolve(join, joined, slides, other)
+        if sources:
+            return join, other, sources
+    return None
+
+
+def _join_as_stated(
+    left: Sheet, slide_column: str, right: Sheet, keys: Keys, join: Expression, options: ReadOptions
+) -> Sheet:
+    # The condition has said how these relate to any columns of the same name, so those need not agree.
+    left_names = set(map(plain, left.table.columns))
+    doubled = [name for name in keys.right_columns if plain(name) in left_names]
+    how = f"by {join.option}, which matches {(keys.left != '').sum():,} of its {len(keys.left):,} rows"
+    sheet = _join(left, right, keys, left.table[slide_column], keys.right, doubled, how, options)
+    is_matched = keys.left != ""
+    if left.lists_files:
+        sheet.table = sheet.table[is_matched]
+    if sheet.patient_column or sheet.columns_named(PATIENT_NAMES) or keys.left[is_matched].is_unique:
+        return sheet
+    # Slides that share a row share a patient.
+    if len(keys.right_columns) == 1 and not doubled:
+        return replace(sheet, patient_column=keys.right_columns[0])
+    sheet.table = sheet.table.assign(patient=keys.left)
+    return sheet
 
 
 def _next_to_join(slides: Sheet, slide_column: str, others: list[Sheet]) -> tuple[Sheet, Link]:
@@ -79,20 +136,38 @@ def _refuse_rival_link(left: Sheet, slide_column: str, right: Sheet, link: Link)
             )
 
 
-def _join(left: Sheet, right: Sheet, link: Link, by_slide: bool) -> Sheet:
+def _join_on_link(left: Sheet, right: Sheet, link: Link, by_slide: bool, options: ReadOptions) -> Sheet:
     left_ids = left.table[link.left]
     right_ids = right.table[link.right]
     left_keys, right_keys = _keys(left_ids, right_ids, by_slide)
-    has_id = right_keys != ""
-    is_used = right_keys.isin(left_keys) & has_id
-    if not is_used.any():
+    if not (right_keys.isin(left_keys) & (right_keys != "")).any():
         raise InputError(
             f"{left.name} and {right.name} have no {link.left!r} in common: one has {some(left_ids, 2)}, and the "
             f"other {some(right_ids, 2)}. Spell them the same in both."
         )
-    rows = right.table[is_used].drop(columns=link.right).set_axis(right_keys[is_used])
+    how = f"on {some(map(repr, dict.fromkeys(link)))}"
+    return _join(
+        left, right, Keys(left_keys, right_keys, [link.right]), left_ids, right_ids, [link.right], how, options
+    )
+
+
+def _join(
+    left: Sheet,
+    right: Sheet,
+    keys: Keys,
+    left_ids: pd.Series,
+    right_ids: pd.Series,
+    doubled: list[str],
+    how: str,
+    options: ReadOptions,
+) -> Sheet:
+    """The ids are what messages call the rows. The `doubled` columns of `right` say nothing new, and are left out."""
+    has_id = keys.right != ""
+    is_used = keys.right.isin(keys.left) & has_id
+    is_chosen = is_used & _chosen_among_repeats(right.table, keys.right, options)
+    rows = right.table[is_chosen].drop(columns=doubled).set_axis(keys.right[is_chosen])
     faults = left.faults | _faults_of_repeated_rows(rows, right.name)
-    added = rows[~rows.index.duplicated()].reindex(left_keys, fill_value="").set_axis(left.table.index)
+    added = rows[~rows.index.duplicated()].reindex(keys.left, fill_value="").set_axis(left.table.index)
 
     # Where both sheets have a column, each fills the other's blanks.
     table = left.table.copy()
@@ -105,18 +180,31 @@ def _join(left: Sheet, right: Sheet, link: Link, by_slide: bool) -> Sheet:
         differs = (ours != "") & (theirs != "") & (ours.map(canonical) != theirs.map(canonical))
         if differs.any():
             faults[plain(name)] = (
-                f"{left.name} and {right.name} disagree on {name!r} for {some(table[link.left][differs].unique())}. "
+                f"{left.name} and {right.name} disagree on {name!r} for {some(left_ids[differs].unique())}. "
                 "Correct one of them."
             )
         table[own_name] = ours.where(ours != "", theirs)
 
-    columns = some(map(repr, dict.fromkeys(link)))
-    notes = [*left.notes, *right.notes, Note(f"{right.name} is joined to {left.name} on {columns}.")]
+    notes = [*left.notes, *right.notes, Note(f"{right.name} is joined to {left.name} {how}.")]
     spare = right_ids[has_id & ~is_used].unique()
     if len(spare):
         text = f"Listed in {right.name} but not in {left.name}, so left out ({len(spare):,}): {some(spare)}."
         notes.append(Note(text))
-    return Sheet(left.name, pd.concat([table, added], axis=1), notes, faults)
+    unmatched = [*left.unmatched, right.table[has_id & ~is_used]] if len(spare) else left.unmatched
+    table = pd.concat([table, added], axis=1)
+    return replace(left, table=table, notes=notes, faults=faults, unmatched=unmatched, lists_files=False)
+
+
+def _chosen_among_repeats(table: pd.DataFrame, keys: pd.Series, options: ReadOptions) -> pd.Series:
+    """--where chooses among a patient's several rows. Where none meets it, one stays, to be dropped with its slides."""
+    meets = pd.Series(True, table.index)
+    if keys.is_unique:
+        return meets
+    derived = {plain(step.name) for step in derivations(options)}
+    for condition in conditions(options):
+        if condition.fits(list(table.columns)) and not named_by([condition]) & derived:
+            meets &= truth(condition, table, options)[0]
+    return meets | (~keys.isin(keys[meets]) & ~keys.duplicated())
 
 
 def _keys(left_ids: pd.Series, right_ids: pd.Series, by_slide: bool) -> tuple[pd.Series, pd.Series]:

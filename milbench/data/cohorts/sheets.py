@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from milbench.data.expressions import named_columns
 from milbench.data.options import ReadOptions
 from milbench.errors import InputError
 from milbench.files import find_file
@@ -28,6 +29,9 @@ class Sheet:
     notes: list[Note] = field(default_factory=list)
     # A clinical sheet has many columns, so a fault in one matters only if that column is used.
     faults: dict[str, str] = field(default_factory=dict)
+    unmatched: list[pd.DataFrame] = field(default_factory=list)  # of each joined sheet, the rows that match no slide
+    patient_column: str | None = None  # where --join has shown the patients, and no column has a usual name for them
+    lists_files: bool = False  # it was made from the folder, so a row that nothing matches is an unlisted file
 
     def columns_named(self, names: Collection[str]) -> list[str]:
         return [name for name in self.table.columns if plain(name) in names]
@@ -42,7 +46,7 @@ def sheet_paths(folder: Path, options: ReadOptions) -> list[Path]:
 
 def read_sheet(path: Path, name: str, options: ReadOptions) -> Sheet:
     named = options.bag_column, options.label_column, options.main_target_column, options.merge_by
-    given = [plain(column) for column in named if column]
+    given = [*(plain(column) for column in named if column), *named_columns(options)]
 
     def header(head: Head) -> int | None:
         """The row with the most telling names of columns."""

@@ -1,7 +1,8 @@
 """Which of a folder's files make which bags, as its sheets say. No features are read here."""
 
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from milbench.data.cohorts.identifiers import identify
-from milbench.data.cohorts.joining import join_sheets
+from milbench.data.cohorts.sheet_expressions import FILE, SheetExpressions, files_sheet
 from milbench.data.cohorts.sheets import ID_NAMES, Sheet, read_sheet, sheet_paths
 from milbench.data.cohorts.slide_files import Slide, SlideFiles, find_slide_files
 from milbench.data.cohorts.targets import has_no_patient, has_no_target, read_targets, target_columns
@@ -21,6 +22,7 @@ from milbench.notes import Note, UnlabelledNote
 from milbench.spelling import plain
 from milbench.tables.columns import BAG_NAMES, LABEL_NAMES, find_column
 from milbench.tables.faults import blaming_file
+from milbench.tables.pasting import pasted
 
 _NO_MERGING = "There is no sheet with the column {!r} to merge by, so each file is a bag of its own."
 
@@ -52,12 +54,16 @@ def choose_cohort(folder: Path, options: ReadOptions) -> Cohort:
     likeliest = next(file_sets, None)
     if likeliest is None:
         raise InputError("the folder has no .npy, .h5, .pt or .csv files of features. Give it one file per bag.")
-    if not sheets:
+    sql = SheetExpressions(sheets, options)
+    if not sheets and not (options.columns or options.where or options.joins):
         return _without_sheet(likeliest, options)
 
-    narrowed = options.for_columns(name for sheet in sheets for name in sheet.table.columns)
-    files, ids = _find_slides(sheets, likeliest, file_sets, narrowed)
-    joined = join_sheets(ids.sheet, ids.name, [sheet for sheet in sheets if sheet is not ids.sheet])
+    sql.derive_links(sheets)
+    columns = [name for sheet in sheets for name in sheet.table.columns]
+    files, ids = _slides_or_files(sheets, likeliest, file_sets, sql, options.for_columns(columns))
+    joined, files = sql.assemble(ids.sheet, ids.name, [sheet for sheet in sheets if sheet is not ids.sheet], files)
+    narrowed = options.for_columns([*columns, *joined.table.columns])
+    narrowed = replace(narrowed, patient_column=narrowed.patient_column or joined.patient_column)
     if options.merge_by and not narrowed.merge_by:
         joined.notes.append(Note(_NO_MERGING.format(options.merge_by)))
     if options.label_column and not narrowed.label_column:
@@ -65,8 +71,29 @@ def choose_cohort(folder: Path, options: ReadOptions) -> Cohort:
         joined.table = joined.table.drop(columns=joined.columns_named(LABEL_NAMES))
         text = f"The sheet has no column {options.label_column!r}. Name its labels with --label-column."
         joined.notes.append(UnlabelledNote(text))
-    with blaming_file(" with ".join(sheet.name for sheet in sheets)):
+    with blaming_file(" with ".join(sheet.name for sheet in sheets) or joined.name):
         return _listed(joined, ids.name, files, narrowed)
+
+
+def _slides_or_files(
+    sheets: list[Sheet],
+    likeliest: SlideFiles,
+    others: Iterator[SlideFiles],
+    sql: SheetExpressions,
+    options: ReadOptions,
+) -> tuple[SlideFiles, SheetColumn]:
+    """The files, and the column that lists them. Where --join matches them to a sheet, they list themselves."""
+    if sheets and not sql.joins_files:
+        return _find_slides(sheets, likeliest, others, options)
+    if len(sql.joins) < len(sheets):
+        with suppress(InputError):
+            return _find_slides(sheets, likeliest, others, options)
+    if options.bag_column and "bag_column" not in options.recalled and plain(options.bag_column) != FILE:
+        raise InputError(
+            f"each file is a bag here. To make one bag of several, use {pasted('--merge-by', options.bag_column)} in "
+            "place of --bag-column."
+        )
+    return likeliest, SheetColumn(files_sheet(likeliest), FILE)
 
 
 def _without_sheet(files: SlideFiles, options: ReadOptions) -> Cohort:
@@ -146,7 +173,7 @@ def _given_columns(sheets: list[Sheet], options: ReadOptions) -> list[list[Sheet
         return [unique, *_usual_columns(sheets)]
     for column in columns:
         ids = column.cells[column.cells != ""]
-        if not ids.is_unique:
+        if not ids.is_unique and not options.where:  # a condition may keep one of the rows
             name = column.name
             raise InputError(
                 f"{column.sheet.name}: {some(ids[ids.duplicated()].unique())} is listed twice in {name!r}. Give each "

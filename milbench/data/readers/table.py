@@ -13,9 +13,11 @@ from milbench.bags import Bags
 from milbench.data.cohorts.identifiers import check_bag_count, distinct_texts, per_bag
 from milbench.data.cohorts.targets import target_columns
 from milbench.data.cohorts.unnamed_patients import leaves_patients_open, warn_of_a_tables_patients
+from milbench.data.expressions import named_columns
 from milbench.data.options import MAX_BAGS, MAX_FILE_BYTES, ReadOptions
 from milbench.data.readers.headerless import first_data_row, read_headerless
 from milbench.data.readers.rows import NOT_A_NUMBER, bags_from_rows, check_width, refuse_summary
+from milbench.data.readers.table_expressions import apply_expressions, no_features, with_derived_names
 from milbench.errors import InputError, TargetOptionError, check_limit, some
 from milbench.notes import Note
 from milbench.spelling import plain
@@ -44,12 +46,15 @@ class Roles:
 
 def read_table(path: Path, options: ReadOptions) -> Bags:
     unnamed = options.for_columns(())
+    read_by_sql = named_columns(options)
 
     def find_header(head: Head) -> int | None:
         if options.layout and "layout" not in options.recalled:
             return None
         bag_column = options.for_columns(cell for row in head for cell in row).bag_column
-        return header_row(head, [plain(bag_column)] if bag_column else BAG_NAMES)
+        bag_names = [plain(bag_column)] if bag_column else BAG_NAMES
+        # The bag column may be one that --column is yet to add.
+        return header_row(head, {*bag_names, *read_by_sql})
 
     def holds_bags(head: Head) -> bool:
         header = find_header(head)
@@ -67,19 +72,23 @@ def read_table(path: Path, options: ReadOptions) -> Bags:
         _roles(max(table.head, key=filled), options)  # its refusal names the column that is lacking
         raise TargetOptionError("the header was not understood. Name the columns with --bag-column and --label-column.")
     names = table.head[header]
-    options, notes = _for_header(names, options)
-    roles = _roles(names, options)
-    frame = table.body(header + 1, roles.not_features())
-    check_bag_count(frame[roles.bag])
+    all_names = with_derived_names(names, options)
+    options, notes = _for_header(all_names, options)
+    roles = _roles(all_names, options)
+    texts = [index for index, name in enumerate(names) if index in roles.not_features() or plain(name) in read_by_sql]
+    frame = table.body(header + 1, texts)
+    ids = roles.bag if roles.bag < len(names) else texts[0] if texts else 0
+    if not options.where and ids == roles.bag:
+        check_bag_count(frame[ids])
     width = max(index + 1 for index, name in enumerate(names) if name)
     refuse_short_rows(table, frame, header + 1, width)
     names = padded(names, frame.shape[1])
-    repeats = _repeated_headers(frame, names, roles.bag)
+    repeats = _repeated_headers(frame, names, ids)
     if repeats:
         frame = frame.drop(index=repeats)
-        _refuse_bags_in_two_parts(frame[roles.bag], repeats)
+        _refuse_bags_in_two_parts(frame[ids], repeats)
         notes.append(Note(f"Row {some(repeats)} repeats the header, and is left out."))
-    return _bags(frame, names, roles, options, table.notes + left_out_notes(table.head, header) + notes)
+    return _bags(frame, names, options, table.notes + left_out_notes(table.head, header) + notes)
 
 
 def _repeated_headers(frame: pd.DataFrame, names: list[str], bag: int) -> list[int]:
@@ -122,8 +131,10 @@ def read_parquet(path: Path, options: ReadOptions) -> Bags:
 def _check_parquet_size(file: "ParquetFile", options: ReadOptions) -> None:
     """From the names and the bag column alone. pandas stores an unnamed index under a name of its own."""
     names = [name for name in file.schema_arrow.names if not name.startswith("__index_level_")]
-    bag = _roles([name.strip() for name in names], options.for_columns(names)).bag
-    check_bag_count(file.read([names[bag]]).column(0).to_pandas())
+    all_names = with_derived_names([name.strip() for name in names], options)
+    bag = _roles(all_names, options.for_columns(all_names)).bag
+    if bag < len(names) and not options.where:
+        check_bag_count(file.read([names[bag]]).column(0).to_pandas())
 
 
 def read_frame(frame: pd.DataFrame, options: ReadOptions) -> Bags:
@@ -136,8 +147,9 @@ def read_frame(frame: pd.DataFrame, options: ReadOptions) -> Bags:
 def read_numbered_rows(frame: pd.DataFrame, options: ReadOptions, notes: Sequence[Note] = ()) -> Bags:
     """The index has the number by which a message names each row."""
     names = [str(name).strip() for name in frame.columns]
-    options, more = _for_header(names, options)
-    return _bags(frame.set_axis(range(len(names)), axis=1), names, _roles(names, options), options, [*notes, *more])
+    check_distinct(names)
+    options, more = _for_header(with_derived_names(names, options), options)
+    return _bags(frame.set_axis(range(len(names)), axis=1), names, options, [*notes, *more])
 
 
 def _for_header(names: list[str], options: ReadOptions) -> tuple[ReadOptions, list[Note]]:
@@ -197,12 +209,16 @@ def _label_or_coordinate(frame: pd.DataFrame, names: list[str], roles: Roles, op
     ]
 
 
-def _bags(frame: pd.DataFrame, names: list[str], roles: Roles, options: ReadOptions, notes: Sequence[Note]) -> Bags:
+def _bags(frame: pd.DataFrame, names: list[str], options: ReadOptions, notes: Sequence[Note]) -> Bags:
+    notes = list(notes)
+    own_width = len(names)
+    frame, names = apply_expressions(frame, names, options, notes)
+    roles = _roles(names, options)
     refuse_summary(frame[roles.bag])
-    notes = [*notes, *_label_or_coordinate(frame, names, roles, options)]
+    notes += _label_or_coordinate(frame, names, roles, options)
     features: list[int] = []
     others = roles.not_features()
-    for index, name in enumerate(names):
+    for index, name in enumerate(names[:own_width]):
         if index in others:
             continue
         if _is_named(name):
@@ -217,6 +233,11 @@ def _bags(frame: pd.DataFrame, names: list[str], roles: Roles, options: ReadOpti
         if not (is_whole and len(values) == len(frame) and is_in_place):
             raise InputError(f"Row {values.index[0]} has a value in column {index + 1}, which has no name. Name it.")
         notes.append(Note(f"The unnamed column {index + 1} is taken for a row index, and left out."))
+    left_out = no_features(frame, names, features, {roles.bag, *roles.targets}, options, notes)
+    features = [index for index in features if index not in left_out]
+    # A model that was trained on a column takes it from --column where new data lacks it.
+    features += [index for index in range(own_width, len(names)) if names[index] in options.schema.features]
+    check_width(len(features))
     feature_names = [names[index] for index in features]
     numbers = to_numbers(frame[features].set_axis(feature_names, axis=1), options, NOT_A_NUMBER)
     targets = frame[list(roles.targets)].set_axis([names[index] for index in roles.targets], axis=1)

@@ -1,0 +1,118 @@
+"""What --column and --where do to a table, whether it is a sheet of slides or a table of instances."""
+
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from milbench.data.flags import split_definition
+from milbench.data.options import ReadOptions
+from milbench.errors import some
+from milbench.notes import Note, warning
+from milbench.spelling import plain
+from milbench.tables.pasting import pasted
+from milbench.tables.sql_parsing import Expression, columns_called, parse, parse_option
+from milbench.tables.sql_running import as_cells, evaluate, truth
+
+
+@dataclass(frozen=True, eq=False)
+class Derivation:
+    name: str
+    expression: Expression
+
+
+def derivations(options: ReadOptions) -> list[Derivation]:
+    found = []
+    for text in options.columns:
+        name, sql = split_definition(text)
+        found.append(Derivation(name, parse(sql, pasted("--column", " ".join(text.splitlines())))))
+    return found
+
+
+def conditions(options: ReadOptions) -> list[Expression]:
+    return [parse_option("--where", sql) for sql in options.where]
+
+
+def joins(options: ReadOptions) -> list[Expression]:
+    return [parse_option("--join", sql) for sql in options.joins]
+
+
+def named_by(expressions: Iterable[Expression]) -> set[str]:
+    """The plain names of their columns."""
+    names = [name for expression in expressions for name in expression.names()]
+    # In a join, clinical.id is the column id.
+    return {plain(spelling) for name in names for spelling in (name, name.rpartition(".")[2])}
+
+
+def named_columns(options: ReadOptions) -> set[str]:
+    """The plain names of all the columns that the options' SQL reads."""
+    derived = [derivation.expression for derivation in derivations(options)]
+    return named_by([*derived, *conditions(options), *joins(options)])
+
+
+def made_from(names: Collection[str], steps: Sequence[Derivation]) -> set[str]:
+    """These plain names, and those of the columns that they are derived from, however indirectly."""
+    found = set(names)
+    for step in reversed(steps):
+        if plain(step.name) in found:
+            found |= named_by([step.expression])
+    return found
+
+
+def derive(table: pd.DataFrame, step: Derivation, options: ReadOptions, notes: list[Note]) -> pd.DataFrame:
+    """The table with the column added or replaced, as text."""
+    if _is_skipped(step.expression, table, options, notes):
+        return table
+    values = evaluate(step.expression, table, options)
+    cells = as_cells(values, "," if table.attrs.get("decimal_commas") else options.decimal)
+    existing = columns_called(step.name, list(table.columns))
+    name = step.expression.find(step.name, list(table.columns)) if existing else step.name
+    blanks = int((cells == "").sum())
+    lacking = f", which is NULL in {blanks:,} of {len(table):,} rows" if blanks else ""
+    action = "replaces" if existing else "adds"
+    notes.append(Note(f"{step.expression.option} {action} the column {name!r}{_in_cohort(options)}{lacking}."))
+    table = table.copy(deep=False)
+    table[name] = cells
+    return table
+
+
+def kept_rows(table: pd.DataFrame, options: ReadOptions, notes: list[Note]) -> np.ndarray:
+    """Whether each row meets every condition. Each is asked only of the rows that the earlier ones have kept."""
+    kept = np.ones(len(table), bool)
+    for condition in conditions(options):
+        if _is_skipped(condition, table, options, notes):
+            continue
+        holds, is_null = truth(condition, table if kept.all() else table[kept], options)
+        text = f"drops {np.count_nonzero(~holds):,} of {len(holds):,} rows{_in_cohort(options)}"
+        if is_null.any():
+            text += f", {np.count_nonzero(is_null):,} of them because it is NULL there"
+        if not holds.any():
+            raise condition.error(f"it {text}, which leaves none.{_values_of(condition, table[kept])}")
+        notes.append(Note(f"{condition.option} {text}."))
+        kept[kept] = holds
+    return kept
+
+
+def _values_of(condition: Expression, table: pd.DataFrame) -> str:
+    names = [name for given in dict.fromkeys(condition.names()) for name in columns_called(given, list(table.columns))]
+    return "".join(f" {name!r} has {some(repr(str(cell)) for cell in table[name].unique())}." for name in names[:3])
+
+
+def _in_cohort(options: ReadOptions) -> str:
+    return " in the test cohort" if options.for_test_cohort else ""
+
+
+def _is_skipped(expression: Expression, table: pd.DataFrame, options: ReadOptions, notes: list[Note]) -> bool:
+    """An external cohort may lack the columns that the training cohort's options name."""
+    columns = list(table.columns)
+    if not options.for_test_cohort or expression.fits(columns):
+        return False
+    lacking = [name for name in expression.names() if not columns_called(name, columns)]
+    notes.append(warning(not_applied(expression, lacking)))
+    return True
+
+
+def not_applied(expression: Expression, lacking: list[str]) -> str:
+    names = some(map(repr, dict.fromkeys(lacking)))
+    return f"{expression.option} applies to the training cohort alone: the test cohort has no column {names}."

@@ -1,0 +1,40 @@
+"""What to give again when a model was trained with SQL. A model keeps that text to show it, and never runs it."""
+
+from collections.abc import Mapping
+
+from milbench.data.flags import split_definition
+from milbench.data.options import ReadOptions, TrainingSchema
+from milbench.errors import InputError
+from milbench.flags import as_several
+from milbench.notes import Note, warning
+from milbench.spelling import plain
+from milbench.tables.pasting import pasted, sql_name
+from milbench.text import printable
+
+
+def reminders(remembered: Mapping[str, object], options: ReadOptions, schema: TrainingSchema) -> list[Note]:
+    """A feature that was derived, and now is not, is refused: its scores would be wrong with nothing to show it."""
+    given = {plain(split_definition(text)[0]) for text in options.columns}
+    earlier = {text: split_definition(text)[0] for text in as_several(remembered.get("trained_with_columns"))}
+    lacking = {text: name for text, name in earlier.items() if plain(name) not in given}
+    again = [pasted("--column", text) for text in lacking]
+    features = set(map(plain, schema.features))
+    for name in lacking.values():
+        if plain(name) in features:
+            as_it_is = pasted("--column", f"{sql_name(name)}={sql_name(name)}")
+            raise InputError(
+                printable(
+                    f"The model's feature {name!r} was derived, and a model runs no SQL. Give {' '.join(again)} "
+                    f"again, or {as_it_is} if this data has the derived values."
+                )
+            )
+    notes = []
+    if not options.joins:
+        again += [pasted("--join", text) for text in as_several(remembered.get("trained_with_joins"))]
+    if again:
+        text = f"a model runs no SQL. If this data is laid out as its training data was, give again: {' '.join(again)}"
+        notes.append(warning(printable(text)))
+    conditions = [pasted("--where", text) for text in as_several(remembered.get("trained_with_where"))]
+    if conditions and not options.where:
+        notes.append(Note(printable(f"The model was trained with {' '.join(conditions)}. Here every row is read.")))
+    return notes
