@@ -8,6 +8,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from milbench.data.cohorts.sheets import SLIDE_NAMES, VAGUE_ID_NAMES, Sheet
+from milbench.data.cohorts.stacking import one_row_per_key
 from milbench.data.cohorts.stated_joins import Keys, keys_by, resolve
 from milbench.data.expressions import conditions, derivations, named_by
 from milbench.data.options import ReadOptions
@@ -166,8 +167,9 @@ def _join(
     is_used = keys.right.isin(keys.left) & has_id
     is_chosen = is_used & _chosen_among_repeats(right.table, keys.right, options)
     rows = right.table[is_chosen].drop(columns=doubled).set_axis(keys.right[is_chosen])
-    faults = left.faults | _faults_of_repeated_rows(rows, right.name)
-    added = rows[~rows.index.duplicated()].reindex(keys.left, fill_value="").set_axis(left.table.index)
+    rows, clashes = one_row_per_key(rows, rows.index.to_series(), right.name)
+    faults = left.faults | clashes
+    added = rows.reindex(keys.left, fill_value="").set_axis(left.table.index)
 
     # Where both sheets have a column, each fills the other's blanks.
     table = left.table.copy()
@@ -214,16 +216,3 @@ def _keys(left_ids: pd.Series, right_ids: pd.Series, by_slide: bool) -> tuple[pd
     would_merge_ids = distinct_ids.map(loosely).nunique() < distinct_ids.map(as_seen).nunique()
     spell = as_seen if would_merge_ids else loosely
     return left_ids.map(spell), right_ids.map(spell)
-
-
-def _faults_of_repeated_rows(rows: pd.DataFrame, sheet_name: str) -> dict[str, str]:
-    """By plain name, the columns in which rows with the same key, which is their index, differ."""
-    repeated = rows[rows.index.duplicated(keep=False)]
-    faults = {}
-    for name, counts in repeated.groupby(level=0).nunique().items():
-        differing = counts.index[counts > 1]
-        if len(differing):
-            faults[plain(str(name))] = (
-                f"{sheet_name} gives {some(differing)} several rows that differ in {name!r}. Give each one value."
-            )
-    return faults
