@@ -48,7 +48,7 @@ def test_a_study_keeps_several_positives_and_one_as_it_always_has(cli, sheet):
     assert (one["version"], one["reading"]) == (1, {"positive": "micro"})
     two = saved("--positive micro --positive macro")
     assert (two["version"], two["reading"]) == (2, {"positive": ["micro", "macro"]})
-    assert cli("run --study study.toml --json").json[0]["dataset"] == "bags:macro+micro"
+    assert cli("run --study study.toml --json").json()[0]["dataset"] == "bags:macro+micro"
 
 
 def test_a_saved_model_remembers_all_its_positives(cli, sheet):
@@ -66,10 +66,10 @@ def test_a_saved_model_remembers_all_its_positives(cli, sheet):
 
 def test_each_target_is_a_dataset_with_its_own_rows(cli, sheet):
     targets = "--label-column tp53 --label-column cdh1 --skip-missing"
-    rows = cli(f"datasets bags {targets} --json").json
+    rows = cli(f"datasets bags {targets} --json").json()
     assert [(row["name"], row["bags"]) for row in rows] == [("bags:tp53", 16), ("bags:cdh1", 12)]
     for command in (f"run {QUICK} -d bags {targets} --save-study study.toml", "run --study study.toml"):
-        assert [row["dataset"] for row in cli(f"{command} --json").json] == ["bags:tp53", "bags:cdh1"]
+        assert [row["dataset"] for row in cli(f"{command} --json").json()] == ["bags:tp53", "bags:cdh1"]
     cli(f"train -m size-only -d bags {targets} -o model.npz").refused("one at a time")
     with pytest.raises(InputError, match="one at a time"):
         milbench.load("bags", label_column=["tp53", "cdh1"])
@@ -77,7 +77,7 @@ def test_each_target_is_a_dataset_with_its_own_rows(cli, sheet):
 
 def test_one_target_is_no_feature_for_another(cli):
     Path("table.csv").write_text("bag,a,b,u\np,0,1,0.5\nq,1,0,0.25\n")
-    rows = cli("datasets table.csv --label-column a --label-column b --json").json
+    rows = cli("datasets table.csv --label-column a --label-column b --json").json()
     assert [(row["name"], row["features"]) for row in rows] == [("table.csv:a", 1), ("table.csv:b", 1)]
 
 
