@@ -5,7 +5,8 @@ from typing import ClassVar
 
 import numpy as np
 
-from milbench.tasks.labels import missing_labels
+from milbench.spelling import canonical
+from milbench.tasks.labels import missing_labels, spellings
 
 
 class TargetForm:
@@ -15,6 +16,7 @@ class TargetForm:
     # A single label can be found by its usual name or its place in a file. Any other target's columns must be named.
     is_one_label: ClassVar[bool] = True
     lacking: ClassVar[str] = "no label"  # what a row without its target has
+    durations: ClassVar[tuple[str, ...]] = ()  # the roles that hold a length of time, which cannot be negative
     how_to_name: ClassVar[str] = "Name their column with --label-column."
     not_found: ClassVar[str] = "No labels were found."
     number_remedy: ClassVar[str] = "Correct it, or choose another --task."
@@ -29,6 +31,13 @@ class TargetForm:
     def missing(self, texts: Sequence[str], classes: Sequence[str]) -> np.ndarray:
         """Whether each of these distinct texts stands for no value, given some that are known to be classes."""
         return missing_labels(texts, classes)
+
+    def classes(self, role: str, texts: Sequence[str], positives: Sequence[str]) -> list[str]:
+        """Each text's class, in words that can follow "are". It is empty where the text does not say."""
+        spelling = spellings(texts)
+        named = set(map(canonical, positives))
+        labels = map(canonical, texts)
+        return ["negative" if named and label not in named else f"labelled {spelling[label]!r}" for label in labels]
 
     def describe(self, columns: Mapping[str, str]) -> str:
         """These columns, given by role, as part of a dataset's name and key."""

@@ -8,16 +8,11 @@ import numpy as np
 from milbench.errors import InputError, TargetOptionError, some
 from milbench.spelling import canonical
 from milbench.tasks.target_rows import TargetRows
-from milbench.text import MISSING
+from milbench.text import NO_VALUE
 
 # (negative, positive)
 KNOWN_PAIRS = [("0", "1"), ("-1", "1"), ("1", "2"), ("false", "true"), ("no", "yes"), ("negative", "positive")]
 KNOWN_LABELS = {label for pair in KNOWN_PAIRS for label in pair}
-# What GDC, TCGA, SAS and a spreadsheet's failed formulas leave where there is no value.
-NO_TARGET = MISSING | {
-    *("'--", "--", "[not available]", "[not applicable]", "[not evaluated]", "[unknown]", "[discrepancy]"),
-    *(".", "n.a.", "#value!", "#ref!", "#div/0!", "#name?", "#num!", "#null!"),
-}
 
 
 class UnknownLabels(InputError):
@@ -48,13 +43,31 @@ def known_positive(classes: set[str]) -> str | None:
 def missing_labels(values: Sequence[str], classes: Sequence[str]) -> np.ndarray:
     """Whether each of these distinct labels stands for no label, given some that are known to be classes."""
     spelt = [canonical(value) for value in values]
-    missing = NO_TARGET - {canonical(name) for name in classes if name}
+    missing = NO_VALUE - {canonical(name) for name in classes if name}
     # Beside words such as Mild and Severe, None is a finding. Beside 0 and 1, it is a gap that Python wrote.
-    if any(label not in NO_TARGET | KNOWN_LABELS and not re.fullmatch(r"[+-]?[\d.,]+", label) for label in spelt):
+    if any(label not in NO_VALUE | KNOWN_LABELS and not re.fullmatch(r"[+-]?[\d.,]+", label) for label in spelt):
         missing -= {"none"}
     if any(label.startswith("+") for label in spelt):  # a stain's grades, from -- to ++
         missing -= {"--"}
     return np.array([label in missing for label in spelt], bool)
+
+
+def doubtful_labels(values: Sequence[str]) -> list[str]:
+    """Those of these distinct labels that may only say that there is no finding. They are still read as classes."""
+    words = {value: canonical(value).replace("_", " ") for value in values}
+    found = set(words.values())
+    has_usual_pair = any(found.issuperset(pair) for pair in KNOWN_PAIRS)
+    doubtful = []
+    for value, word in words.items():
+        # TCGA puts its marks in brackets, where GDC and others have the same words without.
+        is_mark = f"[{word}]" in NO_VALUE or bool(re.fullmatch(r"\[[a-z ]+\]", word))
+        # "Not amplified" is a finding beside "amplified", and "not reported" is none beside "yes" and "no".
+        denied = word.removeprefix("not ")
+        denies_no_class = denied != word and len(found) > 2 and not any(denied in other for other in found - {word})
+        is_beside_pair = has_usual_pair and word not in KNOWN_LABELS and word.replace(" ", "").isalpha()
+        if is_mark or denies_no_class or is_beside_pair:
+            doubtful.append(value)
+    return doubtful
 
 
 def choose_positive(rows: TargetRows) -> tuple[np.ndarray, list[str]]:

@@ -11,8 +11,9 @@ from milbench.notes import Note, warning
 from milbench.spelling import canonical
 from milbench.tasks.base import Metric, Task
 from milbench.tasks.forms import TargetForm
-from milbench.tasks.labels import NO_TARGET, UnknownLabels
+from milbench.tasks.labels import UnknownLabels
 from milbench.tasks.target_rows import Column, TargetRows
+from milbench.text import NO_VALUE
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -41,6 +42,7 @@ class TimeAndEvent(TargetForm):
     options: ClassVar = {"time": "time_column", "event": "event_column", "censored": "censored_column"}
     is_one_label: ClassVar = False
     lacking: ClassVar = "no time or no event"
+    durations: ClassVar = ("time",)
     how_to_name: ClassVar = (
         "Survival needs --time-column, with either --event-column (1 = it happened) or --censored-column "
         "(1 = it didn't)."
@@ -58,7 +60,11 @@ class TimeAndEvent(TargetForm):
             raise InputError(f"the column {columns['time']!r} cannot be both the time and the event. Name two columns.")
 
     def missing(self, texts: Sequence[str], classes: Sequence[str]) -> np.ndarray:
-        return np.array([text.casefold() in NO_TARGET for text in texts])
+        return np.array([text.casefold() in NO_VALUE for text in texts])
+
+    def classes(self, role: str, texts: Sequence[str], positives: Sequence[str]) -> list[str]:
+        in_words = {True: "uncensored", False: "censored", None: ""}
+        return [in_words[_says_event(text, flag_means_event=role == "event")] for text in texts]
 
     def describe(self, columns: Mapping[str, str]) -> str:
         if "time" not in columns:
@@ -225,18 +231,24 @@ class Survival(Task):
         return -expit(-outputs).cumprod(axis=1).sum(axis=1)
 
 
+def _says_event(text: str, flag_means_event: bool) -> bool | None:
+    # Of a status such as 1:DECEASED, the 1 and the colon count.
+    word = "".join(canonical(text).partition(":")[:2])
+    if word in _FLAGS:
+        return _FLAGS[word] == flag_means_event
+    return _STATUSES.get(word)
+
+
 def _seen(rows: TargetRows, column: Column, flag_means_event: bool) -> np.ndarray:
     """Whether each row's event was seen."""
-    meanings = {word: flag == flag_means_event for word, flag in _FLAGS.items()} | _STATUSES
-    # Of a status such as 1:DECEASED, the 1 and the colon count.
-    words = ["".join(canonical(text).partition(":")[:2]) for text in column.texts]
-    unknown = np.array([word not in meanings for word in words])[column.codes]
+    meanings = [_says_event(text, flag_means_event) for text in column.texts]
+    unknown = np.array([meaning is None for meaning in meanings])[column.codes]
     if unknown.any():
         raise UnknownLabels(
             f"{rows.named(column, unknown)} in {column.name!r}, which does not say whether the event was seen. Use 1 "
             "and 0, true and false, yes and no, dead and alive, or deceased and living."
         )
-    return np.array([meanings[word] for word in words])[column.codes]
+    return np.array(meanings)[column.codes]
 
 
 def outcomes(event: np.ndarray, time: np.ndarray) -> np.ndarray:

@@ -11,13 +11,15 @@ import numpy as np
 import pandas as pd
 
 from milbench.data.cohorts.identifiers import identify
+from milbench.data.cohorts.kept_slides import match_files, restore_first_row, without_empty
+from milbench.data.cohorts.left_out import unmatched_notes
 from milbench.data.cohorts.sheet_expressions import FILE, SheetExpressions, files_sheet
 from milbench.data.cohorts.sheets import ID_NAMES, Sheet, read_sheet, sheet_paths
 from milbench.data.cohorts.slide_files import Slide, SlideFiles, find_slide_files
-from milbench.data.cohorts.targets import has_no_patient, has_no_target, read_targets, target_columns
+from milbench.data.cohorts.targets import read_targets, target_columns
 from milbench.data.cohorts.unnamed_patients import leaves_patients_open, unnamed_patients
-from milbench.data.options import Purpose, ReadOptions
-from milbench.errors import InputError, TargetOptionError, some
+from milbench.data.options import ReadOptions
+from milbench.errors import InputError, some
 from milbench.notes import Note, UnlabelledNote
 from milbench.spelling import plain
 from milbench.tables.columns import BAG_NAMES, LABEL_NAMES, find_column
@@ -54,6 +56,8 @@ def choose_cohort(folder: Path, options: ReadOptions) -> Cohort:
     likeliest = next(file_sets, None)
     if likeliest is None:
         raise InputError("the folder has no .npy, .h5, .pt or .csv files of features. Give it one file per bag.")
+    for sheet in sheets:
+        restore_first_row(sheet, likeliest)
     sql = SheetExpressions(sheets, options)
     if not sheets and not (options.columns or options.where or options.joins):
         return _without_sheet(likeliest, options)
@@ -107,7 +111,7 @@ def _without_sheet(files: SlideFiles, options: ReadOptions) -> Cohort:
         notes.append(UnlabelledNote(f"The folder has no labels.csv, so every file is a bag. {remedy}"))
     if options.merge_by:
         notes.append(Note(_NO_MERGING.format(options.merge_by)))
-    slides = files.all_slides()
+    slides = without_empty(files.all_slides(), options, notes)
     return Cohort(slides, None, {"ids": files.names(slides), "notes": notes})
 
 
@@ -211,7 +215,9 @@ def _listed(sheet: Sheet, column: str, files: SlideFiles, options: ReadOptions) 
     notes = list(sheet.notes)
     if plain(column) not in chain(*ID_NAMES) and not options.bag_column:
         notes.append(Note(f"The column {column!r} names the files."))
-    table, slides = _match_files(sheet.table, column, files, options, notes)
+    table, slides = match_files(sheet.table, column, files, options, notes)
+    for rows in sheet.unmatched:
+        notes += unmatched_notes(table, rows, options)
 
     def place(row: int) -> str:
         return f"Row {table.index[row]} ({table[column].iloc[row]})"
@@ -236,75 +242,3 @@ def _listed(sheet: Sheet, column: str, files: SlideFiles, options: ReadOptions) 
         other_columns = table.drop(columns=table.columns[sorted(targets.positions())])
         details["notes"] += unnamed_patients(other_columns, details["labels"])
     return Cohort(slides, None, details)
-
-
-def _match_files(
-    table: pd.DataFrame, column: str, files: SlideFiles, options: ReadOptions, notes: list[Note]
-) -> tuple[pd.DataFrame, list[Slide]]:
-    """The rows that are kept, and each one's slide. Whatever is left out is named in `notes`."""
-    candidates = files.candidates(table[column])
-    unlisted = files.unused(chain(*candidates))
-    if unlisted:
-        notes.append(Note(f"Files that the sheet does not list are left out ({len(unlisted):,}): {some(unlisted)}."))
-    absent = [name for name, paths in zip(table[column], candidates, strict=True) if name and not paths]
-    if absent and unlisted and not options.skips_absent_files:  # perhaps one is misspelt
-        raise InputError(
-            f"Listed without a file: {some(absent, 10)}. Files not listed: {some(unlisted)}. Correct the ids, or use "
-            "--skip-missing."
-        )
-    kept = _complete_rows(table, column, candidates, options, notes)
-    table = table.iloc[kept]
-    slides = [files.choose(name, candidates[row]) for name, row in zip(table[column], kept, strict=True)]
-    _refuse_repeats(table[column], slides, files)
-    return table, slides
-
-
-def _complete_rows(
-    table: pd.DataFrame, column: str, candidates: list[list[Path]], options: ReadOptions, notes: list[Note]
-) -> np.ndarray:
-    """The positions of the rows with an id, a file and a label. Others are refused, or else named in `notes`."""
-    ids = table[column].to_numpy()
-    no_id = ids == ""
-    no_file = np.array([not paths for paths in candidates]) & ~no_id
-    no_label = has_no_target(table, options) & ~no_id & ~no_file
-    # Bags that are only to be scored need no labels, and nor do those of a sheet that has none at all.
-    only_scored = options.purpose is Purpose.PREDICT and not options.skip_missing
-    none_is_labelled = (no_id | no_file | no_label).all()
-    if only_scored or (none_is_labelled and not options.need_labels):
-        no_label[:] = False
-
-    if no_id.any() and not options.skips_absent_files:
-        first, *rest = table.index[no_id]
-        others = f" (the same goes for row {some(rest)})" if rest else ""
-        raise InputError(f"Row {first} has no bag id{others}. Fill in {column!r}, or use --skip-missing.")
-    gaps = {
-        "Rows with no bag id": table.index[no_id],
-        "Listed without a file": ids[no_file],
-        f"Listed with {options.target_form.lacking}": ids[no_label],
-    }
-    for problem, listed in gaps.items():
-        if not len(listed):
-            continue
-        if not options.skips_absent_files:
-            raise InputError(f"{problem}: {some(listed, 10)}. Add what is missing, or use --skip-missing.")
-        notes.append(Note(f"{problem}, so left out ({len(listed):,}): {some(listed, 10)}."))
-    kept = np.flatnonzero(~(no_id | no_file | no_label))
-    if not len(kept):
-        raise TargetOptionError("no listed slide has both a file and a label. Check --label-column.")
-    no_patient = has_no_patient(table.iloc[kept], options)
-    if no_patient.any():
-        listed = ids[kept[no_patient]]
-        notes.append(Note(f"Listed with no patient, so left out ({len(listed):,}): {some(listed, 10)}."))
-    return kept[~no_patient]
-
-
-def _refuse_repeats(ids: pd.Series, slides: list[Slide], files: SlideFiles) -> None:
-    paths = pd.Series([slide.features for slide in slides], ids.index)
-    repeated = paths.duplicated()
-    if repeated.any():
-        path = paths[repeated].iloc[0]
-        rows = ids[paths == path]
-        raise InputError(
-            f"{' or '.join(rows.unique())} is listed twice: rows {some(rows.index)} all name {files.shown(path)}. "
-            "Give each file one row."
-        )

@@ -9,13 +9,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from milbench.data.cohorts.doubtful_classes import doubtful_class_notes
 from milbench.data.cohorts.identifiers import Place, distinct_texts
 from milbench.data.cohorts.patients import lacks_patient, one_per_bag, read_patients
 from milbench.data.flags import FLAGS
 from milbench.data.options import MAX_BAGS, Purpose, ReadOptions
 from milbench.errors import InputError, TargetOptionError, check_limit, some
 from milbench.notes import Note, warning
-from milbench.spelling import as_seen, plain
+from milbench.spelling import as_seen, canonical, plain
 from milbench.tables.columns import LABEL_NAMES, PATIENT_NAMES, find_column
 from milbench.tables.numbers import to_numbers
 from milbench.tasks import TASKS
@@ -149,6 +150,9 @@ def read_targets(
     """
     columns = target_columns(list(table.columns), options)
     found = _read(columns.targets_in(table), owners, options, place, one_label_per_bag)
+    if found.get("class_names"):
+        labels = table.iloc[:, columns.targets["label"]]
+        found["notes"] += doubtful_class_notes(labels, options)
     if columns.site is not None:
         found["sites"] = one_per_bag(table.iloc[:, columns.site], "site", owners, place)
     if columns.unused:
@@ -181,6 +185,23 @@ def has_no_target(table: pd.DataFrame, options: ReadOptions) -> np.ndarray:
     for column in target_columns(list(table.columns), options).targets_in(table).values():
         lacking |= has_no_label(column, options)
     return lacking
+
+
+def has_impossible_time(table: pd.DataFrame, options: ReadOptions) -> np.ndarray:
+    """Whether each row has a time that is negative or infinite."""
+    impossible = np.zeros(len(table), bool)
+    for role, column in target_columns(list(table.columns), options).targets_in(table).items():
+        if role in options.target_form.durations:
+            times = amounts_in(column)
+            impossible |= (times < 0) | np.isinf(times)
+    return impossible
+
+
+def amounts_in(cells: ArrayLike) -> np.ndarray:
+    """Each cell as a number, or NaN. It serves to compare cells, and no target is read this way."""
+    codes, texts = distinct_texts(cells)
+    spelt = pd.Series([canonical(text).replace(",", ".") for text in texts], dtype=object)
+    return pd.to_numeric(spelt, errors="coerce").to_numpy(np.float64)[codes]
 
 
 def has_no_patient(table: pd.DataFrame, options: ReadOptions) -> np.ndarray:
@@ -267,7 +288,7 @@ def _without_targets(column: Column, blank: np.ndarray, options: ReadOptions, pl
         problem += f". The same goes for {some(map(place, rest[:3]))}"
     if len(rest) > 3:
         problem += f" and {len(rest) - 3:,} more"
-    remedy = "Fill it in, or leave it out with --skip-missing."
+    remedy = "Leave such bags out with --skip-missing."
     if options.skip_missing and not blank.all():
         remedy = "Fill it in: --skip-missing leaves out only the bags that have none in any row."
     raise InputError(f"{problem}. {remedy}")

@@ -102,7 +102,7 @@ def _arrays(
 def _read_slide(slide: Slide, options: ReadOptions, all_are_numbered: Callable[[], bool]) -> BagFile:
     values, coords, names, _ = read_bag_file(slide.features, options, all_are_numbered)
     if values.size == 0:
-        raise InputError("the bag is empty. Compute its features again, or give a sheet that doesn't list it.")
+        raise InputError("the bag is empty. Compute its features again, or leave it out with --skip-missing.")
     if values.ndim == 1:
         # A slide encoder may keep the coordinates of the patches that it pooled, which are not this instance's.
         return BagFile(as_matrix(values[None]), is_vector=True)

@@ -10,7 +10,8 @@ from scipy import sparse
 
 from milbench.bags import Bags, Matrix, as_matrix, compact, offsets_of, stored_values
 from milbench.data.cohorts.identifiers import Place, check_bag_count, identify, per_bag
-from milbench.data.cohorts.targets import has_no_label, has_no_patient, has_no_target, read_labels, read_targets
+from milbench.data.cohorts.kept_bags import skipped_rows
+from milbench.data.cohorts.targets import read_labels, read_targets
 from milbench.data.flags import FLAGS
 from milbench.data.options import ReadOptions
 from milbench.errors import InputError, check_limit, some
@@ -166,16 +167,10 @@ def bags_from_rows(
         matrix = as_matrix(instances)
     owners, names = identify(ids, "bag id", place)
     notes = list(notes)
-    skipped = _skipped_rows(targets, owners, options)
-    lacking = "label"
-    if not skipped.any() and isinstance(targets, pd.DataFrame):
-        rows_with_patient = np.bincount(owners, ~has_no_patient(targets, options))
-        skipped = (rows_with_patient == 0)[owners]
-        lacking = "patient"
+    features = instances if isinstance(instances, pd.DataFrame) else None
+    labels = targets if targets is None or isinstance(targets, pd.DataFrame) else np.asarray(targets)
+    skipped = skipped_rows(labels, owners, names, features, options, notes)
     if skipped.any():
-        notes.append(
-            Note(f"Bags left out for having no {lacking}: {some(np.array(names)[np.unique(owners[skipped])], 10)}.")
-        )
         rows = np.flatnonzero(~skipped)
         instances = instances.iloc[rows] if isinstance(instances, pd.DataFrame) else matrix[rows]
         return bags_from_rows(
@@ -214,18 +209,6 @@ def bags_from_rows(
     if (np.diff(order) < 0).any():
         matrix = matrix[order]
     return Bags(compact(matrix), offsets_of(np.bincount(owners)), ids=names, **details)
-
-
-def _skipped_rows(targets: pd.DataFrame | Cells | None, owners: np.ndarray, options: ReadOptions) -> np.ndarray:
-    """Under --skip-missing, the rows of the bags that have no label in any row, unless that is all of them."""
-    none = np.zeros(len(owners), bool)
-    if not options.skip_missing or targets is None:
-        return none
-    blank = has_no_target(targets, options) if isinstance(targets, pd.DataFrame) else has_no_label(targets, options)
-    if blank.all():
-        return none
-    labelled_rows = np.bincount(owners, ~blank)
-    return (labelled_rows == 0)[owners]
 
 
 def _merged(table: pd.DataFrame, slides: np.ndarray, name: str, place: Place) -> tuple[np.ndarray, list[str]]:

@@ -61,7 +61,12 @@ def test_kinds_of_sheet(name):
 
 @pytest.mark.parametrize(
     ("row", "cause"),
-    [("b9,1", "without a file: b9"), ("b2,", "no label: b2"), ("b2,NA", "no label: b2"), (",1", "Row 3 has no bag id")],
+    [
+        ("b9,1", "without a file: b9"),
+        ("b2,", "no label: b2"),
+        ("b2,NA", "no label: b2"),
+        (",1", "no bag id: 3"),
+    ],
 )
 def test_gaps_are_refused_by_name_unless_skipped(row, cause):
     text = f"slide,label\nb0,0\n{row}\nb1,1\n"

@@ -107,7 +107,7 @@ def test_survival(flag, seen, unseen):
 @pytest.mark.parametrize(
     ("months", "status", "message"),
     [
-        ([1, -2], [1, 0], "negative, but Row 4 has '-2'"),
+        ([1, -2], [1, 0], "negative or infinite time: b1"),
         ([1, "NA"], [1, 0], "Row 4 has no value in 'months'"),
         ([1, 2], [0, 0], "no events.*--censored-column"),
         ([1, 2], [1, 2], "Row 4 has '2'"),
