@@ -96,7 +96,11 @@ def _check_enough_for_folds(
 
 
 def _fewer_folds(count: int) -> str:
-    return f"Use --folds {count} or fewer." if count > 1 else "Cross-validation needs at least 2."
+    return (
+        f"Use --folds {count} or fewer."
+        if count > 1
+        else "Cross-validation needs at least 2, and --where leaves out a class."
+    )
 
 
 def inner_splits(y: np.ndarray, groups: np.ndarray | None, seed: int, task: Task, folds: int = 3) -> list[Split]:
@@ -105,7 +109,8 @@ def inner_splits(y: np.ndarray, groups: np.ndarray | None, seed: int, task: Task
     if count < 2:
         raise InputError(
             f"Inner cross-validation needs {f'two {kind}'.strip()} training bags, or groups, at least (classes count "
-            "from 0). Leave out or merge so rare a kind, or use a model that tunes nothing, such as stats-forest."
+            "from 0). Leave out so rare a kind with --where, merge it with --column, or use a model that tunes "
+            "nothing, such as stats-forest."
         )
     return make_splits(y, CrossValidation(min(folds, count), 1, seed), groups, task)
 

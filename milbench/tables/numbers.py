@@ -1,7 +1,7 @@
 """Cells as numbers, whichever decimal mark they have."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 import pandas as pd
@@ -17,6 +17,13 @@ _GROUPED = {".": r"[+-]?[1-9]\d{0,2}(?:\.\d{3})+(?:,\d+)?", ",": r"[+-]?[1-9]\d{
 _OTHER_MARK = {".": ",", ",": "."}
 _SPACE = "[ \N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}]"
 _SPACED = rf"[+-]?[1-9]\d{{0,2}}(?:{_SPACE}\d{{3}})+(?:[.,]\d+)?"  # 1 234,5
+
+
+class StrayText(InputError):
+    """Words among numbers. What to do about them depends on what the column is for."""
+
+    column = ""
+    texts: Sequence[str] = ()
 
 
 def is_number(cell: str) -> bool:
@@ -62,8 +69,7 @@ def to_numbers(
         numbers = _parsed(cells, mark, thousands)
         bad = numbers.isna() & ~cells.str.casefold().isin(MISSING)
         if bad.any():
-            row = bad.idxmax()
-            raise InputError(f"{place(row)}, column {name!r}: {cells[row][:40]!r} {_fault(cells[row], given, remedy)}")
+            raise _refusal(str(name), cells[bad], given, remedy, place)
         # The cells that were numbers already keep their values.
         without_texts = frame[name].astype(object).mask(frame.index.isin(cells.index))
         column = pd.to_numeric(without_texts).astype(np.float64)
@@ -104,10 +110,17 @@ def _parsed(cells: pd.Series, decimal_mark: str, has_thousands: bool) -> pd.Seri
     return pd.to_numeric(spelt, errors="coerce")
 
 
-def _fault(cell: str, decimal: str | None, remedy: str) -> str:
+def _refusal(name: str, cells: pd.Series, decimal: str | None, remedy: str, place: Callable[[int], str]) -> InputError:
+    cell = cells.iloc[0]
+    where = f"{place(cells.index[0])}, column {name!r}: {cell[:40]!r}"
     is_digits_and_marks = re.fullmatch(r"[+-]?[\d.,]+", cell) and re.search("[.,]", cell) and re.search(r"\d", cell)
     if not is_digits_and_marks:
-        return f"is not a number. {remedy}"
+        error = StrayText(f"{where} is not a number. {remedy}".strip())
+        error.column = name
+        error.texts = cells.unique().tolist()
+        return error
     if decimal:
-        return f"is ambiguous: the table's numbers do not all fit --decimal {decimal!r}. Write them all one way."
-    return "is ambiguous. Give the decimal mark with --decimal; the other mark then separates thousands."
+        return InputError(f"{where} is ambiguous: the table's numbers do not all fit --decimal {decimal!r}.")
+    return InputError(
+        f"{where} is ambiguous. Give the decimal mark with --decimal; the other mark then separates thousands."
+    )

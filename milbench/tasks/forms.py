@@ -19,7 +19,7 @@ class TargetForm:
     durations: ClassVar[tuple[str, ...]] = ()  # the roles that hold a length of time, which cannot be negative
     how_to_name: ClassVar[str] = "Name their column with --label-column."
     not_found: ClassVar[str] = "No labels were found."
-    number_remedy: ClassVar[str] = "Correct it, or choose another --task."
+    number_remedy: ClassVar[str] = "If the labels are classes, say so with --task."
 
     def is_complete(self, roles: Collection[str]) -> bool:
         """Whether columns in these roles make a target."""

@@ -128,11 +128,26 @@ def _positives_for_model(spelling: dict[str, str], rows: TargetRows) -> set[str]
     usual = known_positive(found) if known_positive({negative, positive}) == positive else None
     if usual and usual != negative and positive not in found - {usual}:
         return {usual}
-    raise UnknownPositive(
-        f"The model doesn't know the label {some(sorted(repr(spelling[label]) for label in unknown), 10)}; its own are "
-        f"{some(map(repr, labels or rows.known_classes), 10)}. Use its spelling, or name the positive one with "
-        "--positive."
+    raise _unknown_to_model(rows, unknown, own)
+
+
+def _unknown_to_model(rows: TargetRows, unknown: set[str], positives: set[str]) -> UnknownPositive:
+    column = rows.columns["label"]
+    texts = sorted(text for text in column.texts if canonical(text) in unknown)
+    known = rows.known_labels or rows.known_classes
+    message = (
+        f"The model doesn't know the label {some(map(repr, texts), 10)}; its own are {some(map(repr, known), 10)}."
     )
+    has_positives = any(canonical(text) in positives for text in column.texts)
+    if not has_positives and not rows.positives:
+        return UnknownPositive(f"{message} Name the positive one with --positive.")
+    if len(texts) < len(column.texts):
+        message += column.how_to_leave_out(texts)
+    for side, is_positive in (("negative", False), ("positive", True)):
+        examples = [label for label in known if (canonical(label) in positives) == is_positive]
+        for text in texts[:2] if examples else ():
+            message += column.how_to_respell([text], examples[0], f"{text!r} is {side}")
+    return UnknownPositive(message)
 
 
 def _respelt_positives(spelling: dict[str, str], rows: TargetRows, own: set[str], negatives: set[str]) -> set[str]:

@@ -20,6 +20,8 @@ from milbench.tasks.target_rows import Column, TargetRows
 if TYPE_CHECKING:
     from torch import Tensor
 
+FEWEST_IN_A_CLASS = 5  # one for each fold of a usual cross-validation
+
 
 class Multiclass(Classification):
     name: ClassVar = "multiclass"
@@ -53,13 +55,19 @@ class Multiclass(Classification):
         numbers = {_unspaced(name): number for number, name in enumerate(names)}
         classes = np.array([numbers.get(_unspaced(text), -1) for text in column.texts], np.int64)[column.codes]
         if (classes < 0).any():
+            unknown = column.texts_in(classes < 0)
+            respell = column.how_to_respell(unknown[:1], "LABEL", f"{unknown[0]!r} is its LABEL by another name")
             raise UnknownLabels(
                 f"The model doesn't know some labels: {rows.named(column, classes < 0)}. Its own are "
-                f"{some(map(repr, names), 10)}. Use its spelling, or leave those bags out."
+                f"{some(map(repr, names), 10)}.{column.how_to_leave_out(unknown)}{respell}"
             )
         labels = rows.per_bag(column, classes)
         listed = [f"{name!r} ({count:,})" for name, count in self.facts(labels, names)["classes"].items()]
         note = f"The task is multiclass. The {len(names):,} classes, each with its number of bags: {some(listed, 20)}."
+        is_rare = np.bincount(labels)[classes] < FEWEST_IN_A_CLASS
+        if is_rare.any() and len(np.unique(classes[~is_rare])) > 1 and not rows.for_model:
+            rare = column.texts_in(is_rare)
+            note += f" Too rare for {FEWEST_IN_A_CLASS} folds: {some(map(repr, rare))}.{column.how_to_leave_out(rare)}"
         return {"labels": labels, "task": self.name, "class_names": names, "known_labels": names, "notes": [Note(note)]}
 
     def facts(self, y: np.ndarray, names: Sequence[str] | None) -> dict[str, Any]:
@@ -142,9 +150,12 @@ def _refuse_similar_labels(rows: TargetRows, column: Column) -> None:
         are_whole_numbers = all(canonical(column.texts[index]).lstrip("-").isdigit() for index in (other, code))
         if other != code and not are_whole_numbers:
             rare, usual = sorted((code, other), key=lambda index: (column.codes == index).sum())
+            rare_label = [column.texts[rare]]
             raise InputError(
                 f"The labels {column.texts[usual]!r} and {column.texts[rare]!r} differ only in case or spacing: "
-                f"{rows.named(column, column.codes == rare)}. Give one class one spelling, and two classes two names."
+                f"{rows.named(column, column.codes == rare)}."
+                + column.how_to_respell(rare_label, column.texts[usual], "they are one class")
+                + column.how_to_respell(rare_label, f"other {rare_label[0]}", "they are two")
             )
 
 

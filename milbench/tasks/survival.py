@@ -10,9 +10,9 @@ from milbench.errors import InputError, TargetOptionError, some
 from milbench.notes import Note, warning
 from milbench.spelling import canonical
 from milbench.tasks.base import Metric, Task
+from milbench.tasks.event_codes import FLAGS, events_seen, says_event
 from milbench.tasks.forms import TargetForm
-from milbench.tasks.labels import UnknownLabels
-from milbench.tasks.target_rows import Column, TargetRows
+from milbench.tasks.target_rows import TargetRows
 from milbench.text import NO_VALUE
 
 if TYPE_CHECKING:
@@ -24,15 +24,6 @@ BINS = 4
 TELLING_C_INDEX = 0.65
 RARE_EVENTS = 0.1
 
-# A flag means what its column says. A status says itself whether the event was seen, as do cBioPortal's 1:DECEASED.
-_FLAGS = {
-    **dict.fromkeys(("1", "true", "yes", "y"), True),
-    **dict.fromkeys(("0", "false", "no", "n"), False),
-}
-_STATUSES = {
-    **dict.fromkeys(("dead", "deceased", "died", "death", "event", "1:"), True),
-    **dict.fromkeys(("alive", "living", "censored", "0:"), False),
-}
 _TWO_FIELDS = "Survival targets have two fields: whether the event was seen, then the time."
 
 
@@ -48,7 +39,7 @@ class TimeAndEvent(TargetForm):
         "(1 = it didn't)."
     )
     not_found: ClassVar = "no times and events were found."
-    number_remedy: ClassVar = "Correct it."
+    number_remedy: ClassVar = ""
 
     def is_complete(self, roles: Collection[str]) -> bool:
         return set(roles) in ({"time", "event"}, {"time", "censored"})
@@ -64,7 +55,7 @@ class TimeAndEvent(TargetForm):
 
     def classes(self, role: str, texts: Sequence[str], positives: Sequence[str]) -> list[str]:
         in_words = {True: "uncensored", False: "censored", None: ""}
-        return [in_words[_says_event(text, flag_means_event=role == "event")] for text in texts]
+        return [in_words[says_event(text, flag_means_event=role == "event")] for text in texts]
 
     def describe(self, columns: Mapping[str, str]) -> str:
         if "time" not in columns:
@@ -121,9 +112,10 @@ class Survival(Task):
         time = rows.finite(times)
         if (time < 0).any():
             raise InputError(
-                f"A time cannot be negative, but {rows.named(times, time < 0)} in {times.name!r}. Correct it."
+                f"A time cannot be negative, but {rows.named(times, time < 0)} in {times.name!r}."
+                + times.how_to_leave_out(times.texts_in(time < 0))
             )
-        seen = _seen(rows, events, flag_means_event)
+        seen = events_seen(rows, events, flag_means_event)
         y = outcomes(rows.per_bag(events, seen), rows.per_bag(times, time))
         count = int(y["event"].sum())
         other_flag = "--censored-column" if flag_means_event else "--event-column"
@@ -137,7 +129,7 @@ class Survival(Task):
             f"times from {time.min():g} to {time.max():g}."
         )
         warnings = []
-        if all(canonical(text) in _FLAGS for text in events.texts):
+        if all(canonical(text) in FLAGS for text in events.texts):
             note += f" If that is the wrong way round, use {other_flag}."
             if flag_means_event and "censor" in events.name.casefold():
                 warnings.append(warning(f"in a column called {events.name!r}, 1 usually means that no event was seen."))
@@ -229,26 +221,6 @@ class Survival(Task):
     def network_scores(self, outputs: np.ndarray, anchors: np.ndarray) -> np.ndarray:
         """Minus the number of bins that the bag is expected to come through."""
         return -expit(-outputs).cumprod(axis=1).sum(axis=1)
-
-
-def _says_event(text: str, flag_means_event: bool) -> bool | None:
-    # Of a status such as 1:DECEASED, the 1 and the colon count.
-    word = "".join(canonical(text).partition(":")[:2])
-    if word in _FLAGS:
-        return _FLAGS[word] == flag_means_event
-    return _STATUSES.get(word)
-
-
-def _seen(rows: TargetRows, column: Column, flag_means_event: bool) -> np.ndarray:
-    """Whether each row's event was seen."""
-    meanings = [_says_event(text, flag_means_event) for text in column.texts]
-    unknown = np.array([meaning is None for meaning in meanings])[column.codes]
-    if unknown.any():
-        raise UnknownLabels(
-            f"{rows.named(column, unknown)} in {column.name!r}, which does not say whether the event was seen. Use 1 "
-            "and 0, true and false, yes and no, dead and alive, or deceased and living."
-        )
-    return np.array(meanings)[column.codes]
 
 
 def outcomes(event: np.ndarray, time: np.ndarray) -> np.ndarray:

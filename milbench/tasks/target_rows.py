@@ -1,11 +1,22 @@
 """A file's targets as they are handed to a task, which reads and checks them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
 from milbench.errors import InputError, some
+
+
+class Remedies(Protocol):
+    """Options that act on the values of one column, ready to paste."""
+
+    def leaving_out(self, values: Iterable[str]) -> str: ...
+
+    def replacing(self, values: Iterable[str], new: str | None) -> str: ...
+
+    def recoding(self, values_by_code: Mapping[int, Sequence[str]]) -> str: ...
 
 
 @dataclass
@@ -14,9 +25,21 @@ class Column:
     codes: np.ndarray  # each row's place in `texts`
     texts: list[str]  # in order of appearance
     numbers: Callable[[], np.ndarray]  # one per text; it refuses a text that is no number
+    remedies: Remedies | None = None  # None without a header, since no option could then name the column
 
     def text(self, row: int) -> str:
         return self.texts[self.codes[row]]
+
+    def texts_in(self, chosen: np.ndarray) -> list[str]:
+        return [self.texts[code] for code in np.unique(self.codes[chosen])]
+
+    def how_to_leave_out(self, texts: Sequence[str]) -> str:
+        """A sentence to end a message with, or nothing."""
+        return f" To leave such bags out, add {self.remedies.leaving_out(texts)}." if self.remedies else ""
+
+    def how_to_respell(self, texts: Sequence[str], label: str, meaning: str) -> str:
+        """A sentence to end a message with, or nothing."""
+        return f" If {meaning}, add {self.remedies.replacing(texts, label)}." if self.remedies else ""
 
 
 @dataclass
@@ -27,6 +50,7 @@ class TargetRows:
     owners: np.ndarray  # each row's bag, counting from 0
     place: Callable[[int], str]  # names a row in a message
     merged: bool = False  # each row speaks for a whole slide, and the slides of a bag must agree
+    bags: Column | None = None  # the column that they were merged by
     positives: Sequence[str] = ()
     # A trained model's classes keep their numbers, and the bags that it scores need not be fit to train on.
     for_model: bool = False
@@ -44,7 +68,8 @@ class TargetRows:
         values = column.numbers()[column.codes]
         bad = ~np.isfinite(values)
         if bad.any():
-            raise InputError(f"{self.named(column, bad)} in {column.name!r}. Give each a finite number.")
+            problem = f"{self.named(column, bad)} in {column.name!r}, where a finite number is needed."
+            raise InputError(problem + column.how_to_leave_out(column.texts_in(bad)))
         return values
 
     def per_bag(self, column: Column, values: np.ndarray) -> np.ndarray:
@@ -57,10 +82,13 @@ class TargetRows:
         first = int(firsts[self.owners[row]])
         both = f"{self.place(first)} and {self.place(row)}"
         cells = f"{column.text(first)!r} and {column.text(row)!r}"
-        if self.merged:
+        if self.bags:
             what = "labels" if column is self.columns.get("label") else f"values of {column.name!r}"
             raise InputError(
-                f"{both} would be merged into one bag, but their {what} conflict: {cells}. Correct one, or use "
-                "--group-column in place of --merge-by."
+                f"{both} would be merged into one bag, but their {what} conflict: {cells}. To keep each its own, use "
+                f"--patient-column in place of --merge-by.{self.bags.how_to_leave_out(self.bags.texts_in(disagrees))}"
             )
-        raise InputError(f"{both} are in one bag, but conflict in {column.name!r}: {cells}. Give each bag one target.")
+        raise InputError(
+            f"{both} are in one bag, but conflict in {column.name!r}: {cells}. A bag has one target: name another "
+            "column, or choose among a bag's rows with --where."
+        )

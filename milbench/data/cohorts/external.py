@@ -29,6 +29,7 @@ from milbench.data.options import ReadOptions, TrainingSchema
 from milbench.data.units import UNKNOWN, groups_of, patient_column_of, with_unknown_apart
 from milbench.errors import InputError, TargetOptionError, some
 from milbench.notes import Note, warning
+from milbench.tasks.labels import UnknownLabels
 
 
 def join_external(
@@ -50,7 +51,7 @@ def join_external(
     )
     try:
         other = open_dataset(test_data, options.for_test(schema, as_label_files(test_labels)), sources)
-    except TargetOptionError as error:
+    except (TargetOptionError, UnknownLabels) as error:
         raise InputError(
             f"{error} Here such options apply to both cohorts: to give each its own, use train and then predict."
         ) from error

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from milbench.data.options import MAX_BAGS
 from milbench.errors import InputError, check_limit
 from milbench.spelling import as_seen, id_key
+from milbench.tables.pasting import pasted, sql_name
 from milbench.text import as_text
 
 Place = Callable[[int], str]  # names a row in a message, given its position
@@ -37,12 +38,15 @@ def distinct_texts(values: ArrayLike) -> tuple[np.ndarray, list[str]]:
     return merged[codes], [texts[index] if seen[index] else "" for index in firsts]
 
 
-def identify(values: ArrayLike, what: str, place: Place, otherwise: str = "remove it") -> tuple[np.ndarray, list[str]]:
+def identify(values: ArrayLike, what: str, place: Place, remedy: str = "") -> tuple[np.ndarray, list[str]]:
     """As `distinct_texts`, but a blank is refused."""
     codes, texts = distinct_texts(values)
     if "" in texts:
         row = int((codes == texts.index("")).argmax())
-        raise InputError(f"{place(row)} has no {what}. Fill it in, or {otherwise}.")
+        column = getattr(values, "name", None)
+        if isinstance(column, str):
+            remedy += f" To leave out such rows, add {pasted('--where', f'{sql_name(column)} is not null')}."
+        raise InputError(f"{place(row)} has no {what}. {remedy.strip()}".strip())
     return codes, texts
 
 

@@ -7,15 +7,17 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from milbench.data.cohorts.shared_ids import join_advice
 from milbench.data.cohorts.sheets import SLIDE_NAMES, VAGUE_ID_NAMES, Sheet
 from milbench.data.cohorts.stacking import one_row_per_key
-from milbench.data.cohorts.stated_joins import Keys, keys_by, resolve
+from milbench.data.cohorts.stated_joins import Keys, keys_by, resolve, short_name
 from milbench.data.expressions import conditions, derivations, named_by
 from milbench.data.options import ReadOptions
 from milbench.errors import InputError, some
 from milbench.notes import Note, warning
 from milbench.spelling import as_seen, canonical, id_key, plain, slide_key
 from milbench.tables.columns import PATIENT_NAMES
+from milbench.tables.pasting import pasted, sql_name
 from milbench.tables.sql_parsing import Expression
 from milbench.tables.sql_running import Source, truth
 
@@ -95,8 +97,27 @@ def _next_to_join(slides: Sheet, slide_column: str, others: list[Sheet]) -> tupl
     other = others[0]
     raise InputError(
         f"{slides.name} ({some(slides.table.columns)}) and {other.name} ({some(other.table.columns)}) share "
-        "no single column of slides or patients to join them on. Give both one, under the same name."
+        f"no single column of slides or patients to join them on. {_how_to_join(slides, other)}"
     )
+
+
+def _how_to_join(left: Sheet, right: Sheet) -> str:
+    shared = set(map(plain, left.table.columns)) & set(map(plain, right.table.columns))
+
+    def in_sql(sheet: Sheet) -> dict[str, str]:
+        return {name: _qualified(sheet, name) for name in sheet.table.columns if plain(name) in shared}
+
+    advice = join_advice(left.table, right.table, in_sql(left), in_sql(right))
+    return advice or 'No other columns match either. If a rule links two, state it as in --join "substr(A, 1, 12) = B".'
+
+
+def _qualified(sheet: Sheet, column: str) -> str:
+    return f"{sql_name(short_name(sheet))}.{sql_name(column)}"
+
+
+def _equating(left: Sheet, ours: str, right: Sheet, theirs: str) -> str:
+    own = _qualified(left, ours) if right.columns_named([plain(ours)]) else sql_name(ours)
+    return pasted("--join", f"{own} = {_qualified(right, theirs)}")
 
 
 def _find_link(left: Sheet, slide_column: str, right: Sheet) -> Link | None:
@@ -133,7 +154,8 @@ def _refuse_rival_link(left: Sheet, slide_column: str, right: Sheet, link: Link)
         if matches_as_well and not patients.equals(linked):
             raise InputError(
                 f"the column {link.right!r} of {right.name} could match either {link.left!r} or {name!r} of "
-                f"{left.name}. If it names patients, call it {name!r}; if slides, list them under {slide_column!r}."
+                f"{left.name}. If it names patients, add {_equating(left, name, right, link.right)}; if not, "
+                f"{_equating(left, link.left, right, link.right)}."
             )
 
 
@@ -144,7 +166,7 @@ def _join_on_link(left: Sheet, right: Sheet, link: Link, by_slide: bool, options
     if not (right_keys.isin(left_keys) & (right_keys != "")).any():
         raise InputError(
             f"{left.name} and {right.name} have no {link.left!r} in common: one has {some(left_ids, 2)}, and the "
-            f"other {some(right_ids, 2)}. Spell them the same in both."
+            f"other {some(right_ids, 2)}. {_how_to_join(left, right)}"
         )
     how = f"on {some(map(repr, dict.fromkeys(link)))}"
     return _join(
@@ -183,7 +205,7 @@ def _join(
         if differs.any():
             faults[plain(name)] = (
                 f"{left.name} and {right.name} disagree on {name!r} for {some(left_ids[differs].unique())}. "
-                "Correct one of them."
+                "Give only the sheet that is right, or name a column on which they agree."
             )
         table[own_name] = ours.where(ours != "", theirs)
 

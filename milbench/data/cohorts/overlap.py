@@ -10,7 +10,10 @@ from milbench.errors import InputError, some
 from milbench.notes import Note, warning
 from milbench.spelling import id_key, slide_key, tcga_patient
 
-_REMEDY = "An external cohort shares none with the training cohort: list them in one only."
+_REMEDY = (
+    "An external cohort shares none with the training cohort. Leave them out of training with --where, by a column "
+    "that only its sheet has."
+)
 
 Names = dict[str, str]  # by the spelling under which they are compared
 

@@ -6,11 +6,13 @@ import numpy as np
 import pandas as pd
 
 from milbench.data.cohorts.identifiers import Place, distinct_texts, identify, per_bag, unify_spellings
+from milbench.data.cohorts.shared_ids import patient_advice
 from milbench.data.options import Purpose, ReadOptions
 from milbench.data.units import UNKNOWN, PatientsNote, linked, with_unknown_apart
 from milbench.errors import InputError, some
 from milbench.notes import Note, warning
 from milbench.spelling import plain, slide_key
+from milbench.tables.pasting import pasted
 from milbench.text import MISSING
 
 Candidates = dict[str, np.ndarray]  # each bag's patient, by the column that could name them
@@ -18,11 +20,11 @@ Candidates = dict[str, np.ndarray]  # each bag's patient, by the column that cou
 
 def one_per_bag(cells: pd.Series, what: str, owners: np.ndarray, place: Place) -> np.ndarray:
     """Each bag's group or site, which all its rows must share."""
-    codes, names = identify(cells, what, place, f"choose another --{what}-column")
+    codes, names = identify(cells, what, place, f"Choose another --{what}-column.")
     codes, names = unify_spellings(codes, names)
     of_bag, conflict = per_bag(codes, owners)
     if conflict is not None:
-        raise InputError(f"{place(conflict)}: its bag is in two {what}s. Give each bag one.")
+        raise InputError(f"{place(conflict)}: its bag is in two {what}s. Choose another --{what}-column.")
     return np.array(names)[of_bag]
 
 
@@ -51,7 +53,7 @@ def read_patients(
     candidates = {name: patients for name, patients in candidates.items() if name not in own_ids}
     if not candidates:
         if own_ids:
-            notes.append(_own_ids_note(own_ids[0], options))
+            notes.append(_own_ids_note(own_ids[0], table, options))
         if group_column is not None and not (options.for_model or options.patient_column or options.site_column):
             text = (
                 f"No other column names the patients, so each group of {table.columns[group_column]!r} counts as one. "
@@ -151,13 +153,15 @@ def _candidates(
     return dict(sorted(candidates.items(), key=lambda item: UNKNOWN in item[1])), notes
 
 
-def _own_ids_note(name: str, options: ReadOptions) -> Note:
+def _own_ids_note(name: str, table: pd.DataFrame, options: ReadOptions) -> Note:
     text = f"the column {name!r} holds the bags' own ids, so it does not say which bags share a patient."
     if not _patients_decide(options) or options.for_model:
         return PatientsNote(text[0].upper() + text[1:], column=name)
+    remedy = patient_advice(name, distinct_texts(table[name])[1], list(table.columns))
+    remedy = remedy or "Name a column of patients, which another --labels can add, with --patient-column."
     text += (
-        " If their names share one, that patient can be on both sides of a split: name a column of patients, which "
-        f"another --labels can add, with --patient-column. If each bag is a patient, use --patient-column {name!r}."
+        f" If their names share one, that patient can be on both sides of a split. {remedy} If each bag is a patient, "
+        f"use {pasted('--patient-column', name)}."
     )
     return PatientsNote(text, is_warning=True, column=name)
 

@@ -18,7 +18,9 @@ from milbench.errors import InputError, TargetOptionError, check_limit, some
 from milbench.notes import Note, warning
 from milbench.spelling import as_seen, canonical, plain
 from milbench.tables.columns import LABEL_NAMES, PATIENT_NAMES, find_column
-from milbench.tables.numbers import to_numbers
+from milbench.tables.numbers import StrayText, to_numbers
+from milbench.tables.pasting import pasted, sql_name
+from milbench.tables.remedies import ColumnRemedies
 from milbench.tasks import TASKS
 from milbench.tasks.choosing import suggested_task
 from milbench.tasks.labels import UnknownLabels
@@ -149,7 +151,9 @@ def read_targets(
     the ids of bags that were not merged.
     """
     columns = target_columns(list(table.columns), options)
-    found = _read(columns.targets_in(table), owners, options, place, one_label_per_bag)
+    merge = find_column(list(table.columns), options.merge_by, (), "--merge-by") if one_label_per_bag else None
+    merged_by = None if merge is None else table.iloc[:, merge]
+    found = _read(columns.targets_in(table), owners, options, place, one_label_per_bag, merged_by)
     if found.get("class_names"):
         labels = table.iloc[:, columns.targets["label"]]
         found["notes"] += doubtful_class_notes(labels, options)
@@ -170,7 +174,7 @@ def read_labels(labels: ArrayLike | None, owners: np.ndarray, options: ReadOptio
     columns = {}
     if form.is_one_label and labels is not None:
         columns["label"] = pd.Series(labels, name="label")
-    return _read(columns, owners, options, place, merged=False)
+    return _read(columns, owners, options, place, merged=False, has_header=False)
 
 
 def has_no_label(labels: ArrayLike, options: ReadOptions) -> np.ndarray:
@@ -217,14 +221,20 @@ def _missing(texts: list[str], options: ReadOptions) -> np.ndarray:
 
 
 def _read(
-    cells: dict[str, pd.Series], owners: np.ndarray, options: ReadOptions, place: Place, merged: bool
+    cells: dict[str, pd.Series],
+    owners: np.ndarray,
+    options: ReadOptions,
+    place: Place,
+    merged: bool,
+    merged_by: pd.Series | None = None,
+    has_header: bool = True,
 ) -> dict[str, Any]:
     check_limit(int(owners.max()) + 1, MAX_BAGS, "bags", "Take a sample.")
     if not cells:
         if options.need_labels:
             raise TargetOptionError(f"{options.target_form.not_found} {options.target_form.how_to_name}")
         return {"notes": []}
-    columns = {role: _column(series, options, place) for role, series in cells.items()}
+    columns = {role: _column(series, options, place, has_header) for role, series in cells.items()}
     for column in columns.values():
         blank = _missing(column.texts, options)[column.codes]
         if blank.any():
@@ -234,6 +244,7 @@ def _read(
         owners,
         place,
         merged=merged,
+        bags=None if merged_by is None else _column(merged_by, options, place, has_header),
         positives=options.positives,
         for_model=options.for_model,
         known_classes=options.schema.classes,
@@ -250,10 +261,11 @@ def _read(
         return {"notes": [warning(f"no metric is given. {error}")]}
 
 
-def _column(cells: pd.Series, options: ReadOptions, place: Place) -> Column:
+def _column(cells: pd.Series, options: ReadOptions, place: Place, has_header: bool) -> Column:
     codes, texts = distinct_texts(cells)
     name = str(cells.name)
     remedy = options.target_form.number_remedy
+    remedies = ColumnRemedies(name) if has_header else None
 
     @cache
     def numbers() -> np.ndarray:
@@ -265,10 +277,15 @@ def _column(cells: pd.Series, options: ReadOptions, place: Place) -> Column:
         frame.attrs = cells.attrs
         try:
             return to_numbers(frame, options, remedy, place)[name].to_numpy(np.float64)
+        except StrayText as error:
+            leave_out = column.how_to_leave_out(error.texts)
+            replace = column.how_to_respell(error.texts[:1], "NUMBER", "it stands for a NUMBER")
+            raise UnknownLabels(f"{error}{leave_out}{replace}") from None
         except InputError as error:
             raise UnknownLabels(str(error)) from None
 
-    return Column(name, codes, [as_seen(text) for text in texts], numbers)
+    column = Column(name, codes, [as_seen(text) for text in texts], numbers, remedies)
+    return column
 
 
 def _without_targets(column: Column, blank: np.ndarray, options: ReadOptions, place: Place) -> Note:
@@ -290,5 +307,7 @@ def _without_targets(column: Column, blank: np.ndarray, options: ReadOptions, pl
         problem += f" and {len(rest) - 3:,} more"
     remedy = "Leave such bags out with --skip-missing."
     if options.skip_missing and not blank.all():
-        remedy = "Fill it in: --skip-missing leaves out only the bags that have none in any row."
+        rows = pasted("--where", f"{sql_name(column.name)} is not null")
+        remedy = "--skip-missing leaves out only the bags that have none in any row."
+        remedy += f" To leave out these rows, add {rows}." if column.remedies else ""
     raise InputError(f"{problem}. {remedy}")

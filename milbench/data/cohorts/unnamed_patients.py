@@ -7,6 +7,7 @@ from milbench.bags import Bags, notes_of
 from milbench.data.cohorts.identifiers import distinct_texts, per_bag
 from milbench.data.options import ReadOptions
 from milbench.notes import Note, warning
+from milbench.tables.pasting import pasted
 
 # A column behaves like patients if it has this many values and this many repeats, with no more bags for each.
 _FEWEST_PATIENTS = 6
@@ -32,8 +33,8 @@ def unnamed_patients(
         if has_many_values and has_repeats and _agree_within(targets[filled], codes):
             text = (
                 f"{what} that share a value of {name!r} always share their target, as a patient's {what} do, and can "
-                f"be on both sides of a split. If it names patients, use --patient-column {name!r}; if not, "
-                "--patient-column none."
+                f"be on both sides of a split. If it names patients, use {pasted('--patient-column', str(name))}; "
+                "if not, --patient-column none."
             )
             return [warning(text)]
     return []

@@ -150,7 +150,7 @@ def _read_relational(attributes: list[_Attribute], data: Lines, options: ReadOpt
             raise InputError(f"Rows {owners[name]} and {number} are both bag {name}. Give each its own id.")
         instances = [text.strip() for text in _ESCAPED_LINE_END.split(content) if text.strip()]
         if not instances or content == "?":
-            raise InputError(f"Row {number}: bag {name} is empty. Remove it.")
+            raise InputError(f"Row {number}: bag {name} is empty, so no model could score it.")
         _check_cells(len(cells) + len(instances), len(names))
         for text in instances:
             values, weighted = _record(text.replace("\\'", "'"), defaults, number)

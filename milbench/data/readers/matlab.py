@@ -130,7 +130,7 @@ def _read_cells(
     width = matrices[0].shape[-1]
     for name, matrix in zip(names, matrices, strict=True):
         if matrix.shape[0] == 0:
-            raise InputError(f"Bag {name} is empty. Remove it.")
+            raise InputError(f"Bag {name} is empty, so no model could score it.")
         if matrix.ndim != 2 or not holds_numbers(matrix.dtype):
             raise InputError(f"Bag {name} is not a matrix of real numbers. Give it one row per instance.")
         if matrix.shape[1] != width:

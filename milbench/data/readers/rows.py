@@ -19,10 +19,11 @@ from milbench.notes import Note, warning
 from milbench.spelling import plain
 from milbench.tables.columns import SUMMARY_NAMES, find_column
 from milbench.tables.options import MAX_FEATURES
+from milbench.tables.remedies import ColumnRemedies
 
 Cells: TypeAlias = pd.Series | np.ndarray | Sequence[str]  # one per instance
 
-NOT_A_NUMBER = "Correct it, or leave the column out with --ignore-column."
+NOT_A_NUMBER = "Leave the column out with --ignore-column."
 
 
 def check_width(features: int) -> None:
@@ -46,8 +47,10 @@ def check_values(matrix: Matrix, options: ReadOptions, place: Place, names: list
         row, column = divmod(first, matrix.shape[1])
     where = f"{place(row)}, column {repr(names[column]) if names else column + 1}"
     if np.isnan(values.flat[first]):
-        raise InputError(f"{where}: the value is missing. Fill it in, or use --impute median.")
-    raise InputError(f"{where}: the value is infinite or beyond float32 (3.4e38). Replace it, or rescale the column.")
+        raise InputError(f"{where}: the value is missing. Use --impute median.")
+    raise InputError(
+        f"{where}: the value is infinite or beyond float32 (3.4e38). Leave the column out with --ignore-column."
+    )
 
 
 def missing_notes(count: int) -> list[Note]:
@@ -82,7 +85,7 @@ def precision_notes(exact: pd.DataFrame | Matrix, rounded: Matrix, names: list[s
     return [
         warning(
             f"different values of column {some(collapsed)} become equal in float32, which keeps 7 digits. "
-            "Subtract a constant from the column, or rescale it."
+            "In a table with a header, --column can subtract a constant from it."
         )
     ]
 
@@ -114,7 +117,7 @@ def refuse_repeated_ids(ids: np.ndarray) -> None:
         raise InputError(f"Two bags have the id {ids[repeated.argmax()]}. Give each its own.")
 
 
-def refuse_summary(ids: pd.Series) -> None:
+def refuse_summary(ids: pd.Series, column: str | None = None) -> None:
     if len(ids) < 2:
         return
     before, last = map(str, ids.iloc[-2:])
@@ -124,7 +127,14 @@ def refuse_summary(ids: pd.Series) -> None:
 
     # Two such rows are a bag of that name.
     if name(last) in SUMMARY_NAMES and name(last) != name(before):
-        raise InputError(f"Row {ids.index[-1]} looks like a summary: {last!r}. Remove it, or rename that bag.")
+        problem = f"Row {ids.index[-1]} looks like a summary: {last!r}."
+        if column is None:
+            raise InputError(f"{problem} Without a header, it cannot be told from a bag.")
+        remedies = ColumnRemedies(column)
+        raise InputError(
+            f"{problem} To leave it out, add {remedies.leaving_out([last])}. If it is a bag, add "
+            f"{remedies.replacing([last], f'bag {last}')}."
+        )
 
 
 def refuse_column_options(options: ReadOptions) -> None:
@@ -217,5 +227,5 @@ def _merged(table: pd.DataFrame, slides: np.ndarray, name: str, place: Place) ->
     owners, names = identify(column, f"value in {column.name!r}", place)
     _, conflict = per_bag(owners, slides)
     if conflict is not None:
-        raise InputError(f"{place(conflict)}: its bag has two values in {column.name!r}. Give each bag one.")
+        raise InputError(f"{place(conflict)}: its bag has two values in {column.name!r}. Merge by another column.")
     return owners, names

@@ -16,7 +16,7 @@ from milbench.data.cohorts.unnamed_patients import leaves_patients_open, warn_of
 from milbench.data.expressions import named_columns
 from milbench.data.options import MAX_BAGS, MAX_FILE_BYTES, ReadOptions
 from milbench.data.readers.headerless import first_data_row, read_headerless
-from milbench.data.readers.rows import NOT_A_NUMBER, bags_from_rows, check_width, refuse_summary
+from milbench.data.readers.rows import bags_from_rows, check_width, refuse_summary
 from milbench.data.readers.table_expressions import apply_expressions, no_features, with_derived_names
 from milbench.errors import InputError, TargetOptionError, check_limit, some
 from milbench.notes import Note
@@ -25,8 +25,10 @@ from milbench.tables.cells import Head, as_texts, filled
 from milbench.tables.columns import BAG_NAMES, check_column_count, find_column, header_row
 from milbench.tables.delimited import check_distinct, left_out_notes, open_table, padded, refuse_short_rows
 from milbench.tables.faults import parsing, refuse_lfs_pointer
-from milbench.tables.numbers import is_number, to_numbers
+from milbench.tables.numbers import StrayText, is_number, to_numbers
 from milbench.tables.options import MAX_FEATURES
+from milbench.tables.pasting import pasted
+from milbench.tables.remedies import ColumnRemedies
 
 if TYPE_CHECKING:
     from pyarrow.parquet import ParquetFile
@@ -102,8 +104,8 @@ def _refuse_bags_in_two_parts(ids: pd.Series, headers: list[int]) -> None:
     shared = parts.index[parts > 1]
     if len(shared):
         raise InputError(
-            f"Row {headers[0]} repeats the header, and the bag {some(shared)} is on both sides of it. Remove that row "
-            "if it is one bag, and give each its own id if not."
+            f"Row {headers[0]} repeats the header, and the bag {some(shared)} is on both sides of it, so it "
+            "could be one bag or two. If another column tells the parts apart, --column can join it to the bags' ids."
         )
 
 
@@ -209,12 +211,24 @@ def _label_or_coordinate(frame: pd.DataFrame, names: list[str], roles: Roles, op
     ]
 
 
+def _features_as_numbers(features: pd.DataFrame, options: ReadOptions) -> pd.DataFrame:
+    try:
+        return to_numbers(features, options, "")
+    except StrayText as error:
+        remedy = f"To leave the column out, add {pasted('--ignore-column', error.column)}."
+        if any(is_number(str(cell)) for cell in features[error.column].unique()):
+            blank = ColumnRemedies(error.column).replacing(error.texts, None)
+            impute = "" if options.allow_missing else " --impute median"
+            remedy += f" If such cells have no value, add {blank}{impute}."
+        raise InputError(f"{error} {remedy}") from None
+
+
 def _bags(frame: pd.DataFrame, names: list[str], options: ReadOptions, notes: Sequence[Note]) -> Bags:
     notes = list(notes)
     own_width = len(names)
     frame, names = apply_expressions(frame, names, options, notes)
     roles = _roles(names, options)
-    refuse_summary(frame[roles.bag])
+    refuse_summary(frame[roles.bag], names[roles.bag])
     notes += _label_or_coordinate(frame, names, roles, options)
     features: list[int] = []
     others = roles.not_features()
@@ -239,7 +253,7 @@ def _bags(frame: pd.DataFrame, names: list[str], options: ReadOptions, notes: Se
     features += [index for index in range(own_width, len(names)) if names[index] in options.schema.features]
     check_width(len(features))
     feature_names = [names[index] for index in features]
-    numbers = to_numbers(frame[features].set_axis(feature_names, axis=1), options, NOT_A_NUMBER)
+    numbers = _features_as_numbers(frame[features].set_axis(feature_names, axis=1), options)
     targets = frame[list(roles.targets)].set_axis([names[index] for index in roles.targets], axis=1)
     bags = bags_from_rows(
         numbers,
