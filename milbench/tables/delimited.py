@@ -80,10 +80,14 @@ def refuse_short_rows(table: Table, frame: pd.DataFrame, start: int, width: int)
         return
     row = table.first_short_row(start, width)
     if row is not None:
-        raise InputError(f"Row {row} has fewer than {width} columns. Complete it, or remove it.")
+        raise InputError(
+            f"Row {row} has fewer than {width} columns, so its values could be misplaced. The file may be cut short."
+        )
 
 
 def check_distinct(names: list[str]) -> None:
     repeated = [name for name, count in Counter(names).items() if count > 1 and name]
     if repeated:
-        raise InputError(f"the column name {some(map(repr, repeated))} is repeated. Give each column its own.")
+        raise InputError(
+            f"the column name {some(map(repr, repeated))} is repeated, so no option could tell those columns apart."
+        )

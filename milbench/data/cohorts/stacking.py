@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import pandas as pd
 
+from milbench.data.cohorts.shared_ids import how_to_choose_rows
 from milbench.data.cohorts.sheets import Sheet
 from milbench.data.cohorts.slide_files import SlideFiles
 from milbench.data.options import ReadOptions
@@ -91,6 +92,7 @@ def one_row_per_key(table: pd.DataFrame, keys: pd.Series, sheet_name: str) -> tu
         return table, {}
     merged = table.copy()
     repeated_keys = keys.to_numpy()[is_repeated]
+    others = table[is_repeated].set_axis(repeated_keys)
     faults = {}
     for position, name in enumerate(table.columns):
         cells = table.iloc[is_repeated, position]
@@ -100,7 +102,7 @@ def one_row_per_key(table: pd.DataFrame, keys: pd.Series, sheet_name: str) -> tu
         if len(differing):
             faults[plain(name)] = (
                 f"{sheet_name} gives {some(differing)} several rows that differ in {name!r}. "
-                "Keep the rows that count with --where."
+                + how_to_choose_rows(others.drop(columns=name))
             )
         filled = values.groupby(repeated_keys).transform("first")
         merged.iloc[is_repeated, position] = filled.where(filled.notna(), cells).to_numpy()

@@ -203,7 +203,7 @@ def _read_table(path: Path, options: ReadOptions, all_are_numbered: Callable[[],
             raise InputError(f"there is no column {some(sorted(unknown))} to ignore. The columns are {some(names)}.")
         names = [name for name in names if plain(name) not in ignored]
         frame = frame[names]
-    numbers = to_numbers(frame, options, "Correct it, or leave the column out with --ignore-column.")
+    numbers = to_numbers(frame, options, "Leave the column out with --ignore-column.")
     return BagFile(numbers.to_numpy(np.float64), None, names or None)
 
 

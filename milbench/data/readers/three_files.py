@@ -32,7 +32,7 @@ def read_three_files(folder: Path, options: ReadOptions) -> Bags:
         frame = without_trailing_separators(table.body(0, ()))
         check_width(len(frame))
         numbered = frame.set_axis(frame.columns + 1, axis=1)  # messages count columns from 1
-        values = to_numbers(numbered, options, "Correct it, or remove any header.")
+        values = to_numbers(numbered, options, "This layout has only numbers, and no header.")
         refuse_short_rows(table, frame, 0, frame.shape[1])
     count = values.shape[1]
     instances = without_ignored(values.to_numpy(np.float64).T, options)
