@@ -61,7 +61,7 @@ def test_a_third_status(follow, after, events):
 def test_a_rare_class(follow):
     grades = ["None", "Severe"] * 5 + ["Crohn's", "Other"]
     write_sheet(label=grades)
-    assert names_of(follow(SHEET, "Too rare")) == grades[:10]
+    assert names_of(follow(SHEET, "Too rare", "--positive Severe")) == grades[:10]
 
 
 @pytest.mark.parametrize(("after", "count"), [("they are one class", 3), ("they are two", 4)])

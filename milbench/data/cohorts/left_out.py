@@ -7,7 +7,6 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from milbench.data.cohorts.doubtful_classes import without_labels
 from milbench.data.cohorts.targets import amounts_in, has_no_label, has_no_target, target_columns
 from milbench.data.cohorts.time_columns import how_to_fill
 from milbench.data.options import ReadOptions
@@ -16,6 +15,7 @@ from milbench.notes import Note, warning
 from milbench.spelling import plain
 from milbench.tables.cells import as_texts
 from milbench.tables.pasting import pasted, sql_name
+from milbench.tables.remedies import ColumnRemedies
 from milbench.tasks import TASKS
 from milbench.tasks.labels import doubtful_labels
 
@@ -147,7 +147,8 @@ def _lost_class(
     finding = f"none would be left that is {some(dict.fromkeys(classes[is_lost]))}"
     remedy = fill or "Give the folder and sheets that have what they lack."
     if options.target_form.is_one_label and len(remaining) > 1:
-        remedy += f" If they are meant to go, say so with {without_labels(str(cells.name), cells[is_lost].unique())}."
+        option = ColumnRemedies(str(cells.name), cells.unique()).leaving_out(cells[is_lost].unique())
+        remedy += f" If they are meant to go, say so with {option}."
     return Bias(finding, remedy, is_total=True)
 
 

@@ -22,6 +22,7 @@ class Match(NamedTuple):
     share: float  # of the ids on the left
     condition: str
     example: str
+    is_whole: bool  # the ids are equal, where others only hold one another
 
 
 def join_advice(
@@ -38,8 +39,9 @@ def join_advice(
     if not matches:
         return ""
     best = max(match.share for match in matches)
-    offered = [match for match in matches if match.share == best][:MOST_OFFERED]
-    return " ".join(f"If {match.example}, add {pasted('--join', match.condition)}." for match in offered)
+    offered = [match for match in matches if match.share == best]
+    offered = [match for match in offered if match.is_whole] or offered
+    return " ".join(f"If {match.example}, add {pasted('--join', match.condition)}." for match in offered[:MOST_OFFERED])
 
 
 def _id_columns(table: pd.DataFrame, sql_names: Mapping[str, str]) -> dict[str, list[str]]:
@@ -73,7 +75,7 @@ def _matches(name: str, ids: list[str], others: dict[str, list[str]]) -> Iterato
             if 2 * len(pairs) > len(ids) and tells_apart:
                 whole, key = next(iter(pairs.items()))
                 example = f"{whole} belongs to the row whose {other} is {key}"
-                yield Match(len(pairs) / len(ids), condition, example)
+                yield Match(len(pairs) / len(ids), condition, example, whole == key)
 
 
 def _parts(whole: str) -> Iterator[tuple[str, tuple[str, str]]]:

@@ -138,14 +138,16 @@ def _like_first(file: BagFile, first: BagFile, first_name: str) -> np.ndarray:
         )
     if file.values.shape[1] != width:
         raise InputError(
-            f"it has {file.values.shape[1]} features, {first_name} has {width}. Compute all with one encoder, or leave it out with --where."
+            f"it has {file.values.shape[1]} features, {first_name} has {width}. "
+            "Compute all with one encoder, or leave it out with --where."
         )
     if file.feature_names == first.feature_names:
         return file.values
     different = set(names) ^ set(first.feature_names or ())
     if different:
         raise InputError(
-            f"its header and {first_name}'s differ in {some(sorted(different))}. Features are matched by their names, so these cannot be compared."
+            f"its header and {first_name}'s differ in {some(sorted(different))}. "
+            "Features are matched by their names, so these cannot be compared."
         )
     position = {name: index for index, name in enumerate(names)}
     return file.values[:, [position[name] for name in first.feature_names or ()]]

@@ -246,7 +246,8 @@ def _bags(frame: pd.DataFrame, names: list[str], options: ReadOptions, notes: Se
         is_in_place = not features and (index == 0 or bool(name))
         if not (is_whole and len(values) == len(frame) and is_in_place):
             raise InputError(
-                f"Row {values.index[0]} has a value in column {index + 1}, which has no name, so the header may be cut short or the row shifted."
+                f"Row {values.index[0]} has a value in column {index + 1}, which has no name, "
+                "so the header may be cut short or the row shifted."
             )
         notes.append(Note(f"The unnamed column {index + 1} is taken for a row index, and left out."))
     left_out = no_features(frame, names, features, {roles.bag, *roles.targets}, options, notes)

@@ -143,7 +143,7 @@ def test_a_column_of_slide_ids_names_no_patients():
 @pytest.mark.parametrize(("prefix", "ignored"), [("", ()), ("P", "pid")])
 def test_a_tables_column_that_behaves_like_patients(prefix, ignored):
     frame = cohort(patient=prefix, column="pid")
-    assert any("--patient-column 'pid'" in note for note in load(frame, ignore_columns=ignored).notes)
+    assert any("--patient-column pid" in note for note in load(frame, ignore_columns=ignored).notes)
     frame["label"] = np.arange(48) // 2 % 2
     assert not any("pid" in note for note in load(frame, ignore_columns=ignored).notes)
 
