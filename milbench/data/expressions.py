@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -20,6 +21,11 @@ from milbench.tables.sql_running import as_cells, evaluate, truth
 class Derivation:
     name: str
     expression: Expression
+
+
+class Selection(NamedTuple):
+    kept: np.ndarray  # for each row, whether it meets every condition
+    undecided: np.ndarray  # whether it was dropped because one is NULL
 
 
 def derivations(options: ReadOptions) -> list[Derivation]:
@@ -60,15 +66,18 @@ def made_from(names: Collection[str], steps: Sequence[Derivation]) -> set[str]:
     return found
 
 
-def derive(table: pd.DataFrame, step: Derivation, options: ReadOptions, notes: list[Note]) -> pd.DataFrame:
-    """The table with the column added or replaced, as text."""
+def derive(
+    table: pd.DataFrame, step: Derivation, options: ReadOptions, notes: list[Note], as_text: bool = True
+) -> pd.DataFrame:
+    """The table with the column added or replaced. Real numbers are spelt as the table's are, or else stay floats."""
     if _is_skipped(step.expression, table, options, notes):
         return table
     values = evaluate(step.expression, table, options)
-    cells = as_cells(values, "," if table.attrs.get("decimal_commas") else options.decimal)
+    decimal = "," if table.attrs.get("decimal_commas") else options.decimal
+    cells = as_cells(values, decimal) if as_text or decimal == "," else values
     existing = columns_called(step.name, list(table.columns))
     name = step.expression.find(step.name, list(table.columns)) if existing else step.name
-    blanks = int((cells == "").sum())
+    blanks = int((cells.isna() | (cells == "")).sum())
     lacking = f", which is NULL in {blanks:,} of {len(table):,} rows" if blanks else ""
     action = "replaces" if existing else "adds"
     notes.append(Note(f"{step.expression.option} {action} the column {name!r}{_in_cohort(options)}{lacking}."))
@@ -77,9 +86,10 @@ def derive(table: pd.DataFrame, step: Derivation, options: ReadOptions, notes: l
     return table
 
 
-def kept_rows(table: pd.DataFrame, options: ReadOptions, notes: list[Note]) -> np.ndarray:
-    """Whether each row meets every condition. Each is asked only of the rows that the earlier ones have kept."""
+def select_rows(table: pd.DataFrame, options: ReadOptions, notes: list[Note]) -> Selection:
+    """Each condition is asked only of the rows that the earlier ones have kept."""
     kept = np.ones(len(table), bool)
+    undecided = np.zeros(len(table), bool)
     for condition in conditions(options):
         if _is_skipped(condition, table, options, notes):
             continue
@@ -90,8 +100,9 @@ def kept_rows(table: pd.DataFrame, options: ReadOptions, notes: list[Note]) -> n
         if not holds.any():
             raise condition.error(f"it {text}, which leaves none.{_values_of(condition, table[kept])}")
         notes.append(Note(f"{condition.option} {text}."))
+        undecided[kept] = is_null
         kept[kept] = holds
-    return kept
+    return Selection(kept, undecided)
 
 
 def _values_of(condition: Expression, table: pd.DataFrame) -> str:

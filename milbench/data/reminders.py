@@ -17,18 +17,18 @@ def reminders(remembered: Mapping[str, object], options: ReadOptions, schema: Tr
     given = {plain(split_definition(text)[0]) for text in options.columns}
     earlier = {text: split_definition(text)[0] for text in as_several(remembered.get("trained_with_columns"))}
     lacking = {text: name for text, name in earlier.items() if plain(name) not in given}
-    again = [pasted("--column", text) for text in lacking]
     features = set(map(plain, schema.features))
     for name in lacking.values():
         if plain(name) in features:
             as_it_is = pasted("--column", f"{sql_name(name)}={sql_name(name)}")
             raise InputError(
                 printable(
-                    f"The model's feature {name!r} was derived, and a model runs no SQL. Give {' '.join(again)} "
+                    f"The model's feature {name!r} was derived, and a model runs no SQL. Give {_for_features(lacking, features)} "
                     f"again, or {as_it_is} if this data has the derived values."
                 )
             )
     notes = []
+    again = [pasted("--column", text) for text in lacking]
     if not options.joins:
         again += [pasted("--join", text) for text in as_several(remembered.get("trained_with_joins"))]
     if again:
@@ -38,3 +38,12 @@ def reminders(remembered: Mapping[str, object], options: ReadOptions, schema: Tr
     if conditions and not options.where:
         notes.append(Note(printable(f"The model was trained with {' '.join(conditions)}. Here every row is read.")))
     return notes
+
+
+def _for_features(definitions: dict[str, str], features: set[str]) -> str:
+    """Those of a target are left out, since new data may lack what they read."""
+    needed: list[str] = []
+    for text, name in reversed(definitions.items()):
+        if plain(name) in features or any(plain(name) in plain(later) for later in needed):
+            needed.insert(0, text)
+    return " ".join(pasted("--column", text) for text in needed)

@@ -18,14 +18,14 @@ OF_DATES = _names(
     "date_diff datediff date_sub datesub date_part datepart date_trunc year month day strftime epoch julian"
 )
 # The result is one of the arguments.
-CHOOSING = _names("nullif ifnull")
+CHOOSING = _names("nullif ifnull if")
 OF_NUMBERS = _names(
     "+ - * / // % ** ^ abs sign round floor ceil ceiling trunc sqrt pow power exp ln log log2 log10 mod pi sin cos tan "
-    "atan2 greatest least isnan isinf isfinite make_date to_days to_months to_years chr printf format list_value "
+    "atan2 greatest least isnan isinf isfinite make_date to_days to_months to_years chr printf list_value "
     "list_extract list_contains"
 )
 GIVING_TEXT = OF_A_TEXT_AND_NUMBERS | _names(
     "|| concat concat_ws lower upper lcase ucase trim ltrim rtrim replace translate reverse strip_accents md5 sha256 "
-    "regexp_replace parse_filename parse_dirname strftime chr printf format"
+    "regexp_replace parse_filename parse_dirname strftime chr printf"
 )
 FUNCTIONS = OF_TEXTS | OF_A_TEXT_AND_NUMBERS | OF_DATES | CHOOSING | OF_NUMBERS

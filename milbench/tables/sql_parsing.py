@@ -1,6 +1,7 @@
 """A user's SQL as a checked tree: one expression, of one row's cells. Only this tree is ever run, never the text."""
 
 import json
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -93,6 +94,8 @@ def columns_called(name: str, columns: Sequence[str]) -> list[str]:
 
 @lru_cache(maxsize=256)
 def parse(sql: str, option: str) -> Expression:
+    if not sql.strip():
+        raise InputError(f"{option} is empty. {_ONE_EXPRESSION}")
     check_limit(len(sql), MAX_CHARACTERS, "characters of SQL", "Put a long list in a sheet, and add it with --labels.")
     if "\0" in sql or sql.encode(errors="replace").decode() != sql:
         raise InputError(f"{option!r} has a character that is no text. Type it again.")
@@ -129,7 +132,7 @@ def _check(node: Node, expression: Expression, depth: int) -> None:
     if node["class"] == "FUNCTION":
         name = node["function_name"].lower()
         if name not in FUNCTIONS:
-            nearest = get_close_matches(name, sorted(FUNCTIONS), n=1, cutoff=0.75)
+            nearest = get_close_matches(name, ["coalesce", *sorted(FUNCTIONS)], n=1, cutoff=0.75)
             hint = f" Did you mean {nearest[0]}()?" if nearest else ""
             raise expression.error(
                 f"{name}() is not offered. Use functions of texts, numbers and dates that depend on one row's cells "
@@ -137,8 +140,41 @@ def _check(node: Node, expression: Expression, depth: int) -> None:
             )
         if node["schema"] not in ("", "main") or node["catalog"]:
             raise expression.error(f"write {name}({node['schema']}), and not {node['schema']}.{name}().")
+        _check_width(node, expression)
     for child in children(node):
         _check(child, expression, depth + 1)
+
+
+def _check_width(call: Node, expression: Expression) -> None:
+    """Padding can ask for gigabytes in a few characters."""
+    name = call["function_name"].lower()
+    arguments = children(call)
+    if name in ("lpad", "rpad") and len(arguments) > 1:
+        is_small = re.fullmatch(r"\d{1,3}", constant(arguments[1]) or "") is not None
+    elif name == "printf" and arguments:
+        pattern = quoted_text(arguments[0])
+        is_small = pattern is not None and not re.search(r"%[^a-z%]*([1-9]\d{3}|\*)", pattern)
+    else:
+        return
+    if not is_small:
+        raise expression.error(f"the widths in {name}() must be written out, and within the limit of 999.")
+
+
+def constant(node: Node) -> str | None:
+    """The value of a constant other than NULL. DuckDB 2 writes it differently from DuckDB 1."""
+    if node["class"] != "CONSTANT":
+        return None
+    if "literal" in node:
+        return None if node["literal"]["kind"].startswith("NULL") else node["literal"].get("text", "")
+    return None if node["value"]["is_null"] else str(node["value"]["value"])
+
+
+def quoted_text(node: Node) -> str | None:
+    """The value of a constant in single quotes."""
+    if node["class"] != "CONSTANT":
+        return None
+    kind = node["literal"]["kind"] if "literal" in node else node["value"]["type"]["id"]
+    return constant(node) if kind in ("STRING", "VARCHAR") else None
 
 
 def children(node: Node) -> list[Node]:

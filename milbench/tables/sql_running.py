@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from milbench.tables.options import TableOptions
-from milbench.tables.pasting import sql_name
+from milbench.tables.pasting import sql_name, sql_text
 from milbench.tables.sql_parsing import Expression, connect, references
-from milbench.tables.sql_typing import Operand, choose_types
+from milbench.tables.sql_typing import Operand, choose_types, compared_mark, ordered_as_text
 from milbench.text import as_text
 
 if TYPE_CHECKING:
@@ -92,6 +92,14 @@ def _prepared(
     nodes = references(tree)
     for node, source in zip(nodes, sources, strict=True):
         node["operand"] = operands[source]
+    mark = compared_mark(tree)
+    if mark is not None:
+        raise expression.error(
+            f"{sql_text(mark)} marks a cell with no value, which is NULL and equals nothing. Test for it with IS NULL "
+            "or IS NOT NULL."
+        )
+    if ordered_as_text(tree):
+        raise expression.error(_explained("texts are not ordered as numbers are", operands))
     choose_types(tree, wants_text=True)
 
     arrays = [{"row": pyarrow.array(np.arange(len(table)))} for table in tables]
@@ -115,13 +123,13 @@ def _prepared(
                 connection.execute(f"CREATE VIEW t{side} AS SELECT {selection} FROM given{side}")
             yield connection, f"({expression.as_sql(tree, connection)})"
     except duckdb.Error as error:
-        raise expression.error(_explained(error, operands)) from error
+        raise expression.error(_explained(str(error), operands)) from error
 
 
-def _explained(error: Exception, operands: dict[Source, Operand]) -> str:
+def _explained(error: str, operands: dict[Source, Operand]) -> str:
     """DuckDB's first line, with the user's names for the columns."""
     names = [name for _, name in operands]
-    cause = re.sub(r"^[\w ]+ Error: ", "", str(error).splitlines()[0])[:300]
+    cause = re.sub(r"^[\w ]+ Error: ", "", error.splitlines()[0])[:300]
     cause = re.sub(r"\bc(\d+)_[A-Z]+\b", lambda alias: names[int(alias[1]) % len(names)], cause).rstrip(".")
     for (_, name), operand in operands.items():
         stray = operand.stray_text()

@@ -16,13 +16,14 @@ from milbench.tables import sql_functions
 from milbench.tables.cells import holds_numbers
 from milbench.tables.numbers import is_number, to_numbers
 from milbench.tables.options import TableOptions
-from milbench.tables.sql_parsing import Node, children
+from milbench.tables.sql_parsing import Node, children, constant, quoted_text
 from milbench.text import NO_VALUE, as_text
 
-_EQUALITIES = {
+EQUALITIES = {
     *("COMPARE_EQUAL", "COMPARE_NOTEQUAL", "COMPARE_IN", "COMPARE_NOT_IN"),
     *("COMPARE_DISTINCT_FROM", "COMPARE_NOT_DISTINCT_FROM"),
 }
+_ANSWERS = {"true", "false", "yes", "no", "positive", "negative"}
 
 
 @dataclass
@@ -33,11 +34,26 @@ class Operand:
     options: TableOptions
 
     @cached_property
+    def _distinct(self) -> tuple[np.ndarray, list[str]]:
+        codes, distinct = pd.factorize(self.cells)
+        return codes, [as_text(value) for value in distinct]
+
+    @cached_property
+    def marks(self) -> set[str]:
+        """What stands for no value. As among labels, None is a finding beside Mild, and so is -- beside ++."""
+        others = {text.casefold() for text in self._distinct[1]} - NO_VALUE - _ANSWERS
+        findings = set()
+        if not all(map(is_number, others)):
+            findings.add("none")
+        if any(text.startswith("+") for text in others):
+            findings.add("--")
+        return NO_VALUE - findings
+
+    @cached_property
     def texts(self) -> pd.Series:
         """None where there is no value."""
-        codes, distinct = pd.factorize(self.cells)
-        texts = [as_text(value) for value in distinct]
-        values = [None if text.casefold() in NO_VALUE else text for text in texts]
+        codes, texts = self._distinct
+        values = [None if text.casefold() in self.marks else text for text in texts]
         return pd.Series(np.array([*values, None], object)[codes], dtype=object)
 
     @cached_property
@@ -73,29 +89,63 @@ def choose_types(node: Node, wants_text: bool) -> None:
         node["as_text"] = wants_text or node["operand"].numbers is None
         return
     parts = children(node)
-    name = node.get("function_name", "").lower()
+    for part, as_text in zip(parts, _wanted_as_text(node, parts, wants_text), strict=True):
+        choose_types(part, as_text)
+
+
+def _wanted_as_text(node: Node, parts: list[Node], wants_text: bool) -> list[bool]:
+    name = _function(node)
     outcomes = _outcomes(node)
     if outcomes:
         kinds = {_kind(outcome) for outcome in outcomes}
         as_text = "text" in kinds or (wants_text and "number" not in kinds)
-        wanted = [as_text and any(part is outcome for outcome in outcomes) for part in parts]
-    elif node["type"] in _EQUALITIES:
-        wanted = [any(_kind(part) == "text" for part in parts)] * len(parts)
-    elif name in sql_functions.OF_A_TEXT_AND_NUMBERS:
-        wanted = [index == 0 for index in range(len(parts))]
-    else:
-        wanted = [name in sql_functions.OF_TEXTS or _casts_to_text(node)] * len(parts)
-    for part, as_text in zip(parts, wanted, strict=True):
-        choose_types(part, as_text)
+        return [as_text and any(part is outcome for outcome in outcomes) for part in parts]
+    if name == "nullif":
+        return [_kind(parts[-1]) == "text" or (wants_text and index == 0) for index in range(len(parts))]
+    if node["type"] in EQUALITIES:
+        return [any(_kind(part) == "text" for part in parts)] * len(parts)
+    if name in sql_functions.OF_A_TEXT_AND_NUMBERS or node["type"] in ("ARRAY_SLICE", "ARRAY_EXTRACT"):
+        return [index == 0 for index in range(len(parts))]
+    if name == "printf" and parts:
+        letters = re.findall(r"%[^a-zA-Z%]*([a-zA-Z])", (quoted_text(parts[0]) or "").replace("%%", ""))
+        return [index == 0 or letters[index - 1 : index] == ["s"] for index in range(len(parts))]
+    return [name in sql_functions.OF_TEXTS or _casts_to_text(node)] * len(parts)
+
+
+def ordered_as_text(node: Node) -> bool:
+    """Whether a column that is text for a stray cell is put in order beside numbers, where 7 would come after 60."""
+    parts = children(node)
+    if node["class"] in ("COMPARISON", "BETWEEN") and node["type"] not in EQUALITIES:
+        strays = [part["class"] == "COLUMN_REF" and part["operand"].stray_text() is not None for part in parts]
+        if any(strays) and all(
+            stray or is_number(constant(part) or "") for stray, part in zip(strays, parts, strict=True)
+        ):
+            return True
+    return any(map(ordered_as_text, parts))
+
+
+def compared_mark(node: Node) -> str | None:
+    """A mark for no value that a column is compared with, as in `grade = 'NA'`. That could never be true."""
+    parts = children(node)
+    if node["type"] in EQUALITIES:
+        operands = [part["operand"] for part in parts if part["class"] == "COLUMN_REF"]
+        for text in map(quoted_text, parts):
+            if text is not None and any(text.strip().casefold() in operand.marks for operand in operands):
+                return text
+    return next((mark for mark in map(compared_mark, parts) if mark is not None), None)
+
+
+def _function(node: Node) -> str:
+    return node.get("function_name", "").lower()
 
 
 def _outcomes(node: Node) -> list[Node]:
     """The parts of which one is the result."""
     if node["class"] == "CASE":
         return [*(check["then_expr"] for check in node["case_checks"]), node["else_expr"]]
-    if node["type"] == "OPERATOR_COALESCE" or node.get("function_name", "").lower() in sql_functions.CHOOSING:
+    if node["type"] == "OPERATOR_COALESCE" or _function(node) == "ifnull":
         return children(node)
-    return []
+    return children(node)[1:] if _function(node) == "if" else []
 
 
 def _kind(node: Node) -> str | None:
@@ -103,30 +153,16 @@ def _kind(node: Node) -> str | None:
     if node["class"] == "COLUMN_REF":
         return "text" if node["operand"].numbers is None else None
     if node["class"] == "CONSTANT":
-        return _kind_of_constant(node)
-    outcomes = _outcomes(node)
+        text = quoted_text(node)
+        if text is not None:
+            return None if re.fullmatch(r"-?(0|[1-9]\d*)(\.0+)?", text) else "text"
+        return None if constant(node) is None else "number"
+    outcomes = children(node)[:1] if _function(node) == "nullif" else _outcomes(node)
     if outcomes:
         kinds = {_kind(outcome) for outcome in outcomes}
         return next((kind for kind in ("text", "number") if kind in kinds), None)
-    name = node.get("function_name", "").lower()
-    return "text" if name in sql_functions.GIVING_TEXT or _casts_to_text(node) else "number"
-
-
-def _kind_of_constant(node: Node) -> str | None:
-    text = quoted_text(node)
-    if text is not None:
-        return None if re.fullmatch(r"-?(0|[1-9]\d*)", text) else "text"
-    is_null = node["literal"]["kind"].startswith("NULL") if "literal" in node else node["value"]["is_null"]
-    return None if is_null else "number"
-
-
-def quoted_text(node: Node) -> str | None:
-    """What stands in single quotes, if the node is such a constant. DuckDB 2 writes it differently from DuckDB 1."""
-    if node["class"] != "CONSTANT":
-        return None
-    if "literal" in node:
-        return node["literal"].get("text", "") if node["literal"]["kind"] == "STRING" else None
-    return node["value"].get("value") if node["value"]["type"]["id"] == "VARCHAR" else None
+    is_part = node["type"] in ("ARRAY_SLICE", "ARRAY_EXTRACT")
+    return "text" if _function(node) in sql_functions.GIVING_TEXT or is_part or _casts_to_text(node) else "number"
 
 
 def _casts_to_text(node: Node) -> bool:

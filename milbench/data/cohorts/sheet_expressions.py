@@ -8,9 +8,11 @@ import pandas as pd
 
 from milbench.data import expressions
 from milbench.data.cohorts.joining import join_sheets
+from milbench.data.cohorts.left_out import find_bias
 from milbench.data.cohorts.sheets import ID_NAMES, Sheet
 from milbench.data.cohorts.slide_files import SlideFiles
-from milbench.data.expressions import Derivation
+from milbench.data.cohorts.stated_joins import short_name
+from milbench.data.expressions import Derivation, Selection
 from milbench.data.options import Purpose, ReadOptions
 from milbench.errors import InputError
 from milbench.notes import Note, warning
@@ -28,6 +30,7 @@ class SheetExpressions:
         self.options = options
         self.notes: list[Note] = []
         self.pending = expressions.derivations(options)
+        self.qualified = _add_qualified_columns(sheets, options)
         columns = [name for sheet in sheets for name in sheet.table.columns]
         # A sheet's own column of this name comes first.
         self.needs_file = FILE in expressions.named_columns(options) and not columns_called(FILE, columns)
@@ -92,10 +95,13 @@ class SheetExpressions:
             faults.pop(plain(step.name), None)
         for condition in expressions.conditions(self.options):
             _refuse_faults(condition, faults)
-        kept = expressions.kept_rows(table, self.options, self.notes)
+        selection = expressions.select_rows(table, self.options, self.notes)
+        kept = selection.kept
+        self.notes += _undecided_warnings(table, selection, self.options)
         if not kept.all():
             files = _without_dropped(files, table[column], kept.tolist())
-        table = table[kept].drop(columns=[FILE] if lends_file and column != FILE else [])
+        lent = [*self.qualified, *([FILE] if lends_file else [])]
+        table = table[kept].drop(columns=lent, errors="ignore")
         unmatched = [rows for rows in map(self._as_if_matched, sheet.unmatched) if rows is not None]
         notes = [*sheet.notes, *self.notes]
         return replace(sheet, table=table, notes=notes, faults=faults, unmatched=unmatched), files
@@ -108,7 +114,7 @@ class SheetExpressions:
                     rows = expressions.derive(rows, step, self.options, [])
                 else:
                     rows = rows.drop(columns=columns_called(step.name, list(rows.columns)))
-            return rows[expressions.kept_rows(rows, replace(self.options, purpose=Purpose.TRAIN), [])]
+            return rows[expressions.select_rows(rows, replace(self.options, purpose=Purpose.TRAIN), []).kept]
         except InputError:
             return None
 
@@ -118,6 +124,35 @@ def files_sheet(files: SlideFiles) -> Sheet:
     slides = files.all_slides()
     table = pd.DataFrame({FILE: [files.names([slide])[0] for slide in slides]}, range(1, len(slides) + 1))
     return Sheet("the folder", table, lists_files=True)
+
+
+def _add_qualified_columns(sheets: list[Sheet], options: ReadOptions) -> list[str]:
+    """Where sheets disagree on `stage`, clinical.stage is one sheet's own. It goes through the joins as a copy."""
+    read = [*(step.expression for step in expressions.derivations(options)), *expressions.conditions(options)]
+    added = []
+    for name in dict.fromkeys(name for expression in read for name in expression.names()):
+        if any(columns_called(name, list(sheet.table.columns)) for sheet in sheets):
+            continue
+        qualifier, _, column = name.partition(".")
+        for sheet in sheets:
+            found = columns_called(column, list(sheet.table.columns))
+            if plain(short_name(sheet)) == plain(qualifier) and len(found) == 1:
+                sheet.table = sheet.table.assign(**{name: sheet.table[found[0]]})
+                added.append(name)
+    return added
+
+
+def _undecided_warnings(table: pd.DataFrame, selection: Selection, options: ReadOptions) -> list[Note]:
+    """`days_to_death > 0` is NULL for all the living, whom the user did not mean to drop."""
+    compared = selection.kept | selection.undecided
+    try:
+        bias = find_bias(table[compared], selection.undecided[compared], options.for_columns(table.columns))
+    except InputError:  # a fault of the targets, which is refused where they are read
+        return []
+    if bias is None:
+        return []
+    text = f"the rows for which --where is NULL differ from those that it keeps: {bias.finding}."
+    return [warning(f"{text} To keep them, write coalesce(CONDITION, true); to mean it, coalesce(CONDITION, false).")]
 
 
 def _must_follow(step: Derivation, earlier: list[Derivation]) -> bool:

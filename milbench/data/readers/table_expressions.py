@@ -34,8 +34,8 @@ def apply_expressions(
     labels = [name or f"Unnamed: {index}" for index, name in enumerate(names)]
     table = frame.set_axis(labels, axis=1)
     for step in expressions.derivations(options):
-        table = expressions.derive(table, step, options, notes)
-    kept = expressions.kept_rows(table, options, notes)
+        table = expressions.derive(table, step, options, notes, as_text=False)
+    kept = expressions.select_rows(table, options, notes).kept
     all_names = [*names, *table.columns[len(names) :]]
     table = table if kept.all() else table[kept]
     return table.set_axis(range(len(all_names)), axis=1), all_names
