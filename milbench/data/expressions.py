@@ -46,15 +46,19 @@ def joins(options: ReadOptions) -> list[Expression]:
 
 def named_by(expressions: Iterable[Expression]) -> set[str]:
     """The plain names of their columns."""
-    names = [name for expression in expressions for name in expression.names()]
-    # In a join, clinical.id is the column id.
-    return {plain(spelling) for name in names for spelling in (name, name.rpartition(".")[2])}
+    return {plain(name) for expression in expressions for name in expression.names()}
+
+
+def joined_on(options: ReadOptions) -> set[str]:
+    """The plain names of the columns that --join reads, where clinical.id may be the column id."""
+    stated = joins(options)
+    return named_by(stated) | {plain(name.rpartition(".")[2]) for join in stated for name in join.names()}
 
 
 def named_columns(options: ReadOptions) -> set[str]:
     """The plain names of all the columns that the options' SQL reads."""
     derived = [derivation.expression for derivation in derivations(options)]
-    return named_by([*derived, *conditions(options), *joins(options)])
+    return named_by([*derived, *conditions(options)]) | joined_on(options)
 
 
 def made_from(names: Collection[str], steps: Sequence[Derivation]) -> set[str]:

@@ -23,8 +23,8 @@ def reminders(remembered: Mapping[str, object], options: ReadOptions, schema: Tr
             as_it_is = pasted("--column", f"{sql_name(name)}={sql_name(name)}")
             raise InputError(
                 printable(
-                    f"The model's feature {name!r} was derived, and a model runs no SQL. Give {_for_features(lacking, features)} "
-                    f"again, or {as_it_is} if this data has the derived values."
+                    f"The model's feature {name!r} was derived, and a model runs no SQL. Give "
+                    f"{_for_features(lacking, features)} again, or {as_it_is} if this data has the derived values."
                 )
             )
     notes = []

@@ -89,8 +89,8 @@ def choose_types(node: Node, wants_text: bool) -> None:
         node["as_text"] = wants_text or node["operand"].numbers is None
         return
     parts = children(node)
-    for part, as_text in zip(parts, _wanted_as_text(node, parts, wants_text), strict=True):
-        choose_types(part, as_text)
+    for part, is_text in zip(parts, _wanted_as_text(node, parts, wants_text), strict=True):
+        choose_types(part, is_text)
 
 
 def _wanted_as_text(node: Node, parts: list[Node], wants_text: bool) -> list[bool]:
@@ -98,8 +98,8 @@ def _wanted_as_text(node: Node, parts: list[Node], wants_text: bool) -> list[boo
     outcomes = _outcomes(node)
     if outcomes:
         kinds = {_kind(outcome) for outcome in outcomes}
-        as_text = "text" in kinds or (wants_text and "number" not in kinds)
-        return [as_text and any(part is outcome for outcome in outcomes) for part in parts]
+        is_text = "text" in kinds or (wants_text and "number" not in kinds)
+        return [is_text and any(part is outcome for outcome in outcomes) for part in parts]
     if name == "nullif":
         return [_kind(parts[-1]) == "text" or (wants_text and index == 0) for index in range(len(parts))]
     if node["type"] in EQUALITIES:

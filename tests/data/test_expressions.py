@@ -75,7 +75,7 @@ def test_a_condition_comes_after_joins_and_counts_what_it_drops():
     assert "--where old drops 1 of 5 rows, 1 of them because it is NULL there." in bags.notes
     assert "drops 1 of 4 rows." in said(bags)
     assert "does not list" not in said(bags)
-    with pytest.raises(InputError, match="drops 5 of 5 rows.*leaves none"):
+    with pytest.raises(InputError, match=r"drops 5 of 5 rows.*leaves none"):
         load("bags", labels="clinical.csv", join=BY_PREFIX, where="age > 100")
 
 
@@ -103,6 +103,24 @@ def test_a_name_in_both_sheets(join):
     assert bags.groups.tolist() == ["1", "1", "2", "3", "4"]
     with pytest.raises(InputError, match=r"Write slides\.id or people\.id"):
         load("bags", labels=[slides, people], join="id + 1 = id")
+
+
+def test_the_patients_are_those_of_the_join_that_groups_most():
+    samples = sheet("samples.csv", "sample,owner", *(f"s{file},{file[:2]}" for file in FILES))
+    people = sheet("people.csv", "code,label", "P1,1", "P2,0", "P3,1", "P4,0")
+    joins = ["owner = code", "'s' || file = sample"]
+    assert load(folder(), labels=[people, samples], join=joins).patients.tolist() == ["P1", "P1", "P2", "P3", "P4"]
+    # With one slide each, they must still be known, to be compared with another cohort's.
+    assert load("bags", labels=people, join=BY_PREFIX, where="file like '%a'").patients.tolist()[0] == "P1"
+    # A column that only repeats the slides' ids does not take their place.
+    slides = sheet("slides.csv", "slide,case_id", *(f"{file},{file}" for file in FILES))
+    assert load("bags", labels=[slides, people], join="left(slide, 2) = code").groups.tolist()[:2] == ["P1", "P1"]
+
+
+def test_a_condition_on_file_does_not_hide_a_slide_that_has_none():
+    slides = sheet("slides.csv", "slide,label", *(f"{file},{n % 2}" for n, file in enumerate([*FILES, "P9-a"])))
+    with pytest.raises(InputError, match="without a file: P9-a"):
+        load(folder(), labels=slides, where="file like 'P%'")
 
 
 def test_sql_can_choose_between_sheets_that_disagree():

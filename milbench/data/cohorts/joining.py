@@ -76,16 +76,13 @@ def _join_as_stated(
     doubled = [name for name in keys.right_columns if plain(name) in left_names]
     how = f"by {join.option}, which matches {(keys.left != '').sum():,} of its {len(keys.left):,} rows"
     sheet = _join(left, right, keys, left.table[slide_column], keys.right, doubled, how, options)
-    is_matched = keys.left != ""
-    if left.lists_files:
-        sheet.table = sheet.table[is_matched]
-    if sheet.patient_column or sheet.columns_named(PATIENT_NAMES) or keys.left[is_matched].is_unique:
-        return sheet
-    # Slides that share a row share a patient.
-    if len(keys.right_columns) == 1 and not doubled:
-        return replace(sheet, patient_column=keys.right_columns[0])
-    sheet.table = sheet.table.assign(patient=keys.left)
-    return sheet
+    is_kept = (keys.left != "").to_numpy() | (not left.lists_files)
+    sheet.table = sheet.table[is_kept]
+    key = "+".join(keys.right_columns)
+    if doubled or len(keys.right_columns) > 1:
+        key = f"{key} of {short_name(right)}"
+        sheet.table = sheet.table.assign(**{key: keys.left[is_kept].to_numpy()})
+    return replace(sheet, join_keys=[*sheet.join_keys, key])
 
 
 def _next_to_join(slides: Sheet, slide_column: str, others: list[Sheet]) -> tuple[Sheet, Link]:

@@ -16,7 +16,7 @@ from milbench.data.expressions import Derivation, Selection
 from milbench.data.options import Purpose, ReadOptions
 from milbench.errors import InputError
 from milbench.notes import Note, warning
-from milbench.spelling import plain
+from milbench.spelling import plain, slide_key
 from milbench.tables.columns import PATIENT_NAMES
 from milbench.tables.sql_parsing import Expression, columns_called, references
 
@@ -35,7 +35,7 @@ class SheetExpressions:
         # A sheet's own column of this name comes first.
         self.needs_file = FILE in expressions.named_columns(options) and not columns_called(FILE, columns)
         self.joins = self._checked_joins(list(dict.fromkeys([*columns, FILE])))
-        joined_on = expressions.made_from(expressions.named_by(self.joins), self.pending)
+        joined_on = expressions.made_from(expressions.joined_on(options), self.pending)
         self.joins_files = self.needs_file and FILE in joined_on
 
         linking = {plain(options.bag_column or ""), *chain(*ID_NAMES), *joined_on}
@@ -104,7 +104,10 @@ class SheetExpressions:
         table = table[kept].drop(columns=lent, errors="ignore")
         unmatched = [rows for rows in map(self._as_if_matched, sheet.unmatched) if rows is not None]
         notes = [*sheet.notes, *self.notes]
-        return replace(sheet, table=table, notes=notes, faults=faults, unmatched=unmatched), files
+        patients = _joined_patients(table, column, sheet.join_keys, self.options)
+        return replace(
+            sheet, table=table, notes=notes, faults=faults, unmatched=unmatched, patient_column=patients
+        ), files
 
     def _as_if_matched(self, rows: pd.DataFrame) -> pd.DataFrame | None:
         """Rows that match no slide, as the options would have made them. None if that cannot be known."""
@@ -124,6 +127,20 @@ def files_sheet(files: SlideFiles) -> Sheet:
     slides = files.all_slides()
     table = pd.DataFrame({FILE: [files.names([slide])[0] for slide in slides]}, range(1, len(slides) + 1))
     return Sheet("the folder", table, lists_files=True)
+
+
+def _joined_patients(table: pd.DataFrame, column: str, keys: list[str], options: ReadOptions) -> str | None:
+    """Slides that --join gives one row share a patient, unless a column with a usual name says who the patients are."""
+
+    def holds_own_ids(name: str) -> bool:
+        return table[name].map(slide_key).equals(table[column].map(slide_key))
+
+    if not keys or any(plain(name) in PATIENT_NAMES and not holds_own_ids(name) for name in table.columns):
+        return None
+    coarsest = min(keys, key=lambda name: table[name].nunique())
+    merged_by = columns_called(options.merge_by or "", list(table.columns))
+    is_within_bags = bool(merged_by) and table[coarsest].nunique() > table[merged_by[0]].nunique()
+    return None if is_within_bags or holds_own_ids(coarsest) else coarsest
 
 
 def _add_qualified_columns(sheets: list[Sheet], options: ReadOptions) -> list[str]:
@@ -162,9 +179,9 @@ def _must_follow(step: Derivation, earlier: list[Derivation]) -> bool:
 
 
 def _file_names(ids: pd.Series, files: SlideFiles) -> list[str]:
-    """Blank for an id that has no file."""
+    """An id that has no file stands in for one, so that a condition does not hide that it is missing."""
     pairs = zip(ids, files.candidates(ids), strict=True)
-    return [files.names([files.choose(name, paths)])[0] if paths else "" for name, paths in pairs]
+    return [files.names([files.choose(name, paths)])[0] if paths else name for name, paths in pairs]
 
 
 def _refuse_faults(expression: Expression, faults: dict[str, str]) -> None:

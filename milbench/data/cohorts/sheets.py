@@ -30,6 +30,7 @@ class Sheet:
     # A clinical sheet has many columns, so a fault in one matters only if that column is used.
     faults: dict[str, str] = field(default_factory=dict)
     unmatched: list[pd.DataFrame] = field(default_factory=list)  # of each joined sheet, the rows that match no slide
+    join_keys: list[str] = field(default_factory=list)  # for each --join, the column that says which row matched
     patient_column: str | None = None  # where --join has shown the patients, and no column has a usual name for them
     lists_files: bool = False  # it was made from the folder, so a row that nothing matches is an unlisted file
 
