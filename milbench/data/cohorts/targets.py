@@ -159,8 +159,10 @@ def read_targets(
         found["notes"] += doubtful_class_notes(labels, options)
     if columns.site is not None:
         found["sites"] = one_per_bag(table.iloc[:, columns.site], "site", owners, place)
-    if columns.unused:
-        found["notes"].append(Note(f"The column {some(map(repr, table.columns[columns.unused]))} is not used."))
+    rivals = set(map(plain, options.rival_targets))  # each is used in its turn
+    unused = [name for name in table.columns[columns.unused] if plain(name) not in rivals]
+    if unused:
+        found["notes"].append(Note(f"The column {some(map(repr, unused))} is not used."))
     grouping, notes = read_patients(table, columns.patients, columns.group, owners, options, place, slides)
     found["notes"] += notes
     return found | grouping

@@ -175,3 +175,9 @@ def test_a_header_that_names_a_file_is_a_row():
     bags = milbench.load(data, label_column="Tumor", positive="Tumor")
     assert (bags.ids.tolist(), bags.labels.tolist()) == (["s0", "s1", "s2", "s3"], [1, 0, 1, 0])
     assert "no header" in warnings_of(bags)[0]
+
+
+def test_the_warning_is_stored_with_the_result(cli):
+    folder(pd.DataFrame({"label": [1] * 15 + [0] * 15}), absent=range(11))
+    assert cli("run -m size-only -d bags --skip-missing --folds 2 --repeats 1 --jobs 1").code == 0
+    assert "11 of the 11 left out" in " ".join(cli("report").out.split())
