@@ -98,7 +98,6 @@ def match_files(
     notes += allow_leaving_out(bias, problems, options)
 
     kept = [slide for row, slide in slides.items() if not gone[row]]
-    _refuse_repeats(table[column][~gone], kept, files)
     return table[~gone], kept
 
 
@@ -141,15 +140,3 @@ def _are_empty(slides: Sequence[Slide], options: ReadOptions) -> np.ndarray:
             continue  # a damaged file is refused, by its name, when the features are read
         full += not is_empty[index]
     return is_empty
-
-
-def _refuse_repeats(ids: pd.Series, slides: list[Slide], files: SlideFiles) -> None:
-    paths = pd.Series([slide.features for slide in slides], ids.index)
-    repeated = paths.duplicated()
-    if repeated.any():
-        path = paths[repeated].iloc[0]
-        rows = ids[paths == path]
-        raise InputError(
-            f"{' or '.join(rows.unique())} is listed twice: rows {some(rows.index)} all name {files.shown(path)}. "
-            "Give each file one row."
-        )

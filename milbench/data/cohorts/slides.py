@@ -16,6 +16,7 @@ from milbench.data.cohorts.left_out import unmatched_notes
 from milbench.data.cohorts.sheet_expressions import FILE, SheetExpressions, files_sheet
 from milbench.data.cohorts.sheets import ID_NAMES, Sheet, read_sheet, sheet_paths
 from milbench.data.cohorts.slide_files import Slide, SlideFiles, find_slide_files
+from milbench.data.cohorts.stacking import one_row_per_slide, stack_sheets
 from milbench.data.cohorts.targets import read_targets, target_columns
 from milbench.data.cohorts.unnamed_patients import leaves_patients_open, unnamed_patients
 from milbench.data.options import ReadOptions
@@ -58,6 +59,7 @@ def choose_cohort(folder: Path, options: ReadOptions) -> Cohort:
         raise InputError("the folder has no .npy, .h5, .pt or .csv files of features. Give it one file per bag.")
     for sheet in sheets:
         restore_first_row(sheet, likeliest)
+    sheets = stack_sheets(sheets, options)
     sql = SheetExpressions(sheets, options)
     if not sheets and not (options.columns or options.where or options.joins):
         return _without_sheet(likeliest, options)
@@ -123,7 +125,7 @@ def _find_slides(
     target = options.main_target_column
     label_names = (plain(target),) if target else LABEL_NAMES
     sheets = sorted(sheets, key=lambda sheet: not sheet.columns_named(label_names))
-    given = _given_columns(sheets, options)
+    given = _given_columns(sheets, likeliest, options)
     for files in chain([likeliest], others):
         for columns in given or _usual_columns(sheets):
             column = _first_naming(files, columns)
@@ -163,8 +165,8 @@ def _columns_named(sheets: list[Sheet], names: Collection[str]) -> list[SheetCol
     return [SheetColumn(sheet, name) for sheet in sheets for name in sheet.columns_named(names)]
 
 
-def _given_columns(sheets: list[Sheet], options: ReadOptions) -> list[list[SheetColumn]]:
-    """The column that the user calls the bags', by option or by name. Its values must not repeat."""
+def _given_columns(sheets: list[Sheet], files: SlideFiles, options: ReadOptions) -> list[list[SheetColumn]]:
+    """The column that the user calls the bags', by option or by name. It may repeat only if it alone names files."""
     names = (plain(options.bag_column),) if options.bag_column else BAG_NAMES
     columns = _columns_named(sheets, names)
     if options.bag_column and not columns:
@@ -174,10 +176,11 @@ def _given_columns(sheets: list[Sheet], options: ReadOptions) -> list[list[Sheet
     names_patients = any(plain(name or "") in names for name in patient_options)
     if names_patients:
         unique = [column for column in columns if column.cells.is_unique]
-        return [unique, *_usual_columns(sheets)]
+        return [unique, *_usual_columns(sheets), columns]
     for column in columns:
         ids = column.cells[column.cells != ""]
-        if not ids.is_unique and not options.where:  # a condition may keep one of the rows
+        # A condition may keep one of the rows.
+        if not ids.is_unique and not options.where and not _alone_names_files(column, sheets, files):
             name = column.name
             raise InputError(
                 f"{column.sheet.name}: {some(ids[ids.duplicated()].unique())} is listed twice in {name!r}. Give each "
@@ -185,6 +188,14 @@ def _given_columns(sheets: list[Sheet], options: ReadOptions) -> list[list[Sheet
                 f"each, or --patient-column {name} to keep each one's slides in one fold."
             )
     return [columns] if options.bag_column else []
+
+
+def _alone_names_files(column: SheetColumn, sheets: list[Sheet], files: SlideFiles) -> bool:
+    """If so, a repeated id is one slide in several rows, and not a patient with several slides."""
+    own = files.candidates(column.cells)
+    others = (files.candidates(other.cells) for other in chain(*_usual_columns(sheets)))
+    named = set(chain(*own))
+    return bool(named) and all(named.issuperset(chain(*paths)) for paths in others)
 
 
 def _usual_columns(sheets: list[Sheet]) -> Iterator[list[SheetColumn]]:
@@ -204,6 +215,7 @@ def _usual_columns(sheets: list[Sheet]) -> Iterator[list[SheetColumn]]:
 
 def _listed(sheet: Sheet, column: str, files: SlideFiles, options: ReadOptions) -> Cohort:
     """The slides that this column lists, with what the sheet says of them."""
+    sheet = one_row_per_slide(sheet, column, files)
     names = list(sheet.table.columns)
     targets = target_columns(names, options)
     merge = find_column(names, options.merge_by, (), "--merge-by")

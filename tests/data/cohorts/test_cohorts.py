@@ -120,7 +120,7 @@ def test_patients_without_slides_or_labels():
         ((SLIDES, "who,grade\nann,no\n"), {}, "share no single column"),
         ((SLIDES, "PATIENT,grade\nzed,no\n"), {}, "no 'PATIENT' in common"),
         ((PATIENTS,), {}, "no file is named.*another --labels"),
-        (("slide,grade\nb0.svs,0\nb0.tif,1\n",), {}, "listed twice: rows 2, 3"),
+        (("slide,grade\nb0.svs,0\nb0.tif,1\n",), {}, "gives b0.h5 several rows that differ in 'grade'"),
         (("slide,file,grade\nb0,b1,0\nb1,b0,1\n",), {}, "could each name the files"),
         ((SLIDES, PATIENTS), {"bag_column": "patient"}, "--merge-by PATIENT.*--patient-column PATIENT"),
         (("slide,case,grade\nb0,a,0\nb1,a,1\nb2,c,1\n",), {"merge_by": "case"}, r"\(b0\) and .*\(b1\).*conflict"),

@@ -193,7 +193,7 @@ def test_a_clam_folder():
         (lambda: np.save("d/b1.npy", np.array([[Trap()]])), "b1.npy: this is not a readable"),
         (lambda: (Path("d/b1.npy").unlink(), torch.save(Trap(), "d/b1.pt")), "b1.pt.*could run code"),
         (lambda: torch.save(torch.ones(1, 5), "d/b1.pt"), "could each be the bag"),
-        (lambda: Path("d/labels.csv").write_text("bag,label\nb0,0\nb1,1\nb1,1\n"), "b1 is listed twice"),
+        (lambda: Path("d/labels.csv").write_text("bag,label\nb0,0\nb1,1\nb1,0\n"), "gives b1.npy several rows"),
     ],
 )
 def test_folder_refusals(spoil, cause):
