@@ -13,6 +13,7 @@ import pandas as pd
 from milbench.data.cohorts.identifiers import identify
 from milbench.data.cohorts.kept_slides import match_files, restore_first_row, without_empty
 from milbench.data.cohorts.left_out import unmatched_notes
+from milbench.data.cohorts.shared_ids import join_advice
 from milbench.data.cohorts.sheet_expressions import FILE, SheetExpressions, files_sheet
 from milbench.data.cohorts.sheets import ID_NAMES, Sheet, read_sheet, sheet_paths
 from milbench.data.cohorts.slide_files import Slide, SlideFiles, find_slide_files
@@ -136,9 +137,18 @@ def _find_slides(
     column = next(tried, SheetColumn(sheets[0], sheets[0].table.columns[0]))
     raise InputError(
         f"{column.sheet.name}: no file is named by the column {column.name!r} ({some(column.cells, 2)}); the files are "
-        f"{some(map(likeliest.shown, likeliest.paths), 2)}. Name the files' column with --bag-column, or add a sheet "
-        "of each patient's files with another --labels."
+        f"{some(map(likeliest.shown, likeliest.paths), 2)}. {_how_to_name_files(sheets, likeliest, options)}"
     )
+
+
+def _how_to_name_files(sheets: list[Sheet], files: SlideFiles, options: ReadOptions) -> str:
+    names = pd.DataFrame({FILE: [path.stem for path in files.paths]})
+    for sheet in sheets:
+        advice = "" if sheet.columns_named([FILE]) else join_advice(names, sheet.table)
+        if advice:
+            return advice + (" Leave out --bag-column." if options.bag_column else "")
+    which = "Choose another --bag-column" if options.bag_column else "Name the files' column with --bag-column"
+    return f"{which}, or add a sheet of each patient's files with another --labels."
 
 
 def _first_naming(files: SlideFiles, columns: list[SheetColumn]) -> SheetColumn | None:
@@ -183,8 +193,8 @@ def _given_columns(sheets: list[Sheet], files: SlideFiles, options: ReadOptions)
         if not ids.is_unique and not options.where and not _alone_names_files(column, sheets, files):
             name = column.name
             raise InputError(
-                f"{column.sheet.name}: {some(ids[ids.duplicated()].unique())} is listed twice in {name!r}. Give each "
-                f"bag one row. If these are patients with several slides, use --merge-by {name} to make one bag of "
+                f"{column.sheet.name}: {some(ids[ids.duplicated()].unique())} is listed twice in {name!r}. "
+                f"If these are patients with several slides, use --merge-by {name} to make one bag of "
                 f"each, or --patient-column {name} to keep each one's slides in one fold."
             )
     return [columns] if options.bag_column else []

@@ -253,7 +253,7 @@ def test_a_column_that_behaves_like_patients_gets_a_warning():
     frame.to_csv("s.csv", index=False)
     assert not noted(load("e", labels="s.csv"), "Warning")
     frame.assign(Kennung=np.arange(24) % 12).to_csv("s.csv", index=False)
-    assert noted(load("e", labels="s.csv"), "Warning", "--patient-column 'Kennung'")
+    assert noted(load("e", labels="s.csv"), "Warning", "--patient-column Kennung")
     assert not noted(load("e", labels="s.csv", group_column="none"), "Warning")
 
 
