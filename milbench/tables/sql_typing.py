@@ -17,7 +17,7 @@ from milbench.tables.cells import holds_numbers
 from milbench.tables.numbers import is_number, to_numbers
 from milbench.tables.options import TableOptions
 from milbench.tables.sql_parsing import Node, children, constant, quoted_text
-from milbench.text import NO_VALUE, as_text
+from milbench.text import MISSING, NO_VALUE, as_text
 
 EQUALITIES = {
     *("COMPARE_EQUAL", "COMPARE_NOTEQUAL", "COMPARE_IN", "COMPARE_NOT_IN"),
@@ -61,6 +61,9 @@ class Operand:
         """The values and the SQL type to cast them to, if all are numbers. Long whole ones must not become floats."""
         if self.cells.dtype.kind == "f":
             return self.cells, "DOUBLE"
+        reals = None if holds_numbers(self.cells.dtype) else plain_reals(self.cells, self.options)
+        if reals is not None:
+            return reals, "DOUBLE"
         distinct = pd.Series(self.texts.dropna().unique(), dtype=object)
         for digits, sql_type in ((18, "BIGINT"), (38, "HUGEINT")):
             if all(re.fullmatch(rf"[+-]?[0-9]{{1,{digits}}}", text) for text in distinct):
@@ -77,10 +80,30 @@ class Operand:
 
     def stray_text(self) -> str | None:
         """What keeps a column that has numbers from being one of numbers."""
+        if self.numbers is not None:
+            return None
         distinct = self.texts.dropna().unique()
-        if self.numbers is not None or not any(map(is_number, distinct)):
+        if not any(map(is_number, distinct)):
             return None
         return next((text for text in distinct if not is_number(text)), None)
+
+
+def plain_reals(cells: pd.Series, options: TableOptions) -> pd.Series | None:
+    """A column of texts such as 1.5 as `to_numbers` would give it, but far sooner. None for any other column."""
+    import pyarrow
+    import pyarrow.compute as compute
+
+    if options.decimal == "," or cells.attrs.get("decimal_commas"):
+        return None
+    try:
+        texts = pyarrow.array(cells, pyarrow.string(), from_pandas=True)
+        if not compute.any(compute.match_substring(texts, ".")).as_py():  # whole numbers may be too long for a float
+            return None
+        is_gap = compute.is_in(compute.utf8_lower(texts), pyarrow.array(sorted(MISSING)))
+        reals = compute.if_else(is_gap, None, texts).cast(pyarrow.float64())
+    except pyarrow.ArrowException:
+        return None
+    return pd.Series(reals.to_numpy(zero_copy_only=False), cells.index)
 
 
 def choose_types(node: Node, wants_text: bool) -> None:

@@ -5,10 +5,12 @@ import pandas as pd
 import pytest
 
 from milbench.errors import InputError
+from milbench.tables.numbers import to_numbers
 from milbench.tables.options import TableOptions
 from milbench.tables.pasting import pasted, sql_name, sql_text
 from milbench.tables.sql_parsing import connect, parse_option
 from milbench.tables.sql_running import as_cells, evaluate, truth
+from milbench.tables.sql_typing import plain_reals
 
 SHEET = pd.DataFrame(
     {
@@ -92,6 +94,19 @@ def test_values(sql, expected):
 
 def test_a_number_is_written_with_the_sheets_decimal_mark():
     assert cells("dose * 2", ",") == ["3", "20,5", ""]
+
+
+def test_the_quick_reading_of_real_numbers_is_the_plain_one():
+    random = np.random.default_rng(0)
+    spellings = ["1.5", "-.25", "3.", "1e-3", "+2.5", "007", "1.234", "", "NA", "nan", None, " 4.5", "1,5", "x", "1_0"]
+    taken = 0
+    for _ in range(150):
+        column = pd.Series(random.choice(np.array(spellings, object), 3), dtype=object)
+        quick = plain_reals(column, TableOptions())
+        if quick is not None:
+            taken += 1
+            np.testing.assert_allclose(quick, to_numbers(column.to_frame(), TableOptions(), "")[0], rtol=1e-15)
+    assert taken > 20
 
 
 def test_real_numbers_lose_no_digit():

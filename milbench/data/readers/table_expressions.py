@@ -12,6 +12,7 @@ from milbench.spelling import plain
 from milbench.tables.cells import holds_numbers
 from milbench.tables.numbers import is_number
 from milbench.tables.sql_parsing import columns_called
+from milbench.tables.sql_typing import plain_reals
 
 
 def with_derived_names(names: Sequence[str], options: ReadOptions) -> list[str]:
@@ -70,8 +71,23 @@ def no_features(
     return left_out
 
 
+def with_reals(features: pd.DataFrame, options: ReadOptions) -> pd.DataFrame:
+    """Features that were read as text for the SQL. A comma in any of them may say what the others' points mean."""
+    if not options.columns and not options.where:
+        return features
+    texts = [name for name, dtype in features.dtypes.items() if not holds_numbers(dtype)]
+    reals = {name: plain_reals(features[name], options) for name in texts}
+    unread = [name for name in texts if reals[name] is None]
+    if any(features[name].astype(str).str.contains(",", regex=False).any() for name in unread):
+        return features
+    converted = features.copy(deep=False)
+    for name in set(texts) - set(unread):
+        converted[name] = reals[name]
+    return converted
+
+
 def _is_text(column: pd.Series) -> bool:
     if holds_numbers(column.dtype):
         return False
-    cells = [str(cell).strip().lower() for cell in column.dropna().unique()]
+    cells = (str(cell).strip().lower() for cell in column.dropna().unique())
     return not any(is_number(cell) or cell in ("true", "false") for cell in cells)
