@@ -40,11 +40,16 @@ def left_out_notes(head: Head, start: int) -> list[Note]:
 
 
 def read_small_table(
-    path: Path, options: TableOptions, find_header: Callable[[Head], int], fits: Callable[[Head], bool] | None = None
+    path: Path,
+    options: TableOptions,
+    find_header: Callable[[Head], int],
+    fits: Callable[[Head], bool] | None = None,
+    could_be_data: Callable[[list[str]], bool] | None = None,
 ) -> pd.DataFrame:
     """Every cell as text, under the names in the header. Columns with neither a name nor a value are left out.
 
-    The result's `attrs["notes"]` names the sheet that was chosen and any rows that were left out.
+    The result's `attrs["notes"]` names the sheet that was chosen and any rows that were left out. A header that
+    `could_be_data` may repeat a cell, which is then numbered; `attrs["header"]` has each column's own cell.
     """
     check_file_size(path, MAX_SMALL_TABLE_BYTES, "bytes", "Is this the right file?")
     table = open_table(path, options, fits)
@@ -55,13 +60,24 @@ def read_small_table(
     frame = as_texts(frame)
     if frame.empty:
         raise InputError("there are no rows under the header.")
-    names = padded(table.head[header], frame.shape[1])
+    cells = padded(table.head[header], frame.shape[1])
+    names = _numbered_repeats(cells) if could_be_data and could_be_data(cells) else cells
     check_distinct(names)
     frame.columns = pd.Index(names)
     is_used = [bool(name or frame.iloc[:, index].any()) for index, name in enumerate(names)]
     frame = frame.loc[:, is_used]
     frame.attrs["notes"] = table.notes + left_out_notes(table.head, header)
+    frame.attrs["header"] = dict(zip(names, cells, strict=True))
     return frame
+
+
+def _numbered_repeats(cells: list[str]) -> list[str]:
+    seen: Counter[str] = Counter()
+    names = []
+    for cell in cells:
+        seen[cell] += 1
+        names.append(f"{cell}:{seen[cell]}" if cell and seen[cell] > 1 else cell)
+    return names
 
 
 def _with_decimal_comma(cell: object) -> object:

@@ -33,11 +33,12 @@ def restore_first_row(sheet: Sheet, files: SlideFiles) -> None:
             f"{sheet.name} has no header: row {row} was taken for one, but {column!r} names a file. Name each column "
             "by its cell in the first row."
         )
-    sheet.table = pd.concat([pd.DataFrame([list(table.columns)], [row], table.columns), table])
+    cells = [table.attrs["header"][name] for name in table.columns]
+    sheet.table = pd.concat([pd.DataFrame([cells], [row], table.columns), table])
     sheet.table.attrs = table.attrs
     text = (
         f"{sheet.name} seems to have no header, since {column!r} names a file. Its first row is read as a slide too, "
-        "and each column goes by its cell in that row."
+        f"and the columns go by their cells in that row: {some(map(repr, table.columns), 8)}."
     )
     sheet.notes.append(warning(text))
 

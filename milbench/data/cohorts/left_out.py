@@ -88,7 +88,7 @@ def find_bias(
         others = features.iloc[rows]
     fill = how_to_fill(targets, gone, others, options, are_features=features is not None)
 
-    findings = []
+    findings: list[tuple[float, str]] = []  # each a p-value, and what was found
     for role, cells in targets.items():
         is_known = ~has_no_label(cells, options)
         if _holds_amounts(role, cells[is_known & ~gone], options):

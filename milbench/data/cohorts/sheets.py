@@ -1,6 +1,6 @@
 """Finding and reading a cohort's sheets."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -45,7 +45,9 @@ def sheet_paths(folder: Path, options: ReadOptions) -> list[Path]:
     return [usual] if usual else []
 
 
-def read_sheet(path: Path, name: str, options: ReadOptions) -> Sheet:
+def read_sheet(
+    path: Path, name: str, options: ReadOptions, names_a_file: Callable[[list[str]], bool] | None = None
+) -> Sheet:
     named = options.bag_column, options.label_column, options.main_target_column, options.merge_by
     given = [*(plain(column) for column in named if column), *named_columns(options)]
 
@@ -62,7 +64,9 @@ def read_sheet(path: Path, name: str, options: ReadOptions) -> Sheet:
             raise InputError("Excel's old format is not read. Save the sheet as .xlsx or CSV.")
         if path.suffix.lower() != ".xlsx":
             options = replace(options, sheet=None)
-        table = read_small_table(path, options, lambda head: header(head) or 0, lambda head: header(head) is not None)
+        table = read_small_table(
+            path, options, lambda head: header(head) or 0, lambda head: header(head) is not None, names_a_file
+        )
     notes = [replace(note, text=f"{name}: {note.text}") for note in table.attrs["notes"]]
     has_name = [bool(column) for column in table.columns]
     return Sheet(name, table.loc[:, has_name], notes)

@@ -52,12 +52,18 @@ class SheetColumn(NamedTuple):
 
 def choose_cohort(folder: Path, options: ReadOptions) -> Cohort:
     paths = sheet_paths(folder, options)
-    sheets = [read_sheet(path, str(path) if options.label_files else path.name, options) for path in paths]
     # The folder's own labels.csv is no bag, even where another sheet is read in its place.
     file_sets = find_slide_files(folder, [*paths, *sheet_paths(folder, ReadOptions())])
     likeliest = next(file_sets, None)
     if likeliest is None:
         raise InputError("the folder has no .npy, .h5, .pt or .csv files of features. Give it one file per bag.")
+
+    def names_a_file(cells: list[str]) -> bool:
+        return any(likeliest.candidates(cells))
+
+    sheets = [
+        read_sheet(path, str(path) if options.label_files else path.name, options, names_a_file) for path in paths
+    ]
     for sheet in sheets:
         restore_first_row(sheet, likeliest)
     sheets = stack_sheets(sheets, options)

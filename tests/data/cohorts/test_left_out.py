@@ -175,6 +175,8 @@ def test_a_header_that_names_a_file_is_a_row():
     bags = milbench.load(data, label_column="Tumor", positive="Tumor")
     assert (bags.ids.tolist(), bags.labels.tolist()) == (["s0", "s1", "s2", "s3"], [1, 0, 1, 0])
     assert "no header" in warnings_of(bags)[0]
+    Path("bags/labels.csv").write_text("s0,0,0\ns1,0,1\ns2,1,1\ns3,1,0\n")
+    assert milbench.load(data, label_column="0:2").labels.tolist() == [0, 1, 1, 0]
 
 
 def test_the_warning_is_stored_with_the_result(cli):

@@ -172,7 +172,13 @@ def test_a_site_is_never_a_feature():
 def new_bags(path, kind, names=None, trained_with=(), **options):
     origin = {"reading": ReadOptions(**dict(trained_with)).remembered()}
     model = SimpleNamespace(
-        task_=kind, classes_=names, class_names_=names, origin_=origin, impute=None, feature_names_=["f"]
+        task_=kind,
+        classes_=names,
+        class_names_=names,
+        origin_=origin,
+        impute=None,
+        feature_names_=["f"],
+        n_features_in_=1,
     )
     return open_new_bags(model, path, ReadOptions(**options), Sources())
 
