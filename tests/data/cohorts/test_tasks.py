@@ -179,6 +179,7 @@ def new_bags(path, kind, names=None, trained_with=(), **options):
         impute=None,
         feature_names_=["f"],
         n_features_in_=1,
+        scaler_=SimpleNamespace(means=None),
     )
     return open_new_bags(model, path, ReadOptions(**options), Sources())
 

@@ -185,7 +185,7 @@ def test_a_clam_folder():
     ("spoil", "cause"),
     [
         (lambda: Path("d/b1.npy").rename("d/b9.npy"), "Listed without a file: b1. Files not listed: b9"),
-        (lambda: np.save("d/b1.npy", np.ones((0, 5))), "b1.npy: the bag is empty"),
+        (lambda: np.save("d/b1.npy", np.ones((0, 5))), "an empty bag: b1"),
         (lambda: np.save("d/b1.npy", np.ones((2, 4))), "b1.npy: it has 4 features"),
         (lambda: np.save("d/b1.npy", np.ones(4)), "b1.npy: it is a vector of 4"),
         (lambda: np.save("d/b1.npy", np.ones((2, 2, 5))), "b1.npy: expected a 2-D"),
