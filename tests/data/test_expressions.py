@@ -200,6 +200,13 @@ def test_a_column_that_is_replaced_before_it_makes_the_target_is_no_feature():
     assert load(table, column=["label=grade > 1", "grade=grade * 2"]).feature_names == ["u", "v"]
 
 
+def test_what_one_target_is_made_from_is_no_feature_for_another():
+    table = instances().drop(columns="stain").rename(columns={"name": "bag"}).assign(other=[0, 0, 1, 0, 1])
+    options = ReadOptions.from_keywords({"column": "high=grade > 1", "label_column": ["high", "other"]})
+    for one in options.for_each_target():
+        assert open_dataset(table, one, Sources(None, None)).bags.feature_names == ["u", "v"]
+
+
 def test_they_are_part_of_the_datasets_name_and_key():
     folder()
     found = set()

@@ -17,7 +17,7 @@ from milbench.data.expressions import named_columns
 from milbench.data.options import MAX_BAGS, MAX_FILE_BYTES, ReadOptions
 from milbench.data.readers.headerless import first_data_row, read_headerless
 from milbench.data.readers.rows import bags_from_rows, check_width, refuse_summary
-from milbench.data.readers.table_expressions import apply_expressions, no_features, with_derived_names
+from milbench.data.readers.table_expressions import apply_expressions, no_features, with_derived_names, with_reals
 from milbench.errors import InputError, TargetOptionError, check_limit, some
 from milbench.notes import Note
 from milbench.spelling import plain
@@ -213,7 +213,7 @@ def _label_or_coordinate(frame: pd.DataFrame, names: list[str], roles: Roles, op
 
 def _features_as_numbers(features: pd.DataFrame, options: ReadOptions) -> pd.DataFrame:
     try:
-        return to_numbers(features, options, "")
+        return to_numbers(with_reals(features, options), options, "")
     except StrayText as error:
         remedy = f"To leave the column out, add {pasted('--ignore-column', error.column)}."
         if any(is_number(str(cell)) for cell in features[error.column].unique()):

@@ -49,7 +49,7 @@ def no_features(
     if not options.columns and not options.where:
         return set()
     steps = expressions.derivations(options)
-    role_names = {plain(names[index]) for index in roles}
+    role_names = {plain(names[index]) for index in roles} | set(map(plain, options.rival_targets))
     sources = expressions.made_from(role_names, steps)
     read = expressions.named_columns(options)
     trained_on = set(map(plain, options.schema.features))
