@@ -3,25 +3,19 @@
 from collections.abc import Iterable, Mapping, Sequence
 
 from milbench.tables.pasting import pasted, sql_name, sql_text
-from milbench.text import NO_VALUE
 
 MOST_LISTED = 30  # values in one option
 
 
 class ColumnRemedies:
-    def __init__(self, column: str, kept: Iterable[str] = ()) -> None:
-        """`kept` has the column's values, of which SQL reads some as NULL: None is a finding beside Mild and Severe."""
+    def __init__(self, column: str) -> None:
         self._name = sql_name(column)
-        self._has_null_class = any(text and text.casefold() in NO_VALUE for text in kept)
 
     def leaving_out(self, values: Iterable[str]) -> str:
-        condition = f"{self._name} not in ({_listed(values)})"
-        return pasted("--where", f"{self._name} is null or {condition}" if self._has_null_class else condition)
+        return pasted("--where", f"{self._name} not in ({_listed(values)})")
 
     def replacing(self, values: Iterable[str], new: str | None) -> str:
-        """Other values stay as they are. None makes these missing. There is no option if it would lose a class."""
-        if self._has_null_class:
-            return ""
+        """Other values stay as they are. None makes these missing."""
         result = "null" if new is None else sql_text(new)
         return self._cases(f"when {self._name} in ({_listed(values)}) then {result} else {self._name}")
 

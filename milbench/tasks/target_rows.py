@@ -39,8 +39,7 @@ class Column:
 
     def how_to_respell(self, texts: Sequence[str], label: str, meaning: str) -> str:
         """A sentence to end a message with, or nothing."""
-        option = self.remedies.replacing(texts, label) if self.remedies else ""
-        return f" If {meaning}, add {option}." if option else ""
+        return f" If {meaning}, add {self.remedies.replacing(texts, label)}." if self.remedies else ""
 
 
 @dataclass

@@ -146,6 +146,13 @@ def test_a_label_that_only_the_test_cohort_has(cli, after, expected):
     assert opened([*command, *advised(message, after)]).labels.tolist() == expected * 2
 
 
+@pytest.mark.parametrize(("sheet", "first"), [("sheet", 0), ("review", 1)])
+def test_sheets_that_disagree(follow, sheet, first):
+    write_sheet(label=[0, 1] * 6)
+    write_sheet(name="review.csv", label=[1, 1] + [0, 1] * 5, reviewer="A")
+    assert follow(f"{SHEET} --labels review.csv", f"If {sheet}.csv is right").labels[0] == first
+
+
 def write_table(*last_lines):
     lines = [f"b{row // 2},{row // 2 % 2},{row},{row % 5}" for row in range(24)]
     Path("table.csv").write_text("\n".join(["bag,label,area,mean size", *lines, *last_lines]) + "\n")

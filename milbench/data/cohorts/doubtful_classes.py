@@ -1,6 +1,5 @@
 """Classes such as "not reported", which may stand for no finding."""
 
-
 import pandas as pd
 
 from milbench.data.cohorts.identifiers import distinct_texts
@@ -20,6 +19,6 @@ def doubtful_class_notes(labels: pd.Series, options: ReadOptions) -> list[Note]:
         return []
     text = (
         f"the label {some(map(repr, doubtful))} is read as a finding, but may only say that there is none. If so, "
-        f"leave it out with {ColumnRemedies(str(labels.name), texts).leaving_out(doubtful)}."
+        f"leave it out with {ColumnRemedies(str(labels.name)).leaving_out(doubtful)}."
     )
     return [warning(text)]

@@ -112,6 +112,11 @@ def _qualified(sheet: Sheet, column: str) -> str:
     return f"{sql_name(short_name(sheet))}.{sql_name(column)}"
 
 
+def _how_to_trust(sheet: Sheet, column: str) -> str:
+    option = pasted("--column", f"{sql_name(column)}={_qualified(sheet, column)}")
+    return f"If {sheet.name} is right, add {option}."
+
+
 def _equating(left: Sheet, ours: str, right: Sheet, theirs: str) -> str:
     own = _qualified(left, ours) if right.columns_named([plain(ours)]) else sql_name(ours)
     return pasted("--join", f"{own} = {_qualified(right, theirs)}")
@@ -202,7 +207,7 @@ def _join(
         if differs.any():
             faults[plain(name)] = (
                 f"{left.name} and {right.name} disagree on {name!r} for {some(left_ids[differs].unique())}. "
-                "Give only the sheet that is right, or name a column on which they agree."
+                f"{_how_to_trust(left, own_name)} {_how_to_trust(right, name)}"
             )
         table[own_name] = ours.where(ours != "", theirs)
 

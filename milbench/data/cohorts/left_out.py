@@ -147,7 +147,7 @@ def _lost_class(
     finding = f"none would be left that is {some(dict.fromkeys(classes[is_lost]))}"
     remedy = fill or "Give the folder and sheets that have what they lack."
     if options.target_form.is_one_label and len(remaining) > 1:
-        option = ColumnRemedies(str(cells.name), cells.unique()).leaving_out(cells[is_lost].unique())
+        option = ColumnRemedies(str(cells.name)).leaving_out(cells[is_lost].unique())
         remedy += f" If they are meant to go, say so with {option}."
     return Bias(finding, remedy, is_total=True)
 

@@ -200,8 +200,8 @@ def _given_columns(sheets: list[Sheet], files: SlideFiles, options: ReadOptions)
             name = column.name
             raise InputError(
                 f"{column.sheet.name}: {some(ids[ids.duplicated()].unique())} is listed twice in {name!r}. "
-                f"If these are patients with several slides, use --merge-by {name} to make one bag of "
-                f"each, or --patient-column {name} to keep each one's slides in one fold."
+                f"If these are patients with several slides, use {pasted('--merge-by', name)} to make one bag of "
+                f"each, or {pasted('--patient-column', name)} to keep each one's slides in one fold."
             )
     return [columns] if options.bag_column else []
 

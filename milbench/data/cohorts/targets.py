@@ -267,7 +267,7 @@ def _column(cells: pd.Series, options: ReadOptions, place: Place, has_header: bo
     codes, texts = distinct_texts(cells)
     name = str(cells.name)
     remedy = options.target_form.number_remedy
-    remedies = ColumnRemedies(name, texts) if has_header else None
+    remedies = ColumnRemedies(name) if has_header else None
 
     @cache
     def numbers() -> np.ndarray:
