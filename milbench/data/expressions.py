@@ -15,6 +15,7 @@ from milbench.spelling import plain
 from milbench.tables.pasting import pasted
 from milbench.tables.sql_parsing import Expression, columns_called, parse, parse_option
 from milbench.tables.sql_running import as_cells, evaluate, truth
+from milbench.tables.sql_spelling import spelling_notes
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,6 +78,7 @@ def derive(
     if _is_skipped(step.expression, table, options, notes):
         return table
     values = evaluate(step.expression, table, options)
+    notes += spelling_notes(step.expression, table)
     decimal = "," if table.attrs.get("decimal_commas") else options.decimal
     cells = as_cells(values, decimal) if as_text or decimal == "," else values
     existing = columns_called(step.name, list(table.columns))
@@ -104,6 +106,7 @@ def select_rows(table: pd.DataFrame, options: ReadOptions, notes: list[Note]) ->
         if not holds.any():
             raise condition.error(f"it {text}, which leaves none.{_values_of(condition, table[kept])}")
         notes.append(Note(f"{condition.option} {text}."))
+        notes += spelling_notes(condition, table)
         undecided[kept] = is_null
         kept[kept] = holds
     return Selection(kept, undecided)

@@ -207,6 +207,16 @@ def test_what_one_target_is_made_from_is_no_feature_for_another():
         assert open_dataset(table, one, Sources(None, None)).bags.feature_names == ["u", "v"]
 
 
+def test_a_text_that_nearly_matches_is_warned_of():
+    states = ["Dead", "dead", "Alive", "Alive", "Dead"]
+    slides = sheet("s.csv", "slide,state", *(f"{file},{state}" for file, state in zip(FILES, states, strict=True)))
+    bags = load(folder(), labels=slides, column="label=state = 'Dead'")
+    assert "does not match 'dead' in 'state'" in said(bags) and "write state in ('Dead', 'dead')" in said(bags)
+    bags = load("bags", labels=slides, column="label=state in ('Dead', 'dead')", where="state != 'Lost'")
+    assert bags.labels.tolist() == [1, 1, 0, 0, 1]
+    assert "does not match" not in said(bags) and "no row has 'Lost' in 'state'" in said(bags)
+
+
 def test_they_are_part_of_the_datasets_name_and_key():
     folder()
     found = set()
