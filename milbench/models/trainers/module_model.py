@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self, cast
 
 import numpy as np
 
-from milbench.bags import Bags, is_streamed
+from milbench.bags import STREAMED_BYTES, Bags, is_streamed
 from milbench.errors import InputError
 from milbench.memory import available_memory
 from milbench.models.base import EVERY_TASK, Examples, Model
@@ -27,7 +27,7 @@ else:
     Monitored = Literal[("loss", *METRICS)]  # a type checker cannot follow choices that are computed
 
 LARGEST_STACK = 25
-FOLDS_PER_READ = 10  # of a bag that is streamed from disk
+FOLDS_PER_READ = 10  # of a bag that is streamed from disk, or copied to a device
 # Past so many multiplications per bag, arithmetic outweighs the overhead that a stack would share on a CPU.
 SMALL_STEP = 1.5e6
 STACK_BYTES = 8e9  # on a GPU
@@ -45,6 +45,7 @@ class ModuleModel(Model):
     clip: Positive | None = None
     label_smoothing: Annotated[float, Between(0, 1)] = 0.0
     monitor: Monitored = "loss"
+    precision: Literal["float32", "bf16"] = "float32"
     stack: Literal[False, True] = True
 
     grid: ClassVar[Mapping[str, Sequence[Any]]] = {"lr": (5e-5, 2e-4, 1e-3)}
@@ -85,7 +86,7 @@ class ModuleModel(Model):
     def _randomness(self) -> OwnRandomness:
         import torch  # noqa: F401 (its generator must exist to be seeded)
 
-        return OwnRandomness(library_seed(self))
+        return OwnRandomness(library_seed(self), self._device or "cpu")
 
     def _new_module(self) -> "nn.Module":
         from milbench.models.trainers.pytorch.module_recipe.running import ready
@@ -120,13 +121,13 @@ class ModuleModel(Model):
         if not self.stack:
             return 1
         try:
-            with self._randomness():
+            with OwnRandomness(library_seed(self), "cpu"):  # planning a run must not start a GPU
                 module = ready(self._construct(bags.n_features, 1), bags.n_features, 1)
             weights = sum(values.numel() for values in module.parameters())
         except Exception:  # the fit will say what is wrong
             return 1
         sizes = bags.sizes if self.max_instances is None else np.minimum(bags.sizes, self.max_instances)
-        if (self._device or "cpu").startswith("cpu"):
+        if self._is_on_cpu():
             multiplications = weights * (sizes.mean() + 10)
             return LARGEST_STACK if multiplications < SMALL_STEP else 1
         # Each weight has a gradient, two moments and a best epoch's copy beside it.
@@ -135,12 +136,22 @@ class ModuleModel(Model):
         per_fold = weight_bytes + activation_bytes
         return int(np.clip(STACK_BYTES / per_fold, 1, 2 * LARGEST_STACK))
 
+    def _is_on_cpu(self) -> bool:
+        return (self._device or "cpu").startswith("cpu")
+
+    def _reads_are_slow(self, bags: Bags) -> bool:
+        """Whether folds gain from sharing each read of a bag. How many bags a device has room for plays no part."""
+        return is_streamed(bags) or (not self._is_on_cpu() and dense_bytes(bags) > STREAMED_BYTES)
+
     def folds_together(self, bags: Bags) -> int:
         stack_size = self._stack_size(bags)
         if stack_size > 1:
             return stack_size
+        if not self._reads_are_slow(bags):
+            return 1
         # Folds that take turns on each bag end as they would alone, so this may depend on the machine.
-        return FOLDS_PER_READ if is_streamed(bags) and dense_bytes(bags) > available_memory() / 2 else 1
+        stays_in_memory = self._is_on_cpu() and dense_bytes(bags) <= available_memory() / 2
+        return 1 if stays_in_memory else FOLDS_PER_READ
 
     def fit_together(self, models: Sequence[Self], bags: Bags, folds: Sequence[TrainingSet]) -> None:
         from milbench.models.trainers.pytorch.module_recipe.fitting import fit_in_step

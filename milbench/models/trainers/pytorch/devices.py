@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from milbench.errors import InputError
+from milbench.models.numerics.randomness import seed_gpu
 
 
 def check_device(name: str) -> str:
@@ -23,12 +24,14 @@ def check_device(name: str) -> str:
 
 
 def reseed(seed: int, device: torch.device) -> None:
-    """Seed every global generator that a module may draw from."""
+    """Seed every global generator that a module on this device may draw from."""
     random.seed(seed)
     np.random.seed(divmod(seed % 2**64, 2**32))  # fits differ in the upper bits, and numpy takes 32 at a time
     torch.default_generator.manual_seed(seed)
-    if device.type != "cpu":
-        getattr(torch, device.type).manual_seed(seed)
+    if device.type == "cuda":
+        seed_gpu(seed, str(device))
+    elif device.type == "mps":
+        torch.mps.manual_seed(seed)
 
 
 @contextmanager

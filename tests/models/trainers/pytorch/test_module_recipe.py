@@ -141,8 +141,8 @@ def test_folds_share_each_read_of_a_streamed_bag_and_end_as_they_would_alone(mon
     monkeypatch.setattr("milbench.models.trainers.module_model.SMALL_STEP", 0)
     bags = load(write_folder(witness_bags(24), Path("slides")))
     reads = []
-    real = module_fitting.reader_of
-    monkeypatch.setattr(module_fitting, "reader_of", lambda *a: lambda place: reads.append(place) or real(*a)(place))
+    real = module_fitting.Feed._read
+    monkeypatch.setattr(module_fitting.Feed, "_read", lambda feed, place: reads.append(place) or real(feed, place))
     model = make_model(f"{OWN}:Normalised:epochs=8,lr=0.05,patience=2")
     together = fit_folds(model, bags, folds_of(bags))
     assert np.bincount(reads).max() <= max(len(own.curves_["training"]) for own in together) + 1

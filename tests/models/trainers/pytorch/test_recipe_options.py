@@ -107,7 +107,7 @@ def assert_as_plain_loop(trainer, options, classes, monkeypatch):
     bags.labels = np.arange(17) % classes
     bags.task = None
     if trainer == "streamed":
-        monkeypatch.setattr(fitting, "is_streamed", lambda bags: True)
+        monkeypatch.setattr("milbench.models.trainers.module_model.is_streamed", lambda bags: True)
     orders = []
     draw_orders = fitting._orders
     monkeypatch.setattr(fitting, "_orders", lambda *a: orders.append(list(draw_orders(*a))) or iter(orders[-1]))

@@ -7,7 +7,8 @@ import numpy as np
 from torch import nn
 
 from milbench.models.trainers.pytorch.devices import without_denormals
-from milbench.models.trainers.pytorch.module_recipe.inputs import Bag, Reader
+from milbench.models.trainers.pytorch.module_recipe.feeding import Feed
+from milbench.models.trainers.pytorch.module_recipe.inputs import Bag
 from milbench.models.trainers.pytorch.module_recipe.learner import Learner
 from milbench.models.trainers.pytorch.module_recipe.stackability import WatchedCopy
 from milbench.models.trainers.pytorch.module_recipe.steppers import InTurn, Stacked
@@ -16,8 +17,8 @@ from milbench.models.trainers.pytorch.module_recipe.steppers import InTurn, Stac
 class _PendingValidation:
     """The folds whose last epoch is yet to be validated, each with a module that has that epoch's weights."""
 
-    def __init__(self, read: Reader, patience: int) -> None:
-        self.read = read
+    def __init__(self, feed: Feed, patience: int) -> None:
+        self.feed = feed
         self.patience = patience
         self.modules: dict[Learner, nn.Module] = {}
         self._copies: list[WatchedCopy] = []
@@ -27,12 +28,13 @@ class _PendingValidation:
             self._copies.append(WatchedCopy(learner.module))
         self.modules[learner] = self._copies[-1].module if as_copy else learner.module
 
-    def score(self, place: int, bag: Bag | None = None) -> None:
-        """In every fold that validates on this bag. Pass the bag if it has been read already."""
+    def places(self) -> set[int]:
+        return {place for learner in self.modules for place in learner.validation.targets}
+
+    def score(self, place: int, bag: Bag) -> None:
+        """In every fold that validates on this bag."""
         for learner, module in self.modules.items():
             if place in learner.validation.targets:
-                if bag is None:
-                    bag = self.read(place)
                 learner.validate(module, place, bag)
 
     def conclude(self) -> None:
@@ -45,9 +47,9 @@ class _PendingValidation:
         self.modules.clear()
 
     def score_all_and_conclude(self) -> None:
-        places = {place for learner in self.modules for place in learner.validation.targets}
-        for place in sorted(places):
-            self.score(place)
+        with self.feed.through(sorted(self.places())) as fed:
+            for place, bag in fed:
+                self.score(place, bag)
         self.conclude()
 
 
@@ -63,7 +65,7 @@ def learning_rates(lr: float, epochs: int, warmup: int, schedule: str | None) ->
 def train(
     learners: Sequence[Learner],
     stepper: InTurn | Stacked,
-    read: Reader,
+    feed: Feed,
     orders: Iterable[np.ndarray],
     rates: Sequence[float],
     patience: int,
@@ -73,7 +75,7 @@ def train(
 
     Where reads are slow, an epoch's validation waits for the next pass over the bags, with a copy of its weights.
     """
-    pending = _PendingValidation(read, patience)
+    pending = _PendingValidation(feed, patience)
     for epoch, order in enumerate(orders):
         live = [fold for fold, learner in enumerate(learners) if not learner.stopped]
         if not live:
@@ -81,14 +83,15 @@ def train(
         for fold in live:
             learners[fold].module.train()
         stepper.set_rate(rates[epoch])
-        with without_denormals():
-            for place in order.tolist():
-                folds = [fold for fold in live if place in learners[fold].training.targets]
-                bag = read(place) if folds else None
+        needed = pending.places().union(*(learners[fold].training.targets for fold in live))
+        places = [place for place in order.tolist() if place in needed]
+        with without_denormals(), feed.through(places) as fed:
+            for place, bag in fed:
                 pending.score(place, bag)
-                if bag is not None:
+                folds = [fold for fold in live if place in learners[fold].training.targets]
+                if folds:
                     stepper.step(folds, place, bag, step_number=epoch * len(order) + place)
-            stepper.finish_batches()
+            stepper.finish_epoch()
         pending.conclude()
 
         # A validation that waited may have stopped its fold, for which this epoch then does not count.

@@ -2,13 +2,14 @@
 
 import math
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
 
-from milbench.bags import Bags, is_streamed
+from milbench.bags import Bags
 from milbench.errors import WorkError
 from milbench.folds import validation_bags
 from milbench.models.base import Examples
@@ -17,7 +18,8 @@ from milbench.models.fitting import library_seed, reseeded
 from milbench.models.numerics.scaling import Scaler
 from milbench.models.trainers.pytorch.module_recipe.calling import Caller
 from milbench.models.trainers.pytorch.module_recipe.epochs import learning_rates, train
-from milbench.models.trainers.pytorch.module_recipe.inputs import Reader, Scaling, reader_of
+from milbench.models.trainers.pytorch.module_recipe.feeding import Feed
+from milbench.models.trainers.pytorch.module_recipe.inputs import Scaling
 from milbench.models.trainers.pytorch.module_recipe.learner import Learner, Monitor, Subset
 from milbench.models.trainers.pytorch.module_recipe.reach import Reach
 from milbench.models.trainers.pytorch.module_recipe.stackability import (
@@ -43,9 +45,13 @@ def fit_alone(model: "ModuleModel", examples: Examples) -> None:
     parts = [examples.bags, examples.validation.bags] if examples.validation else [examples.bags]
     n_bags = sum(len(part) for part in parts)
     training_places, validation_places = np.split(np.arange(n_bags), [len(examples.y)])
-    learner = _learner(model, examples, training_places, validation_places, Scaler())
-    orders = _orders(n_bags, model.epochs, library_seed(model))
-    _train([model], [learner], InTurn, reader_of(parts, model._device or "cpu"), orders, _Checkpoints())
+    checkpoints = _Checkpoints()
+
+    def fit(feed: Feed) -> None:
+        learner = _learner(model, examples, training_places, validation_places, Scaler())
+        _train([model], [learner], InTurn, feed, _orders(n_bags, model.epochs, library_seed(model)), checkpoints)
+
+    _with_feed(fit, parts, model._device or "cpu")
     model._checkpoint()  # the last is the fitted model, which has gone back to its best epoch
 
 
@@ -55,12 +61,37 @@ def fit_in_step(models: Sequence["ModuleModel"], bags: Bags, folds: Sequence[Tra
     They train side by side, to share a stack or each read of a bag, only while that is shown to change nothing.
     The models must have the same parameters, apart from their seeds.
     """
+    fit = partial(_fit_in_step, models, bags, folds, stack, _Checkpoints())
+    _with_feed(fit, [bags], models[0]._device or "cpu")
+
+
+def _with_feed(fit: Callable[[Feed], None], parts: Sequence[Bags], device: str) -> None:
+    """If the bags that stay on the device leave too little room to train, training starts again without them."""
+    feed = Feed(parts, device, keep=True)
+    try:
+        fit(feed)
+        return
+    except torch.OutOfMemoryError:
+        if not feed.kept:
+            raise
+    finally:
+        feed.kept.clear()
+    fit(Feed(parts, device))
+
+
+def _fit_in_step(
+    models: Sequence["ModuleModel"],
+    bags: Bags,
+    folds: Sequence[TrainingSet],
+    stack: bool,
+    checkpoints: "_Checkpoints",
+    feed: Feed,
+) -> None:
     first = models[0]
     seed = library_seed(first) if folds[0].shared_seed is None else folds[0].shared_seed
-    read = reader_of([bags], first._device or "cpu")
-    checkpoints = _Checkpoints()
+    reads_are_slow = first._reads_are_slow(bags)
     abandoned = None
-    if stack or (is_streamed(bags) and len(folds) > 1):
+    if stack or (reads_are_slow and len(folds) > 1):
         learners = [_learner_of_fold(model, bags, fold) for model, fold in zip(models, folds, strict=True)]
         for stepper_class in (Stacked, InTurn) if stack else (InTurn,):
             obstacle = _obstacle(stepper_class, first, learners, bags)
@@ -68,7 +99,7 @@ def fit_in_step(models: Sequence["ModuleModel"], bags: Bags, folds: Sequence[Tra
                 watch = Watch(learners)
                 orders = _orders(len(bags), first.epochs, seed)
                 try:
-                    _train(models, learners, stepper_class, read, orders, checkpoints, watch, is_streamed(bags))
+                    _train(models, learners, stepper_class, feed, orders, checkpoints, watch, reads_are_slow)
                     return
                 except SideBySideError as error:
                     watch.restore()
@@ -76,14 +107,14 @@ def fit_in_step(models: Sequence["ModuleModel"], bags: Bags, folds: Sequence[Tra
                     break
             if stepper_class is Stacked or not stack:
                 _state_obstacle(obstacle)
-            if not is_streamed(bags):
+            if not reads_are_slow:
                 break
         abandoned = Reach(learners[0].module)
 
     for model, fold in zip(models, folds, strict=True):
         with model._randomness():
             learner = _learner_of_fold(model, bags, fold)
-            _train([model], [learner], InTurn, read, _orders(len(bags), model.epochs, seed), checkpoints)
+            _train([model], [learner], InTurn, feed, _orders(len(bags), model.epochs, seed), checkpoints)
     if abandoned and abandoned.has_changed():
         warnings.warn(
             "it changes a class attribute or a global variable, so one fold may affect the next. Keep that state in "
@@ -143,7 +174,7 @@ def _learner_of_fold(model: "ModuleModel", bags: Bags, fold: TrainingSet) -> Lea
 def _learner(
     model: "ModuleModel", examples: Examples, training_places: np.ndarray, validation_places: np.ndarray, scaler: Scaler
 ) -> Learner:
-    """The places say where the reader finds the examples' training and validation bags."""
+    """The places say where the feed finds the examples' training and validation bags."""
     task = model._task
     device = model._device or "cpu"
     model.outputs_ = task.outputs(examples.y)
@@ -173,7 +204,9 @@ def _learner(
     scaling = Scaling.of(scaler, model.n_features_in_, device)
     # A step's number is added to this seed. The shift keeps the seeds of two fits apart.
     seed = library_seed(model) << 31
-    return Learner(module, caller, task, scaling, training, validation, seed, model.label_smoothing, monitor)
+    return Learner(
+        module, caller, task, scaling, training, validation, seed, model.label_smoothing, monitor, model.precision
+    )
 
 
 def _subset(model: "ModuleModel", places: np.ndarray, y: np.ndarray) -> Subset:
@@ -198,7 +231,7 @@ def _train(
     models: Sequence["ModuleModel"],
     learners: Sequence[Learner],
     stepper_class: type[InTurn] | type[Stacked],
-    read: Reader,
+    feed: Feed,
     orders: Iterator[np.ndarray],
     checkpoints: _Checkpoints,
     watch: Watch | None = None,
@@ -209,7 +242,7 @@ def _train(
     settings = AdamSettings(first.lr, decoupled=first.weight_decay, batch_size=first.batch_size, clip=first.clip)
     stepper = stepper_class(learners, settings, first.max_instances)
     rates = learning_rates(first.lr, first.epochs, first.warmup, first.schedule)
-    for live in train(learners, stepper, read, orders, rates, first.patience, reads_are_slow):
+    for live in train(learners, stepper, feed, orders, rates, first.patience, reads_are_slow):
         if watch:
             watch.check()
         _refuse_divergence(learners)

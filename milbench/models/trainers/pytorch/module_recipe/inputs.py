@@ -1,13 +1,12 @@
 """What a module is given: a bag on the device, sampled and scaled for its fold."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from milbench.bags import Bags
 from milbench.models.numerics.scaling import Scaler
 
 
@@ -19,33 +18,9 @@ class Bag(NamedTuple):
         """At most so many instances, drawn at random and left in their order."""
         if max_instances is None or len(self.x) <= max_instances:
             return self
-        drawn = torch.randperm(len(self.x))[:max_instances]
-        rows = drawn.sort().values.to(self.x.device)
+        drawn = torch.randperm(len(self.x), device=self.x.device)[:max_instances]
+        rows = drawn.sort().values
         return Bag(self.x[rows], None if self.coords is None else self.coords[rows])
-
-
-Reader = Callable[[int], Bag]
-
-
-def reader_of(parts: Sequence[Bags], device: str) -> Reader:
-    """Reads a bag by its place, counted through the parts."""
-    locations = []
-    for bags in parts:
-        for index, first_row in enumerate(bags.offsets[:-1].tolist()):
-            locations.append((bags, index, first_row))
-
-    def read(place: int) -> Bag:
-        bags, index, first_row = locations[place]
-        # A copy, since a module may write into its input.
-        x = torch.from_numpy(np.array(bags[index])).to(device)
-        if bags.coords is None:
-            return Bag(x, None)
-        coords = bags.coords[first_row : first_row + len(x)]
-        if np.isnan(coords).any():
-            return Bag(x, None)
-        return Bag(x, torch.tensor(coords, dtype=torch.float32).to(device))
-
-    return read
 
 
 def noise_bag(instances: int, features: int, device: str = "cpu") -> Bag:
@@ -86,5 +61,6 @@ class Scaling(NamedTuple):
         )
 
     def apply(self, x: Tensor) -> Tensor:
+        """Always a new tensor, since a module may write into its input."""
         filled = x if self.medians is None else torch.where(x.isnan(), self.medians, x)
         return (filled - self.means).div_(self.deviations)

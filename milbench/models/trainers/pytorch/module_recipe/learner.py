@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -13,9 +13,34 @@ from milbench.models.trainers.pytorch.module_recipe.inputs import Bag, Scaling
 from milbench.tasks import Metric, Task
 
 
+class Readings:
+    """A small tensor for each bag of an epoch. They gather on the device, since to read one is to wait for it."""
+
+    def __init__(self, n_bags: int) -> None:
+        self.n_bags = n_bags
+        self._rows: dict[int, int] = {}  # by place
+        # One table, since many small tensors that outlive the large ones between them would fragment the heap.
+        self._table: Tensor | None = None
+
+    def put(self, place: int, values: Tensor) -> None:
+        if self._table is None:
+            self._table = values.new_zeros(self.n_bags, *values.shape)
+        row = self._rows.setdefault(place, len(self._rows))
+        self._table[row] = values
+
+    def take(self) -> dict[int, Any]:
+        """By place, all that has been put since the last time, as numbers or lists of them."""
+        if self._table is None or not self._rows:
+            return {}
+        table = self._table.tolist()
+        taken = {place: table[row] for place, row in self._rows.items()}
+        self._rows = {}
+        return taken
+
+
 @dataclass
 class Subset:
-    """The bags that a fold trains on, or those that it validates on, by their places in the reader."""
+    """The bags that a fold trains on, or those that it validates on, by their places in the feed."""
 
     targets: dict[int, Tensor]  # each is (2,), from the task's `network_targets`
     weights: dict[int, float]
@@ -76,15 +101,22 @@ class Learner:
     seed: int
     label_smoothing: float = 0.0
     monitor: Monitor | None = None
+    precision: str = "float32"
     stopped: bool = False
     best_epoch: int = 0  # counted from 1
     best_merit: Merit = field(default_factory=Merit)
     best_state: dict[str, Tensor] = field(default_factory=dict)
 
+    def __post_init__(self) -> None:
+        self._validation_losses = Readings(len(self.validation.targets))
+        self._validation_logits = Readings(len(self.validation.targets))
+
     def scaled(self, bag: Bag) -> Bag:
         return Bag(self.scaling.apply(bag.x), bag.coords)
 
     def task_loss(self, logits: Tensor, target: Tensor) -> Tensor:
+        if self.precision == "bf16":
+            logits = logits.float()
         if self.label_smoothing:
             return self.task.smoothed_loss(logits, target, self.label_smoothing)
         return self.task.loss(logits, target)
@@ -97,7 +129,11 @@ class Learner:
 
         takes_label = self.task.has_classes and "label" in self.caller.optional_arguments
         label = target[0].long() if takes_label else None
-        answer = self.caller(module, scaled_bag, label, criterion)
+        if self.precision == "bf16" and module.training:
+            with torch.autocast(scaled_bag.x.device.type, torch.bfloat16):
+                answer = self.caller(module, scaled_bag, label, criterion)
+        else:
+            answer = self.caller(module, scaled_bag, label, criterion)
         task_loss = self.task_loss(answer.logits, target)
         objective = task_loss if answer.loss is None else task_loss + answer.loss
         return objective, task_loss.detach()
@@ -106,12 +142,16 @@ class Learner:
     def validate(self, module: nn.Module, place: int, bag: Bag) -> None:
         logits = self.caller(module, self.scaled(bag)).logits
         loss = self.task_loss(logits, self.validation.targets[place])
-        self.validation.add_loss(place, float(loss))
+        self._validation_losses.put(place, loss)
         if self.monitor:
-            self.monitor.logits[place] = logits.tolist()
+            self._validation_logits.put(place, logits)
 
     def end_validation(self, module: nn.Module, patience: int) -> None:
         """Keep the weights that scored this epoch's validation bags if they are the best so far, or stop early."""
+        for place, bag_loss in self._validation_losses.take().items():
+            self.validation.add_loss(place, bag_loss)
+        if self.monitor:
+            self.monitor.logits.update(self._validation_logits.take())
         loss = self.validation.end_epoch()
         epoch = len(self.validation.epoch_losses)
         by_metric = self.monitor.merit() if self.monitor else -math.inf

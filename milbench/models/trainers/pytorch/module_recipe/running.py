@@ -11,7 +11,8 @@ from milbench.bags import Bags
 from milbench.errors import InputError
 from milbench.models.trainers.pytorch.devices import reseed
 from milbench.models.trainers.pytorch.module_recipe.calling import Answer, Caller
-from milbench.models.trainers.pytorch.module_recipe.inputs import noise_bag, reader_of
+from milbench.models.trainers.pytorch.module_recipe.feeding import Feed
+from milbench.models.trainers.pytorch.module_recipe.inputs import noise_bag
 from milbench.models.trainers.pytorch.state import tensors_of, trained_parameters
 
 
@@ -33,8 +34,8 @@ def ready(module: nn.Module, features: int, outputs: int) -> nn.Module:
 def answers(module: nn.Module, outputs: int, bags: Bags, device: str) -> list[Answer]:
     caller = Caller(module, outputs)
     caller.learn_layout(module, bags, device)
-    read = reader_of([bags], device)
-    return [caller(module, read(place)) for place in range(len(bags))]
+    with Feed([bags], device).through(range(len(bags))) as fed:
+        return [caller(module, bag) for _, bag in fed]
 
 
 @torch.no_grad()

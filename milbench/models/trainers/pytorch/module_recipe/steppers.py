@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from milbench.errors import InputError, describe
 from milbench.models.trainers.pytorch.devices import reseed
 from milbench.models.trainers.pytorch.module_recipe.inputs import Bag, Scaling
-from milbench.models.trainers.pytorch.module_recipe.learner import Learner
+from milbench.models.trainers.pytorch.module_recipe.learner import Learner, Readings
 from milbench.models.trainers.pytorch.module_recipe.reach import Reach
 from milbench.models.trainers.pytorch.optimiser import AdamSettings
 from milbench.models.trainers.pytorch.steps import SideBySideError, Single, Stack
@@ -29,6 +29,7 @@ class InTurn:
         self.max_instances = max_instances
         # Frozen parameters are included, since the module may thaw them later.
         self.singles = [Single(learner.module.parameters(), settings) for learner in learners]
+        self.task_losses = [Readings(len(learner.training.targets)) for learner in learners]
 
     def step(self, folds: list[int], place: int, bag: Bag, step_number: int) -> None:
         for fold in folds:
@@ -44,15 +45,19 @@ class InTurn:
             if weight != 1:
                 objective = weight * objective
             self.singles[fold].step([objective])
-            learner.training.add_loss(place, float(task_loss))
+            self.task_losses[fold].put(place, task_loss)
 
     def set_rate(self, lr: float) -> None:
         for single in self.singles:
             single.optimiser.lr = lr
 
-    def finish_batches(self) -> None:
+    def finish_epoch(self) -> None:
+        """Descend the unfinished batches, and hand each fold its losses."""
         for single in self.singles:
             single.finish_batch()
+        for learner, losses in zip(self.learners, self.task_losses, strict=True):
+            for place, loss in losses.take().items():
+                learner.training.add_loss(place, loss)
 
 
 class Stacked:
@@ -70,7 +75,13 @@ class Stacked:
         self.stack = Stack([learner.module for learner in learners], settings)
         self.reach = Reach(self.stack.template)
         self.scaling = Scaling.stacked([learner.scaling for learner in learners])
-        self._targets_and_weights: dict[int, tuple[Tensor, Tensor]] = {}
+        places = sorted({place for learner in learners for place in learner.training.targets})
+        # Sent now, since a copy to the device within an epoch would wait for it.
+        weights = [[learner.training.weights.get(place, 0.0) for learner in learners] for place in places]
+        self._weights = dict(zip(places, self.scaling.means.new_tensor(weights), strict=True))
+        self._targets: dict[int, Tensor] = {}
+        self.task_losses = Readings(len(places))
+        self._folds_that_trained: dict[int, list[int]] = {}  # by place
 
     def step(self, folds: list[int], place: int, bag: Bag, step_number: int) -> None:
         reseed(self.learners[0].seed + step_number, bag.x.device)
@@ -80,7 +91,7 @@ class Stacked:
             with self.stack.keeping_buffers(idle):
                 objectives, task_losses = self.losses(bag.sampled(self.max_instances), targets)
                 self.stack.step(objectives, weights, idle)
-        except SideBySideError:
+        except (SideBySideError, torch.OutOfMemoryError):
             raise
         except Exception as error:  # if the fault is the module's own, it will show again without the stack
             if any(words in str(error) for words in _VMAP_ON_BRANCHES):
@@ -88,15 +99,18 @@ class Stacked:
             raise SideBySideError(f"torch.vmap cannot run it ({describe(error)[:200]})") from error
         if self.reach.has_changed():
             raise SideBySideError(KEEPS_STATE)
-        loss_by_fold = task_losses.tolist()
-        for fold in folds:
-            self.learners[fold].training.add_loss(place, loss_by_fold[fold])
+        self.task_losses.put(place, task_losses)
+        self._folds_that_trained[place] = folds
 
     def set_rate(self, lr: float) -> None:
         self.stack.optimiser.lr = lr
 
-    def finish_batches(self) -> None:
+    def finish_epoch(self) -> None:
+        """Descend the unfinished batches, and hand each fold its losses."""
         self.stack.finish_batches()
+        for place, loss_by_fold in self.task_losses.take().items():
+            for fold in self._folds_that_trained[place]:
+                self.learners[fold].training.add_loss(place, loss_by_fold[fold])
 
     def losses(self, bag: Bag, targets: Tensor) -> tuple[Tensor, Tensor]:
         """`Learner.losses` in every fold. Each is (folds,)."""
@@ -108,10 +122,8 @@ class Stacked:
 
     def targets_and_weights(self, place: int) -> tuple[Tensor, Tensor]:
         """A bag's (folds, 2) targets and (folds,) weights. Both are zero in a fold that does not train on it."""
-        if place not in self._targets_and_weights:
+        if place not in self._targets:
             subsets = [learner.training for learner in self.learners]
             no_target = self.scaling.means.new_zeros(2)
-            targets = torch.stack([subset.targets.get(place, no_target) for subset in subsets])
-            weights = targets.new_tensor([subset.weights.get(place, 0.0) for subset in subsets])
-            self._targets_and_weights[place] = (targets, weights)
-        return self._targets_and_weights[place]
+            self._targets[place] = torch.stack([subset.targets.get(place, no_target) for subset in subsets])
+        return self._targets[place], self._weights[place]
