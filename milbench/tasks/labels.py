@@ -139,7 +139,7 @@ def _unknown_to_model(rows: TargetRows, unknown: set[str], positives: set[str]) 
         f"The model doesn't know the label {some(map(repr, texts), 10)}; its own are {some(map(repr, known), 10)}."
     )
     has_positives = any(canonical(text) in positives for text in column.texts)
-    if not has_positives and not rows.positives:
+    if not has_positives and (rows.positives_are_recalled or not rows.positives):
         return UnknownPositive(f"{message} Name the positive one with --positive.")
     if len(texts) < len(column.texts):
         message += column.how_to_leave_out(texts)

@@ -52,6 +52,7 @@ class TargetRows:
     merged: bool = False  # each row speaks for a whole slide, and the slides of a bag must agree
     bags: Column | None = None  # the column that they were merged by
     positives: Sequence[str] = ()
+    positives_are_recalled: bool = False  # from a saved model, so that the user may still name others
     # A trained model's classes keep their numbers, and the bags that it scores need not be fit to train on.
     for_model: bool = False
     known_classes: Sequence[str] = ()

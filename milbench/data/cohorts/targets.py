@@ -248,6 +248,7 @@ def _read(
         merged=merged,
         bags=None if merged_by is None else _column(merged_by, options, place, has_header),
         positives=options.positives,
+        positives_are_recalled="positive" in options.recalled,
         for_model=options.for_model,
         known_classes=options.schema.classes,
         known_labels=options.schema.labels,
