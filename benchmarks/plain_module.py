@@ -1,23 +1,23 @@
-"""The loop that a researcher would write for a torch module, as the baseline of modules.py.
+"""The loop that a careful researcher would write for a torch module, as the baseline of modules.py.
 
-Usage: plain_module.py MODULE DATASET FOLD [DEVICE]. Prints the fold's seconds, epochs and accuracy as JSON.
+The bags are scaled once and stay on the device, the optimiser is fused, and nothing waits for the device in an epoch.
+
+Usage: plain_module.py MODULE FOLD_FILE [DEVICE]. Prints the fold's seconds, epochs and accuracy as JSON.
 """
 
-import copy
 import json
+import math
 import sys
 import time
 
 import numpy as np
 import torch
 from small_attention import SmallAttention
-from torch import nn
+from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
-import milbench
-from milbench.folds import CrossValidation, make_splits, validation_bags
-from milbench.models.modules.abmil import ABMIL
-from milbench.models.numerics.scaling import Scaler
-from milbench.tasks import task_of
+from milbench.models.modules.abmil import ABMIL  # this imports nothing but torch
+
+MODULES = {"small": SmallAttention, "abmil": ABMIL}
 
 
 def logits_of(module, bag):
@@ -25,49 +25,61 @@ def logits_of(module, bag):
     return answer["logits"] if isinstance(answer, dict) else answer
 
 
-def loss_of(module, bag, label):
-    logits = logits_of(module, bag)
-    if len(logits) == 1:
-        return nn.functional.binary_cross_entropy_with_logits(logits[0], label.float())
-    return nn.functional.cross_entropy(logits, label)
-
-
-def train(module, training, validation, epochs=50, patience=10):
-    optimizer, best = torch.optim.AdamW(module.parameters(), 2e-4), (np.inf, 0, None)
+def train(module, loss_of, training, validation, epochs=50, patience=10):
+    optimizer = torch.optim.AdamW(module.parameters(), 2e-4, fused=True)
+    best_loss = math.inf
     for epoch in range(1, epochs + 1):
         module.train()
-        for place in np.random.permutation(len(training)).tolist():
+        for place in torch.randperm(len(training)).tolist():
+            bag, target = training[place]
             optimizer.zero_grad()
-            loss_of(module, *training[place]).backward()
+            loss_of(logits_of(module, bag), target).backward()
             optimizer.step()
         module.eval()
-        with torch.no_grad():
-            loss = float(sum(loss_of(module, *example) for example in validation))
-        if loss < best[0]:
-            best = loss, epoch, copy.deepcopy(module.state_dict())
-        if epoch - best[1] >= patience:
+        with torch.inference_mode():
+            logits = torch.stack([logits_of(module, bag) for bag, _ in validation])
+            loss = float(loss_of(logits, torch.stack([target for _, target in validation])))
+        if loss < best_loss:
+            best_loss = loss
+            best_epoch = epoch
+            best_state = {name: values.clone() for name, values in module.state_dict().items()}
+        if epoch - best_epoch >= patience:
             break
-    module.load_state_dict(best[2])
+    module.load_state_dict(best_state)
     return epoch
 
 
-def main(name, dataset, fold, device="cpu"):
+def scaled_bags(fold, device):
+    """By the means and deviations of all but the test bags."""
+    instances = fold["instances"]
+    is_known = ~np.isin(np.arange(len(fold["sizes"])), fold["test"])
+    known = instances[np.repeat(is_known, fold["sizes"])]
+    scaled = (instances - known.mean(axis=0)) / (known.std(axis=0) + 1e-8)
+    return torch.from_numpy(scaled).to(device).split(fold["sizes"].tolist())
+
+
+def main(name, fold_file, device="cpu"):
     torch.set_num_threads(1)
     torch.set_flush_denormal(True)
-    torch.set_default_device(device)
-    torch.optim.AdamW([torch.zeros(1)]).step()  # its lazy imports belong to the start, not to the fold
-    bags = milbench.load(dataset)
-    task = task_of(bags.labels, bags.task)
-    split = make_splits(bags.labels, CrossValidation(), bags.groups, task)[int(fold)]
+    # The optimiser's lazy imports, and waking the device, belong to the start and not to the fold.
+    torch.optim.AdamW([torch.zeros(1, device=device)]).step()
+    fold = dict(np.load(fold_file))
+
     started = time.perf_counter()
-    scaled, own = Scaler.fit(bags[split.train], "auto", None).transform(bags), bags[split.train]
-    examples = [(torch.tensor(bag), torch.tensor(label)) for bag, label in zip(scaled, bags.labels, strict=True)]
-    held = validation_bags(own.labels, own.groups, 0, task, 0.15)
-    module = {"small": SmallAttention, "abmil": ABMIL}[name](bags.n_features, task.outputs(bags.labels))
-    epochs = train(module, *([examples[place] for place in split.train[part]] for part in (~held, held)))
-    with torch.no_grad():
-        logits = torch.stack([logits_of(module, examples[place][0]) for place in split.test]).cpu().numpy()
-    accuracy = (task.predict(task.network_scores(logits, None)) == bags.labels[split.test]).mean()
+    bags = scaled_bags(fold, device)
+    labels = torch.from_numpy(fold["labels"]).long().to(device)
+    classes = int(labels.max()) + 1
+    is_binary = classes == 2
+    targets = labels.float()[:, None] if is_binary else labels
+    training = [(bags[place], targets[place]) for place in fold["training"]]
+    validation = [(bags[place], targets[place]) for place in fold["validation"]]
+    module = MODULES[name](bags[0].shape[1], 1 if is_binary else classes).to(device)
+    epochs = train(module, binary_cross_entropy_with_logits if is_binary else cross_entropy, training, validation)
+
+    with torch.inference_mode():
+        logits = torch.stack([logits_of(module, bags[place]) for place in fold["test"]])
+    predicted = logits[:, 0] > 0 if is_binary else logits.argmax(dim=1)
+    accuracy = (predicted.cpu().numpy() == fold["labels"][fold["test"]]).mean()
     print(json.dumps({"seconds": time.perf_counter() - started, "epochs": epochs, "accuracy": accuracy}))
 
 
