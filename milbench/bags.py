@@ -16,7 +16,7 @@ from milbench.notes import Note, as_note, as_note_text
 Matrix: TypeAlias = Any  # a 2-D float32 ndarray or a CSR array
 
 SPARSE_DENSITY = 0.1
-# A memory-mapped matrix above this size is read one bag at a time, and never copied.
+# A memory-mapped matrix above this size, counted as float32, is read one bag at a time, and never copied.
 STREAMED_BYTES = 2**28
 
 
@@ -56,7 +56,7 @@ class Bags:
     Parameters
     ----------
     instances : array or sparse matrix of shape (n_instances, n_features)
-        Every instance, bag after bag. It is kept as float32.
+        Every instance, bag after bag. It is handed out as float32.
     offsets : array of shape (n_bags + 1,)
         Bag i is rows `offsets[i]:offsets[i + 1]` of `instances`. No bag may be empty.
     labels : array of shape (n_bags,)
@@ -120,7 +120,8 @@ class Bags:
         task: str | None = None,
         sites: ArrayLike | None = None,
     ) -> None:
-        self._matrix = as_matrix(instances)
+        # A large file of float16 stays as it is, and each bag is widened when it is read.
+        self._matrix = as_matrix(instances, keep_float16=is_large_map(instances))
         self._convert: Callable[[Matrix], Matrix] | None = None
         self._summaries: dict[tuple[Callable[[Matrix], Any], int], Any] = {}  # shared with every subset
         offsets = np.asarray(offsets, dtype=np.int64)
@@ -238,6 +239,7 @@ class Bags:
     def instances(self) -> Matrix:
         """Every instance, one per row, bag after bag: float32, dense or CSR."""
         matrix = self._matrix if _is_whole(self) else self._matrix[_ranges(self._starts, self.sizes)]
+        matrix = matrix.astype(np.float32, copy=False)
         return self._convert(matrix) if self._convert else matrix
 
     def __len__(self) -> int:
@@ -252,8 +254,7 @@ class Bags:
     def __getitem__(self, key: slice | Sequence[int] | np.ndarray) -> Bags: ...
     def __getitem__(self, key: int | slice | Sequence[int] | np.ndarray) -> np.ndarray | Bags:
         if isinstance(key, int | np.integer):
-            start = self._starts[key]
-            bag = dense(self._matrix[start : start + self.sizes[key]])
+            bag = _rows_of(self, key).astype(np.float32, copy=False)
             return dense(self._convert(bag)) if self._convert else bag
         subset = copy.copy(self)
         subset._starts = self._starts[key]
@@ -286,7 +287,7 @@ def fields_of(bags: Bags) -> dict[str, Any]:
     return {field.name: getattr(bags, field.name) for field in FIELDS} | {"notes": notes_of(bags)}
 
 
-def as_matrix(values: Matrix) -> Matrix:
+def as_matrix(values: Matrix, keep_float16: bool = False) -> Matrix:
     if not sparse.issparse(values) and not isinstance(values, np.memmap):
         values = np.asarray(values)
     if values.ndim != 2 or values.shape[1] == 0:
@@ -295,7 +296,8 @@ def as_matrix(values: Matrix) -> Matrix:
         raise ValueError("complex numbers are not supported.")
     with np.errstate(over="ignore"):  # what overflows is refused later, where its place can be named
         if not sparse.issparse(values):
-            return values.astype(np.float32, order="C", copy=False)
+            is_kept = keep_float16 and values.dtype.type is np.float16
+            return values.astype(np.float16 if is_kept else np.float32, order="C", copy=False)
         return sparse.csr_array(values, dtype=np.float32)
 
 
@@ -327,8 +329,29 @@ def offsets_of(sizes: ArrayLike) -> np.ndarray:
     return np.concatenate([[0], np.cumsum(sizes)]).astype(np.int64)
 
 
+def is_large_map(values: object) -> bool:
+    """By the number of values, so that no fit takes another route for the type in which they are stored."""
+    return isinstance(values, np.memmap) and values.size * np.float32().itemsize > STREAMED_BYTES
+
+
 def is_streamed(bags: Bags) -> bool:
-    return isinstance(bags._matrix, np.memmap) and bags._matrix.nbytes > STREAMED_BYTES
+    return is_large_map(bags._matrix)
+
+
+def stored_bag(bags: Bags, index: int) -> np.ndarray:
+    """The values of `bags[index]` in the `stored_type`, for a reader that can widen them more cheaply itself."""
+    return bags[index] if bags._convert else _rows_of(bags, index)
+
+
+def stored_type(bags: Bags) -> np.dtype:
+    """float16 for bags that are streamed from a file of it, with no conversion to apply; otherwise float32."""
+    return np.dtype(np.float32 if bags._convert else bags._matrix.dtype)
+
+
+def stored_instances(bags: Bags) -> Matrix:
+    """The values of `bags.instances`, as the memory map itself where there is one, which may hold float16."""
+    matrix = whole_map(bags)
+    return bags.instances if matrix is None else matrix
 
 
 def whole_map(bags: Bags) -> np.memmap | None:
@@ -403,6 +426,11 @@ def _names_or_none(values: ArrayLike | None) -> np.ndarray | None:
 
 def _list_or_none(values: Sequence[str] | None) -> list[str] | None:
     return None if values is None else list(values)
+
+
+def _rows_of(bags: Bags, index: int | np.integer) -> np.ndarray:
+    start = bags._starts[index]
+    return dense(bags._matrix[start : start + bags.sizes[index]])
 
 
 def _is_whole(bags: Bags) -> bool:

@@ -4,7 +4,8 @@ Raw arrays, each on a 64-byte boundary; a JSON index; the index's length (8 byte
 The index comes last so that a dataset larger than memory can be written one bag at a time.
 
 Version 2 adds structured types, the arrays `groups`, `patients`, `sites` and `slides`, and the details after
-`class_names`.
+`class_names`. Version 3 adds instances in float16, which 0.2.0 would load whole in every process. A file without them
+is still written as version 2, so that both releases can share a cache.
 """
 
 import json
@@ -21,8 +22,7 @@ from filelock import FileLock
 from numpy.lib.format import descr_to_dtype, dtype_to_descr
 from scipy import sparse
 
-from milbench import bags as bags_module
-from milbench.bags import DETAILS, PER_BAG, PER_INSTANCE, Bags, is_sparse, offsets_of, pieces
+from milbench.bags import DETAILS, PER_BAG, PER_INSTANCE, Bags, is_large_map, is_sparse, offsets_of, pieces
 from milbench.files import replacing, writing
 from milbench.formats.versions import BAGS, NewerFormat
 
@@ -31,6 +31,10 @@ _INDEX_LENGTH = struct.Struct("<Q")
 _CHECKSUM = struct.Struct("<I")
 _SPARSE_PARTS = ("data", "indices", "indptr")
 log = logging.getLogger(__name__)
+
+
+class MixedTypes(TypeError):
+    """Arrays of one name differ in type, so their bytes cannot be joined. No file has been written."""
 
 
 def write_arrays(
@@ -51,12 +55,25 @@ def write_arrays(
                 put(bytes(-file.tell() % ALIGNMENT))
                 shape = [0, *array.shape[1:]]
                 index[name] = {"offset": file.tell(), "dtype": dtype_to_descr(array.dtype), "shape": shape}
+            if dtype_to_descr(array.dtype) != index[name]["dtype"]:
+                raise MixedTypes(name)
             index[name]["shape"][0] += len(array)
             put(np.ascontiguousarray(array).view(np.uint8).data)
-        header = {**BAGS.header(), "stamp": stamp, "arrays": index, **(details or {})}
+        header = {
+            **BAGS.header(),
+            "version": _version_needed(index),
+            "stamp": stamp,
+            "arrays": index,
+            **(details or {}),
+        }
         text = json.dumps(header).encode()
         put(text + _INDEX_LENGTH.pack(len(text)))
         file.write(_CHECKSUM.pack(checksum))
+
+
+def _version_needed(index: dict[str, Any]) -> int:
+    has_float16 = "instances" in index and descr_to_dtype(index["instances"]["dtype"]) == np.float16
+    return 3 if has_float16 else 2
 
 
 def write_bags(path: Path, bags: Bags, stamp: str = "") -> None:
@@ -100,7 +117,7 @@ def read_bags(path: Path, verify: bool = True) -> Bags:
             continue
         array = np.memmap(path, dtype, "r", place["offset"], tuple(place["shape"]))
         # Plain arrays slice faster, and only large data needs to be known as mapped.
-        arrays[name] = array if array.nbytes > bags_module.STREAMED_BYTES else np.asarray(array)
+        arrays[name] = array if is_large_map(array) else np.asarray(array)
     offsets = offsets_of(arrays.pop("sizes"))
     if "indptr" in arrays:
         parts = tuple(arrays.pop(name) for name in _SPARSE_PARTS)

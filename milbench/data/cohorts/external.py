@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -19,6 +18,9 @@ from milbench.bags import (
     mapped,
     offsets_of,
     stack,
+    stored_bag,
+    stored_instances,
+    stored_type,
 )
 from milbench.data.cache.copies import copy_behind, digest, open_copy
 from milbench.data.catalogue.sources import Sources
@@ -185,12 +187,14 @@ def _joined_instances(
         return compact(stack([train.instances, test.instances]))
 
     def arrays() -> Iterator[tuple[str, np.ndarray]]:
-        for bag in chain(train, test):
-            yield "instances", bag
+        wider_type = np.result_type(stored_type(train), stored_type(test))
+        for bags in (train, test):
+            for index in range(len(bags)):
+                yield "instances", stored_bag(bags, index).astype(wider_type, copy=False)
         yield "sizes", np.concatenate([train.sizes, test.sizes])
         if coords is not None:
             yield "coords", coords
 
     stamp = digest([(part.digest, coordinates_hash(part.bags), part.bags.feature_names) for part in (dataset, other)])
     inputs = dataset.inputs + other.inputs
-    return open_copy(sources.cache, (dataset.source, other.source), stamp, inputs, arrays(), {}).instances
+    return stored_instances(open_copy(sources.cache, (dataset.source, other.source), stamp, inputs, arrays(), {}))

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from milbench import bags as bags_module
-from milbench.bags import Bags, as_matrix, compact, offsets_of
+from milbench.bags import Bags, as_matrix, compact, offsets_of, stored_instances
+from milbench.data.cache.bagfile import MixedTypes
 from milbench.data.cache.copies import digest, file_state, open_copy
 from milbench.data.cohorts.slide_files import CLAM_FOLDERS, Slide
 from milbench.data.cohorts.slides import Cohort
@@ -30,17 +31,32 @@ from milbench.tables.faults import blaming_file
 
 
 def read_folder(folder: Path, cohort: Cohort, options: ReadOptions, cache: Path) -> Bags:
-    found: dict[str, Any] = {}
-    arrays = _arrays(folder, cohort, options, found)
     if sum(slide.features.stat().st_size for slide in cohort.slides) > bags_module.STREAMED_BYTES:
-        copy = open_copy(cache, folder.resolve(), _stamp(folder, cohort, options), cohort.paths(), arrays, found)
+        copy = _cached_copy(folder, cohort, options, cache)
         per_instance: dict[str, Any] = {"coords": copy.coords, "slides": copy.slides}
-        return Bags(copy.instances, copy.offsets, feature_names=copy.feature_names, **per_instance, **cohort.details)
+        instances = stored_instances(copy)
+        return Bags(instances, copy.offsets, feature_names=copy.feature_names, **per_instance, **cohort.details)
+    found: dict[str, Any] = {}
     parts: dict[str, list[np.ndarray]] = {}
-    for name, array in arrays:
+    for name, array in _arrays(folder, cohort, options, found, keep_float16=False):
         parts.setdefault(name, []).append(array)
     joined: dict[str, Any] = {name: np.concatenate(pieces) for name, pieces in parts.items()}
     return Bags(compact(joined.pop("instances")), offsets_of(joined.pop("sizes")), **joined, **found, **cohort.details)
+
+
+def _cached_copy(folder: Path, cohort: Cohort, options: ReadOptions, cache: Path) -> Bags:
+    """In float16 if every file is, and otherwise in float32."""
+    stamp = _stamp(folder, cohort, options)
+
+    def copied(keep_float16: bool) -> Bags:
+        found: dict[str, Any] = {}
+        arrays = _arrays(folder, cohort, options, found, keep_float16)
+        return open_copy(cache, folder.resolve(), stamp, cohort.paths(), arrays, found)
+
+    try:
+        return copied(keep_float16=True)
+    except MixedTypes:
+        return copied(keep_float16=False)
 
 
 def _stamp(folder: Path, cohort: Cohort, options: ReadOptions) -> str:
@@ -56,7 +72,7 @@ def _stamp(folder: Path, cohort: Cohort, options: ReadOptions) -> str:
 
 
 def _arrays(
-    folder: Path, cohort: Cohort, options: ReadOptions, found: dict[str, Any]
+    folder: Path, cohort: Cohort, options: ReadOptions, found: dict[str, Any], keep_float16: bool
 ) -> Iterator[tuple[str, np.ndarray]]:
     """Each slide's instances in turn, then the arrays that describe them. The features' names go into `found`."""
     sizes = []
@@ -73,7 +89,7 @@ def _arrays(
             first = first or file
             bag = _like_first(file, first, cohort.slides[0].features.name)
             if file.feature_names is None and options.ignore_columns:
-                bag = as_matrix(bag[:, kept_columns(bag.shape[1], None, options)])
+                bag = as_matrix(bag[:, kept_columns(bag.shape[1], None, options)], keep_float16=True)
             check_values(bag, options, lambda row: f"Row {row + 1}", first.feature_names)
         if file.is_vector:
             vectors.append(slide.features.name)
@@ -84,7 +100,7 @@ def _arrays(
         found["feature_names"] = first.feature_names
         sizes.append(len(bag))
         all_coords.append(np.full((len(bag), 2), np.nan) if file.coords is None else file.coords)
-        yield "instances", np.array(bag)  # a copy, so that the file can be closed
+        yield "instances", np.array(as_matrix(bag, keep_float16))  # a copy, so that the file can be closed
     if vectors:
         show(Note(f"A file of one vector is read as one instance ({len(vectors):,}): {some(vectors)}."), folder.name)
     if unplaced:
@@ -105,8 +121,8 @@ def _read_slide(slide: Slide, options: ReadOptions, all_are_numbered: Callable[[
         raise InputError("the bag is empty. Compute its features again, or leave it out with --skip-missing.")
     if values.ndim == 1:
         # A slide encoder may keep the coordinates of the patches that it pooled, which are not this instance's.
-        return BagFile(as_matrix(values[None]), is_vector=True)
-    bag = as_matrix(values)
+        return BagFile(as_matrix(values[None], keep_float16=True), is_vector=True)
+    bag = as_matrix(values, keep_float16=True)
     if coords is None and slide.coordinates and not is_companion(slide.coordinates):
         coords = read_coordinates(slide.coordinates)
     if coords is None:

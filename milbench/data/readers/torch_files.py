@@ -85,7 +85,9 @@ def _as_array(value: object) -> np.ndarray | None:
         return value.values
     if isinstance(value, torch.Tensor):
         tensor = value.detach().to_dense()
-        return (tensor.float() if tensor.dtype.itemsize < 4 else tensor).numpy()  # NumPy has no bfloat16
+        if tensor.dtype.itemsize < 4 and tensor.dtype != torch.float16:  # NumPy has no bfloat16
+            tensor = tensor.float()
+        return tensor.numpy()
     if isinstance(value, list | tuple | np.ndarray):
         try:
             array = np.asarray(value)

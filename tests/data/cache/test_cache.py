@@ -17,14 +17,13 @@ from milbench.data.cache.bagfile import read_bags, write_bags
 from milbench.data.catalogue.sources import Sources
 from milbench.data.loading import open_dataset
 from milbench.data.options import ReadOptions
-from milbench.formats import versions
 from tests.samples import assert_same_bags, witness_bags, write_folder
 
 BAGS = witness_bags(6)
 
 
 def set_version(path, version):
-    content = path.read_bytes()[:-4].replace(b'"version": %d' % versions.BAGS.version, b'"version": %d' % version)
+    content = path.read_bytes()[:-4].replace(b'"version": 2', b'"version": %d' % version)
     path.write_bytes(content := content + struct.pack("<I", zlib.crc32(content)))
     return content
 
