@@ -5,9 +5,11 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from typing import NamedTuple
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import psutil
 
@@ -19,7 +21,7 @@ class Run(NamedTuple):
     private: int  # peak bytes of all the processes together, without mapped files
 
 
-def python(*arguments, watch=False, **environment):
+def python(*arguments: object, watch: bool = False, **environment: str) -> Run:
     environment = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"} | environment
     largest = private = 0
     with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
@@ -32,19 +34,21 @@ def python(*arguments, watch=False, **environment):
                 largest = max(largest, *(use.rss for use in usage))
                 private = max(private, sum(use.rss - getattr(use, "shared", 0) for use in usage))
             time.sleep(0.02)
-        code, seconds = process.wait(), time.perf_counter() - started
-        out.seek(0), err.seek(0)
+        code = process.wait()
+        seconds = time.perf_counter() - started
+        out.seek(0)
+        err.seek(0)
         if code:
             sys.exit(err.read())
         return Run(seconds, out.read(), largest, private)
 
 
-def at_once(commands):
+def at_once(commands: Sequence[Sequence[object]]) -> list[Run]:
     with ThreadPoolExecutor(len(commands)) as pool:
         return list(pool.map(lambda arguments: python(*arguments), commands))
 
 
-def milbench_run(command, results=None, **options):
+def milbench_run(command: str, results: str | Path | None = None, **options: Any) -> Run:
     """`milbench run`, which trains every fold. Unless a folder is given, the results are thrown away."""
     with tempfile.TemporaryDirectory() as scratch:
         arguments = *command.split(), "--json", "--force", "--results", results or scratch
