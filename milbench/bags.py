@@ -15,6 +15,7 @@ from milbench.notes import Note, as_note, as_note_text
 
 Matrix: TypeAlias = Any  # a 2-D float32 ndarray or a CSR array
 
+UNLABELLED = -1  # among the instance labels
 SPARSE_DENSITY = 0.1
 # A memory-mapped matrix above this size, counted as float32, is read one bag at a time, and never copied.
 STREAMED_BYTES = 2**28
@@ -70,7 +71,7 @@ class Bags:
     class_names : list of str
         The name of each class; for two classes, the negative and then the positive one.
     instance_labels : array of shape (n_instances,)
-        Each instance's own label. No model sees it.
+        Each instance's own label, or -1 where it is not known. No model sees it.
     coords : array of shape (n_instances, 2)
         Each instance's x and y.
     notes : list of str

@@ -12,6 +12,7 @@ from milbench.data.cohorts.sheets import sheet_paths
 from milbench.data.cohorts.slides import choose_cohort
 from milbench.data.options import MAX_FILE_BYTES, ReadOptions
 from milbench.data.readers.arff import read_arff
+from milbench.data.readers.birdsong import BIRDSONG_FILES, read_birdsong
 from milbench.data.readers.folder import read_folder
 from milbench.data.readers.matlab import read_matlab
 from milbench.data.readers.objects import read_bags
@@ -34,6 +35,7 @@ _BY_LAYOUT = {
     "label-bag-csv": read_table,
     "uci-musk": read_table,
     "three-files": read_three_files,
+    "hja-birdsong": read_birdsong,
     "mat-cell": read_matlab,
     "prtools": read_matlab,
 }
@@ -50,6 +52,8 @@ def read_with_inputs(path: Path, options: ReadOptions, cache: Path | None) -> tu
     if options.decimal not in (None, ".", ","):
         raise InputError(f"--decimal is . or , and not {options.decimal!r}.")
     with blaming_file(path):
+        if path.is_dir() and options.layout == "hja-birdsong":
+            return read_birdsong(path, options), [path / name for name in BIRDSONG_FILES]
         if path.is_dir() and not is_three_files(path):
             cohort = choose_cohort(path, options)
             bags = read_folder(path, cohort, options, cache_folder(cache))
