@@ -83,10 +83,10 @@ def designs() -> Iterator[Design]:
     yield Design("fixed", 300, cohorts=100)
     for task in ("regression", "survival"):
         yield Design("folds", folds=5, task=task, cohorts=300)
-        yield Design("folds", folds=10, repeats=5, task=task, cohorts=150)
-        yield Design("fixed", 30, task=task, cohorts=40)
+        yield Design("folds", folds=10, repeats=5, task=task, cohorts=300)
+        yield Design("fixed", 30, task=task, cohorts=200)
     yield Design("folds", folds=5, task="regression", least_squares=True, cohorts=300)
-    yield Design("folds", folds=10, repeats=5, task="regression", least_squares=True, cohorts=150)
+    yield Design("folds", folds=10, repeats=5, task="regression", least_squares=True, cohorts=300)
 
 
 def draw_layout(design: Design, rng: np.random.Generator) -> Layout:
@@ -242,13 +242,15 @@ def simulate(design: Design, cohorts: int, seed: int) -> dict[tuple[str, str, fl
     """The outcomes by kind ("interval" or "test"), metric and signal."""
     rng = np.random.default_rng([seed, *str(design).encode()])
     found = defaultdict(list)
-    for _ in range(max(cohorts // COHORTS_PER_LAYOUT, 1)):
+    # A regression's figure rests mostly on its targets, so cohorts that shared them would count as one.
+    alike = 1 if design.task == "regression" else COHORTS_PER_LAYOUT
+    for _ in range(max(cohorts // alike, 1)):
         layout = draw_layout(design, rng)
         cell = blank_cell(design, layout)
         evidence = evidence_of(cell)
         if evidence.method is None:
             continue
-        for signal in SIGNALS * COHORTS_PER_LAYOUT:
+        for signal in SIGNALS * alike:
             for kind, metric, failed in judge_cohort(design, layout, cell, evidence, signal, rng):
                 found[kind, metric, signal].append(failed)
     return found

@@ -98,15 +98,15 @@ class Regression(Task):
         return float(y.mean())
 
     def measure(self, targets: Sequence[np.ndarray], scores: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
-        from scipy.stats import rankdata
-
-        rows = []
-        for y, score in zip(targets, scores, strict=True):
-            squared = np.square(score - y).mean()
-            r2 = 1 - squared / y.var() if np.ptp(y) else np.nan
-            spearman = np.corrcoef(rankdata(y), rankdata(score))[0, 1] if np.ptp(y) and np.ptp(score) else np.nan
-            rows.append([np.sqrt(squared), np.abs(score - y).mean(), r2, spearman])
-        return {metric.name: column for metric, column in zip(self.metrics, np.transpose(rows), strict=True)}
+        sizes = np.array([len(y) for y in targets])
+        figures = np.empty((len(self.metrics), len(sizes)))
+        # Parts of one size are measured together, since a bootstrap has a thousand of them.
+        for size in np.unique(sizes):
+            places = np.flatnonzero(sizes == size)
+            y = np.stack([targets[place] for place in places])
+            predicted = np.stack([scores[place] for place in places])
+            figures[:, places] = _measure_rows(y, predicted)
+        return {metric.name: row for metric, row in zip(self.metrics, figures, strict=True)}
 
     def sampling_errors(self, y: np.ndarray, scores: np.ndarray, patients: np.ndarray) -> dict[str, float]:
         """An error's size depends on the targets' spread, which stratified folds share but another cohort would not."""
@@ -133,6 +133,22 @@ class Regression(Task):
     def network_scores(self, outputs: np.ndarray, anchors: np.ndarray) -> np.ndarray:
         mean, scale = anchors
         return mean + scale * outputs[:, 0]
+
+
+def _measure_rows(y: np.ndarray, predicted: np.ndarray) -> list[np.ndarray]:
+    """RMSE, MAE, R2 and Spearman's correlation of each row. Both arrays are (parts, bags)."""
+    from scipy.stats import rankdata
+
+    squared = np.square(predicted - y).mean(axis=1)
+    absolute = np.abs(predicted - y).mean(axis=1)
+    middle_rank = (y.shape[1] + 1) / 2
+    true_ranks = rankdata(y, axis=1) - middle_rank
+    ranks = rankdata(predicted, axis=1) - middle_rank
+    with np.errstate(divide="ignore", invalid="ignore"):  # a constant row has no R2 and no correlation
+        r2 = np.where(np.ptp(y, axis=1) > 0, 1 - squared / y.var(axis=1), np.nan)
+        spreads = np.square(true_ranks).sum(axis=1) * np.square(ranks).sum(axis=1)
+        spearman = (true_ranks * ranks).sum(axis=1) / np.sqrt(spreads)
+    return [np.sqrt(squared), absolute, r2, spearman]
 
 
 def _error_of_mean(losses: np.ndarray, patients: np.ndarray) -> float:
