@@ -220,7 +220,7 @@ class Model(Declared, Predictor):
         if self._checkpoints is None:
             return
         try:
-            with OwnRandomness(library_seed(self)):  # what the watcher draws must not change the fit
+            with OwnRandomness(library_seed(self), self._device):  # what the watcher draws must not change the fit
                 self._checkpoints.callback(self)
         except AttributeError:
             # A subclass's scores may need what its own `fit` sets only after the inherited one has returned.

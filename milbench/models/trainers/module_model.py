@@ -118,7 +118,8 @@ class ModuleModel(Model):
         """It depends on the module and the shape of the data alone, so that scores do not depend on the machine."""
         from milbench.models.trainers.pytorch.module_recipe.running import ready
 
-        if not self.stack:
+        # Under vmap, autocast gives some layers other types than it does in a plain loop.
+        if not self.stack or self.precision == "bf16":
             return 1
         try:
             with OwnRandomness(library_seed(self), "cpu"):  # planning a run must not start a GPU

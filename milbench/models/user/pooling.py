@@ -119,7 +119,7 @@ class PoolingNetwork(MINetLayers):
     def _randomness(self) -> OwnRandomness:
         import torch  # noqa: F401 (the pooling draws its weights, and any dropout, from torch's global generator)
 
-        return OwnRandomness(library_seed(self))
+        return OwnRandomness(library_seed(self), self._device)
 
     def _fit(self, train: Examples) -> None:
         with self._randomness():

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from milbench.bags import Bags
+from milbench.bags import Bags, stored_bag
 from milbench.memory import available_memory
 from milbench.models.trainers.pytorch.module_recipe.inputs import Bag
 
@@ -58,7 +58,8 @@ class CudaLink(Link):
         return free + torch.cuda.memory_reserved(self.device) - torch.cuda.memory_allocated(self.device)
 
     def send(self, values: np.ndarray) -> Tensor:
-        with torch.cuda.stream(self.side_stream):
+        # A new thread starts on the first GPU, which may be another worker's.
+        with torch.cuda.device(self.device), torch.cuda.stream(self.side_stream):
             pinned = torch.empty(values.shape, dtype=getattr(torch, values.dtype.name), pin_memory=True)
             np.copyto(pinned.numpy(), values)
             copy = pinned.to(self.device, non_blocking=True)
@@ -138,7 +139,7 @@ class Feed:
 
     def _read(self, place: int) -> Bag:
         bags, index, first_row = self._locations[place]
-        x = self.link.send(bags[index])
+        x = self.link.send(stored_bag(bags, index))
         if bags.coords is None:
             return Bag(x, None)
         coords = bags.coords[first_row : first_row + len(x)]

@@ -127,6 +127,8 @@ def why_not_stacked(model: "ModuleModel", bags: Bags, y: np.ndarray) -> str | No
     """Why this model's folds would not be stacked on such bags, or None if they would. Nothing is trained."""
     if not model.stack:
         return "stack=false"
+    if model.precision == "bf16":
+        return "precision=bf16"
     if model._stack_size(bags) == 1:
         return "it is too large to gain from it"
     learners = []
