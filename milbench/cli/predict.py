@@ -32,6 +32,7 @@ def predict(
 ) -> None:
     """Score new bags with a saved model, as CSV."""
     from milbench.evaluation.answers import answers_of
+    from milbench.evaluation.execution.on_device import current_gpu, explaining_memory
     from milbench.evaluation.predicting import open_new_bags
     from milbench.evaluation.settings import Settings
     from milbench.models.fitting import on_device
@@ -48,12 +49,14 @@ def predict(
     settings = Settings(device=device)
     model = on_device(load_model(file, module), settings.torch_device)
     settings.check_device_is_used([model])
+    settings.say_one_device_is_used("predict")
     if data.options.impute and not model.impute:
         warn_unused(["--impute"], "the model was trained without it, and has no medians to fill in")
     # A model that can't score instances says so here, before any data is read.
     score_instances = model.instance_scores if instances or plot else None
     bags = open_new_bags(model, dataset, data.options, data.sources, separate_ids)
-    answers = answers_of(model, bags, score_instances, probabilities=not instances)
+    with current_gpu(settings.torch_device), explaining_memory(settings.torch_device):
+        answers = answers_of(model, bags, score_instances, probabilities=not instances)
 
     rows = instance_rows(bags, answers.instance_scores) if instances else bag_rows(bags, answers.columns)
     console.deliver(to_csv(rows), output)

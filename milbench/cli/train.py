@@ -34,6 +34,7 @@ def train(
     settings = Settings(protocol=CrossValidation(seed=seed), tune=tune, device=device, options=data.options)
     check_savable(spec.model)
     settings.check_device_is_used([spec.model])
+    settings.say_one_device_is_used("train")
     console.check_outputs([output], [dataset, *data.options.label_files, data.sources.cache, *spec.code.files])
 
     opened = open_dataset(dataset, options_for([spec], settings), data.sources)

@@ -86,7 +86,7 @@ def evaluate(
     separate_ids : bool, default=False
         The external cohort names its slides and patients by itself, so a name in both cohorts is a coincidence.
     device : str, default="cpu"
-        Where torch models are trained, such as "cuda".
+        Where torch models are trained, such as "cuda". With "cuda:0,cuda:1", the work is spread over both.
     client : dask.distributed.Client, optional
         A cluster that runs the fits.
     cache : str or path, optional

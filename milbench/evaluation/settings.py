@@ -1,5 +1,6 @@
 """How an evaluation is to be run."""
 
+import logging
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from distributed import Client
 
 MAX_JOBS = 1024
+log = logging.getLogger(__name__)
 
 
 @dataclass(kw_only=True)
@@ -24,7 +26,7 @@ class Settings:
     force: bool = False
     tune: bool = False
     timeout: float | None = None
-    device: str = "cpu"
+    device: str = "cpu"  # or several, with commas between them
     scheduler: "str | Client | None" = None  # a Dask scheduler's address, or a client of one
     splits: Path | None = None
     test_role: str | None = None  # the role in `splits` whose bags are scored
@@ -47,12 +49,26 @@ class Settings:
             raise InputError("--test-labels labels the cohort of --test. Give that too.")
         if self.separate_ids and self.test is None:
             raise InputError("--separate-ids speaks of the cohort of --test. Give that too.")
-        if self.device != "cpu" and self.scheduler is None:
-            from milbench.models.trainers.pytorch.devices import check_device
-
-            check_device(self.device)
+        self._check_devices()
         if self.jobs is not None and self.scheduler is not None:
             warn_unused(["--jobs"], "the cluster's own workers do the fits")
+
+    def _check_devices(self) -> None:
+        devices = self.devices
+        if len(devices) > 1:
+            # A cell's key names one kind of device.
+            kinds = {device.partition(":")[0] for device in devices}
+            are_numbered = all(device.partition(":")[2].isdecimal() for device in devices)
+            if len(kinds) > 1 or not are_numbered or len(set(devices)) < len(devices):
+                raise InputError(
+                    f"--device {self.device!r} must list devices of one kind, each once and with its number, as in "
+                    "--device cuda:0,cuda:1. For several jobs on one device, give --jobs."
+                )
+        if devices and self.scheduler is None:
+            from milbench.models.trainers.pytorch.devices import check_device
+
+            for device in devices:
+                check_device(device)
 
     def check_folds_are_used(self, given: Sequence[str]) -> None:
         """`given` has those of "folds" and "repeats" that the caller set, to whatever value."""
@@ -66,11 +82,20 @@ class Settings:
         if self.torch_device and not any(offers(model, UsesDevice) for model in models):
             warn_unused(["--device"], "only networks and torch modules leave the CPU")
 
+    def say_one_device_is_used(self, command: str) -> None:
+        if len(self.devices) > 1:
+            log.warning("%s uses one device: %s, the first of --device.", command, self.torch_device)
+
     @property
     def impute(self) -> str | None:
         """What every model is told to do about missing values."""
         return self.options.impute
 
     @property
+    def devices(self) -> list[str]:
+        """Empty for plain `cpu`, where each model has its own way to run."""
+        return [] if self.device == "cpu" else [name.strip() for name in self.device.split(",")]
+
+    @property
     def torch_device(self) -> str | None:
-        return None if self.device == "cpu" else self.device
+        return self.devices[0] if self.devices else None

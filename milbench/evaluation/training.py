@@ -11,6 +11,7 @@ from milbench.data.checks.shifts import FeatureProfile
 from milbench.data.loading import Dataset
 from milbench.data.units import groups_of
 from milbench.evaluation.execution.jobs import fold_of, one_thread, unnamed
+from milbench.evaluation.execution.on_device import current_gpu, explaining_memory
 from milbench.evaluation.planning import takers_of
 from milbench.evaluation.settings import Settings
 from milbench.folds import NO_BAGS, Split
@@ -50,7 +51,13 @@ def train_on_all(spec: Spec, dataset: Dataset, settings: Settings, progress: Pro
     each_epoch = count_epoch if offers(model, ReportsCurves) else None
     device = settings.torch_device if offers(model, UsesDevice) else None
     needs_torch = device is not None or model.uses_torch
-    with guarded(spec.name), one_thread(needs_torch), progress.during("Training", None, "epochs"):
+    with (
+        guarded(spec.name),
+        one_thread(needs_torch),
+        current_gpu(device),
+        explaining_memory(device, model),
+        progress.during("Training", None, "epochs"),
+    ):
         (fitted,) = fit_folds(model, unnamed(bags, task), [fold], grid=grid, device=device, at_checkpoint=each_epoch)
         scores = fitted.decision_function(bags)
     fitted.feature_names_ = bags.feature_names

@@ -8,16 +8,20 @@ import logging
 import multiprocessing
 import threading
 import uuid
+from collections.abc import Sequence
 from concurrent.futures import Future
 from contextlib import suppress
+from dataclasses import replace
 from typing import cast
 
 from distributed import Client, Worker, WorkerPlugin, get_worker
 from distributed import Future as RemoteFuture
+from distributed.comm import get_address_host
 
 from milbench.bags import Bags
 from milbench.data.loading import Dataset
-from milbench.errors import WorkError, check_limit
+from milbench.errors import InputError, WorkError, check_limit
+from milbench.evaluation.execution.devices import device_in_turn
 from milbench.evaluation.execution.jobs import Answer, Job, perform, unnamed
 from milbench.evaluation.execution.workers import LocalWorkers, Workers
 from milbench.models.numerics.footprint import data_bytes
@@ -56,8 +60,20 @@ class _Processes(WorkerPlugin):
             workers.__exit__()
 
 
-def _perform(job: Job, data_plugin: str, processes_plugin: str) -> Answer:
-    plugins = get_worker().plugins
+def turn_on_its_machine(address: str, addresses: Sequence[str]) -> int:
+    """How many of the workers at `addresses` share this one's machine, and come before it."""
+    host = get_address_host(address)
+    return sum(other < address and get_address_host(other) == host for other in addresses)
+
+
+def _perform(job: Job, data_plugin: str, processes_plugin: str, devices: list[str], addresses: list[str]) -> Answer:
+    worker = get_worker()
+    if job.device:
+        try:
+            job = replace(job, device=device_in_turn(devices, turn_on_its_machine(worker.address, addresses)))
+        except InputError as error:
+            raise WorkError(f"On the worker at {worker.address}: {error}") from None
+    plugins = worker.plugins
     bags = cast(_Data, plugins[data_plugin]).bags
     if job.code.signature:
         return cast(_Processes, plugins[processes_plugin]).perform(job, bags)
@@ -76,7 +92,9 @@ def _connect(address: str) -> Client:
 class ClusterWorkers(Workers):
     in_background = True
 
-    def __init__(self, scheduler: str | Client) -> None:
+    def __init__(self, scheduler: str | Client, devices: list[str]) -> None:
+        self.devices = devices
+        self.addresses: list[str] = []  # of the workers, when they were last counted
         self.owns_client = isinstance(scheduler, str)
         self.client = _connect(scheduler) if isinstance(scheduler, str) else scheduler
         self.prefix = f"milbench-{uuid.uuid4().hex}"  # several runs may share a cluster
@@ -92,11 +110,13 @@ class ClusterWorkers(Workers):
     def capacity(self) -> int:
         """Twice the threads, so that no worker waits for a round trip."""
         try:
-            return max(2, 2 * sum(self.client.nthreads().values()))
+            threads = self.client.nthreads()
         except Exception as error:
             raise WorkError(
                 "The Dask scheduler stopped answering. Finished folds are stored: run again to resume."
             ) from error
+        self.addresses = list(threads)
+        return max(2, 2 * sum(threads.values()))
 
     def submit(self, job: Job, dataset: Dataset) -> Future[Answer]:
         name = f"{self.prefix}-{id(dataset)}"
@@ -117,7 +137,8 @@ class ClusterWorkers(Workers):
             except BaseException as error:  # the worker was lost, or the job cancelled
                 future.set_exception(RuntimeError(str(error)))
 
-        self.remote[future] = self.client.submit(_perform, job, name, processes, pure=False)
+        arguments = job, name, processes, self.devices, self.addresses
+        self.remote[future] = self.client.submit(_perform, *arguments, pure=False)
         self.remote[future].add_done_callback(relay)
         return future
 

@@ -18,6 +18,7 @@ from threadpoolctl import ThreadpoolController
 
 from milbench.bags import Bags, anonymous
 from milbench.errors import WorkError
+from milbench.evaluation.execution.on_device import current_gpu, in_stacks_that_fit
 from milbench.evaluation.planning import Plan
 from milbench.folds import Split, draw
 from milbench.models.contract import FitsTogether, ReportsCurves, TrainingSet, configured, offers
@@ -47,7 +48,7 @@ class Job:
     splits: list[Split]
     folds: list[TrainingSet]
     grid: dict[str, list[Any]]
-    device: str | None
+    device: str | None  # of several, the first, until a worker's own takes its place
     code: Shipment
     stored: frozenset[tuple[int, int]] = frozenset()  # the repeats and folds that the cell has already
     # All of a cell's splits, for which a worker only answers how many the model fits at once.
@@ -118,13 +119,26 @@ def perform(job: Job, bags: Bags) -> Answer:
             needs_torch = job.device is not None or model.uses_torch
             # A model may change the folder, but not for the next.
             with chdir(os.getcwd()), one_thread(needs_torch), holding_back() as notes:
-                work = _stack_size if job.undivided else job.work
-                results = work(job, model, unnamed(bags, job.task))
+                results = _work(job, model, unnamed(bags, job.task))
     except (Exception, SystemExit) as error:
         raise WorkError(located(error)) from None
     shown = [warning for warning in caught if not issubclass(warning.category, DeprecationWarning | ResourceWarning)]
     first_lines = {str(warning.message).strip().split("\n")[0] for warning in shown}
     return Answer(results, first_lines, notes)
+
+
+def _work(job: Job, model: Any, bags: Bags) -> list[Any]:
+    work = _stack_size if job.undivided else job.work
+    if job.device is None:
+        return work(job, model, bags)
+
+    def fit(stack: slice) -> list[Any]:
+        return work(replace(job, splits=job.splits[stack], folds=job.folds[stack]), model, bags)
+
+    with current_gpu(job.device):
+        if job.undivided:
+            return work(job, model, bags)
+        return in_stacks_that_fit(fit, len(job.folds), model, job.device)
 
 
 def perform_in_worker(job: Job, bags: Bags) -> Answer:

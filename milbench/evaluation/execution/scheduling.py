@@ -2,16 +2,18 @@
 
 import logging
 import time
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterator, Mapping
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from contextlib import suppress
+from contextlib import ExitStack, contextmanager, suppress
 from importlib.util import find_spec
+from itertools import cycle, islice
 from typing import Any
 
 from loky import cpu_count
 
 from milbench.errors import InputError, WorkError
+from milbench.evaluation.execution.devices import DeviceWorkers
 from milbench.evaluation.execution.jobs import Answer, Job, divide
 from milbench.evaluation.execution.workers import LocalWorkers, Workers
 from milbench.evaluation.planning import Plan
@@ -27,35 +29,66 @@ WORKER_BYTES = 400e6  # an interpreter with its libraries
 log = logging.getLogger(__name__)
 
 
-def open_workers(jobs: Mapping[Plan, list[Job]], settings: Settings) -> Workers:
+@contextmanager
+def open_workers(jobs: Mapping[Plan, list[Job]], settings: Settings) -> Iterator[dict[Plan, Workers]]:
+    """Each plan's workers. Models on a device have their own, so that the others keep all the cores."""
     if settings.scheduler is not None:
         if find_spec("distributed") is None:
             raise InputError("--scheduler needs Dask. Install milbench with its `cluster` extra.")
         from milbench.evaluation.execution.cluster import ClusterWorkers
 
-        return ClusterWorkers(settings.scheduler)
-    distinct_models = {plan.spec.name: plan.model for plan in jobs}
+        with ClusterWorkers(settings.scheduler, settings.devices) as cluster:
+            yield dict.fromkeys(jobs, cluster)
+        return
+    _warm_up(list(jobs))
+    counts = _worker_counts(jobs, settings)
+    # A model's file may have patched a library here, even if its own results are all stored.
+    only_built_in = all(plan.spec.is_built_in for plan in jobs) and not has_run_users_code()
+    # Only a separate process can be stopped at a time limit, or outlived when a user's code crashes.
+    if sum(counts.values()) <= 1 and settings.timeout is None and only_built_in:
+        yield dict.fromkeys(jobs, Workers())
+        return
+    with ExitStack() as opened:
+        pools: dict[str | None, Workers] = {}
+        for device, count in counts.items():
+            needs_torch = device is not None or any(plan.model.uses_torch for plan in jobs if not plan.device)
+            pools[device] = opened.enter_context(LocalWorkers(count, only_built_in, needs_torch))
+        on_devices = DeviceWorkers({device: pool for device, pool in pools.items() if device})
+        on_cpu = pools.get(None, on_devices)
+        yield {plan: on_devices if plan.device and on_devices.by_device else on_cpu for plan in jobs}
+
+
+def _warm_up(plans: list[Plan]) -> None:
+    distinct_models = {plan.spec.name: plan.model for plan in plans}
     for model in distinct_models.values():
         if offers(model, WarmsUp):
             with suppress(Exception), contained():  # it only saves time, and a fit will show any fault
                 model.warm_up()
-    job_count = sum(job.missing() if job.undivided else 1 for own in jobs.values() for job in own)
-    count = min(settings.jobs or _workers_that_fit(list(jobs)), job_count)
-    # A model's file may have patched a library here, even if its own results are all stored.
-    only_built_in = all(plan.spec.is_built_in for plan in jobs) and not has_run_users_code()
-    # Only a separate process can be stopped at a time limit, or outlived when a user's code crashes.
-    if count == 1 and settings.timeout is None and only_built_in:
-        return Workers()
-    return LocalWorkers(count, only_built_in, any(plan.model.uses_torch for plan in jobs))
 
 
-def _workers_that_fit(plans: list[Plan]) -> int:
-    if any(plan.device for plan in plans):
-        return 1
+def _worker_counts(jobs: Mapping[Plan, list[Job]], settings: Settings) -> dict[str | None, int]:
+    """How many workers each device gets, and under None the CPU. One that gets none is left out."""
+    if settings.jobs == 1 and len(settings.devices) <= 1:
+        return {None: 1}  # one process does everything, and its jobs name the device
+    on_cpu = [plan for plan in jobs if not plan.device]
+    on_devices = [plan for plan in jobs if plan.device]
+
+    def job_count(plans: list[Plan]) -> int:
+        return sum(job.missing() if job.undivided else 1 for plan in plans for job in jobs[plan])
+
+    for_devices = min(max(settings.jobs or 1, len(settings.devices)), job_count(on_devices))
+    counts: dict[str | None, int] = dict(Counter(islice(cycle(settings.devices), for_devices)))
+    if on_cpu:
+        spare_memory = available_memory() - for_devices * _worker_bytes(on_devices)
+        by_memory = max(1, int(spare_memory / _worker_bytes(on_cpu)))
+        counts[None] = min(settings.jobs or min(cpu_count(), by_memory), job_count(on_cpu))
+    return counts
+
+
+def _worker_bytes(plans: list[Plan]) -> float:
     with contained():
-        largest = max(memory_needed(plan.model, plan.data.bags) for plan in plans)
-    by_memory = int(available_memory() / (largest + WORKER_BYTES))
-    return min(cpu_count(), max(1, by_memory))
+        largest = max((memory_needed(plan.model, plan.data.bags) for plan in plans), default=0)
+    return largest + WORKER_BYTES
 
 
 def _cost(plan: Plan) -> float:
@@ -71,14 +104,15 @@ def fail(plan: Plan, error: object, failure: str = "failed") -> None:
 
 
 def run_jobs(
-    jobs: Mapping[Plan, list[Job]], workers: Workers, timeout: float | None
+    jobs: Mapping[Plan, list[Job]], workers: Mapping[Plan, Workers], timeout: float | None
 ) -> Iterator[tuple[Plan, list[Any]]]:
     """Each job's results as it ends; none where it has just made its cell fail."""
     schedule = _Schedule(jobs, workers, timeout)
-    while schedule.queue or schedule.running:
+    in_background = all(own.in_background for own in workers.values())
+    while any(schedule.queues.values()) or schedule.running:
         schedule.feed()
         ended = schedule.collect()
-        if workers.in_background:  # they get their next jobs before these results are stored
+        if in_background:  # they get their next jobs before these results are stored
             schedule.feed()
         yield from ended
 
@@ -86,7 +120,7 @@ def run_jobs(
 class _Schedule:
     """The jobs that wait and those that run."""
 
-    def __init__(self, jobs: Mapping[Plan, list[Job]], workers: Workers, timeout: float | None) -> None:
+    def __init__(self, jobs: Mapping[Plan, list[Job]], workers: Mapping[Plan, Workers], timeout: float | None) -> None:
         self.workers = workers
         self.timeout = timeout  # for a whole cell, from its first job
         with contained():
@@ -96,28 +130,43 @@ class _Schedule:
         for plan in longest_first:
             for job in jobs[plan]:
                 by_code.setdefault(job.code.signature, []).append((plan, job))
-        self.queue = deque(entry for entries in by_code.values() for entry in entries)
+        self.queues: dict[Workers, deque[tuple[Plan, Job]]] = {own: deque() for own in workers.values()}
+        for entries in by_code.values():
+            for plan, job in entries:
+                self._queue_of(plan).append((plan, job))
         self.running: dict[Future[Answer], tuple[Plan, Job]] = {}
         self.started: dict[Plan, float] = {}
         self.retried: set[Plan] = set()
         # The warnings of a resumed cell have been shown already.
         self.shown = {f"{plan}: {warning}" for plan in jobs for warning in plan.cell.fit_warnings}
 
-    def feed(self) -> None:
-        capacity = self.workers.capacity() if self.queue else 0
-        while self.queue and len(self.running) < capacity:
-            if self._awaits_division(self.queue[0][1]):
-                return
-            plan, job = self.queue.popleft()
-            if not plan.cell.failure:
-                self.workers.prepare(job, waiting=1 + len(self.queue))
-                self.started.setdefault(plan, time.monotonic())
-                future = self.workers.submit(job, plan.data)
-                self.running[future] = plan, job
+    def _queue_of(self, plan: Plan) -> deque[tuple[Plan, Job]]:
+        return self.queues[self.workers[plan]]
 
-    def _awaits_division(self, job: Job) -> bool:
+    def _running_on(self, workers: Workers) -> list[Job]:
+        return [job for plan, job in self.running.values() if self.workers[plan] is workers]
+
+    def feed(self) -> None:
+        for workers, queue in self.queues.items():
+            self._feed(workers, queue)
+
+    def _feed(self, workers: Workers, queue: deque[tuple[Plan, Job]]) -> None:
+        room = workers.capacity() - len(self._running_on(workers)) if queue else 0
+        while queue and room > 0:
+            if self._awaits_division(queue[0][1], workers):
+                return
+            plan, job = queue.popleft()
+            if not plan.cell.failure:
+                workers.prepare(job, waiting=1 + len(queue))
+                self.started.setdefault(plan, time.monotonic())
+                future = workers.submit(job, plan.data)
+                self.running[future] = plan, job
+                room -= 1
+
+    def _awaits_division(self, job: Job, workers: Workers) -> bool:
         """Whether another model's jobs are about to come first. Starting this one would replace workers twice."""
-        return any(other.undivided and other.code.signature != job.code.signature for _, other in self.running.values())
+        running = self._running_on(workers)
+        return any(other.undivided and other.code.signature != job.code.signature for other in running)
 
     def collect(self) -> list[tuple[Plan, list[Any]]]:
         """Wait a moment, then take the jobs that have ended, are late or are no longer wanted."""
@@ -130,7 +179,7 @@ class _Schedule:
             if results is not None:
                 ended.append((plan, results))
             del self.running[future]
-            self.workers.release(future)
+            self.workers[plan].release(future)
         return ended
 
     def _is_late(self, plan: Plan) -> bool:
@@ -143,7 +192,7 @@ class _Schedule:
         if is_done and error is None:
             results, warnings, notes = future.result()
             if job.undivided:
-                self.queue.extendleft((plan, part) for part in reversed(divide(job, results[0])))
+                self._queue_of(plan).extendleft((plan, part) for part in reversed(divide(job, results[0])))
                 return None
             self._show_once(plan, notes, logging.INFO)
             self._keep_warnings(plan, results, warnings)
@@ -151,7 +200,7 @@ class _Schedule:
         if plan.cell.failure:
             return None
         if isinstance(error, NeedsNewProcess):
-            self.queue.appendleft((plan, job))
+            self._queue_of(plan).appendleft((plan, job))
             return None
         if not is_done:
             fail(plan, f"It was stopped after {self.timeout} s. Run again to resume.", "timed out")
@@ -162,7 +211,7 @@ class _Schedule:
         else:
             log.warning("A worker was killed or crashed during %s; its fold is being run again.", plan)
             self.retried.add(plan)
-            self.queue.appendleft((plan, job))
+            self._queue_of(plan).appendleft((plan, job))
             return None
         return []
 

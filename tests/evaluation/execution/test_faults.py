@@ -252,6 +252,11 @@ def test_a_cluster_gives_a_local_runs_numbers_though_a_worker_is_killed(cli, tmp
         assert first.poll() is second.poll() is None  # a user's model dies alone, in a process of its own
         assert scores() == unbroken(cli, command)
         assert evaluate("mind", "bags.csv", folds=2, repeats=1, client=client)["status"][0] == "finished"
+        on_cluster = {"folds": 2, "repeats": 1, "client": client, "results": "on-devices"}
+        assert evaluate("dpminn:steps=2", "bags.csv", device="cpu:0", **on_cluster)["status"][0] == "finished"
+        # A device is looked for on the worker, and not where the command runs.
+        (error,) = evaluate("dpminn:steps=2", "bags.csv", device="cuda:98,cuda:99", **on_cluster)["error"]
+        assert "On the worker at tcp://127.0.0.1" in error and "finds no device 'cuda:9" in error
         plugins = client.run(lambda dask_worker: list(dask_worker.plugins))
         assert not [name for names in plugins.values() for name in names if name.startswith("milbench")]
 
