@@ -178,7 +178,8 @@ class ModuleModel(Model):
                 raise InputError(
                     f"The saved weights do not fit {self._own_class().__name__} as it is now. {cause}"
                 ) from None
-        return self._live.to(self._device or "cpu").eval()
+        # A move to cpu:0 copies the weights, and at a checkpoint that would cut them off from their optimiser.
+        return self._live.to("cpu" if self._is_on_cpu() else self._device).eval()
 
     def weights_say_all(self) -> bool:
         """Whether a new module with these weights answers as the fitted one does. Only the weights can be saved."""
