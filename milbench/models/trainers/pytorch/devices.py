@@ -27,6 +27,11 @@ def reseed(seed: int, device: torch.device) -> None:
     """Seed every global generator that a module on this device may draw from."""
     random.seed(seed)
     np.random.seed(divmod(seed % 2**64, 2**32))  # fits differ in the upper bits, and numpy takes 32 at a time
+    reseed_torch(seed, device)
+
+
+def reseed_torch(seed: int, device: torch.device) -> None:
+    """It is many times quicker, and enough for a module that is known to draw from torch alone."""
     torch.default_generator.manual_seed(seed)
     if device.type == "cuda":
         seed_gpu(seed, str(device))

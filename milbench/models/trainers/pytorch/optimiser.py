@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -37,7 +37,7 @@ def _can_be_fused(state: _State, gradient: Tensor) -> bool:
         state.values.is_contiguous()
         and gradient.is_contiguous()
         and state.first_moment.is_contiguous()
-        and state.values.dtype in (torch.float32, torch.float64)
+        and state.values.dtype is torch.float32  # one call takes one type
     )
 
 
@@ -81,20 +81,21 @@ class AdamW:
             torch._foreach_add_(gradients, tensors, alpha=settings.l2)
         if penalised and settings.l1:
             torch._foreach_add_(gradients, torch._foreach_sign(tensors), alpha=settings.l1)
-        adamw(
-            params=tensors,
-            grads=gradients,
-            exp_avgs=[state.first_moment for state in states],
-            exp_avg_sqs=[state.second_moment for state in states],
-            max_exp_avg_sqs=[],
-            state_steps=[state.steps for state in states],
-            lr=self.lr,
-            weight_decay=settings.decoupled if penalised else 0.0,
-            beta1=0.9,
-            beta2=0.999,
-            eps=1e-8,
-            fused=fused,
-            foreach=False,
-            amsgrad=False,
-            maximize=False,
-        )
+        first_moments = [state.first_moment for state in states]
+        second_moments = [state.second_moment for state in states]
+        steps = [state.steps for state in states]
+        options: dict[str, Any] = {
+            "lr": self.lr,
+            "weight_decay": settings.decoupled if penalised else 0.0,
+            "beta1": 0.9,
+            "beta2": 0.999,
+            "eps": 1e-8,
+            "amsgrad": False,
+            "maximize": False,
+        }
+        if fused:
+            # `adamw` ends in these two calls, after sorting the tensors by device and type, which takes as long.
+            torch._foreach_add_(steps, 1)
+            torch._fused_adamw_(tensors, gradients, first_moments, second_moments, [], steps, **options)
+        else:
+            adamw(tensors, gradients, first_moments, second_moments, [], steps, foreach=False, **options)

@@ -99,7 +99,8 @@ class Stack:
         matrix = torch.stack(rows)  # (folds, weights)
         self._matrix = matrix
 
-        blocks = matrix.split([trained[name].numel() for name in names], dim=1)
+        sizes = [trained[name].numel() for name in names]
+        blocks = matrix.split(sizes, dim=1)
         self._trained = {
             name: block.view(self.folds, *trained[name].shape).requires_grad_()
             for name, block in zip(names, blocks, strict=True)
@@ -116,6 +117,10 @@ class Stack:
         self._state = {f"module.{name}": values for name, values in stacked.items()}
 
         self._gradient = torch.empty_like(matrix)
+        self._gradient_blocks = [
+            block.view_as(values)
+            for block, values in zip(self._gradient.split(sizes, dim=1), self._trained.values(), strict=True)
+        ]
         self._gradient_parts: list[tuple[int, Tensor]] = []  # each with its fold
         parts = []
         parts_penalised = []
@@ -154,20 +159,30 @@ class Stack:
 
         The batches, weights and moments of the idle folds stand still.
         """
-        found = torch.autograd.grad(losses, list(self._trained.values()), importance, allow_unused=True)
-        gradients = [
-            self._gradient_of_unused(name) if gradient is None else gradient
-            for name, gradient in zip(self._trained, found, strict=True)
-        ]
-        torch.cat([gradient.reshape(self.folds, -1) for gradient in gradients], dim=1, out=self._gradient)
+        self.find_gradient(losses, importance)
+        self.use_gradient(idle)
+
+    def find_gradient(self, losses: Tensor, importance: Tensor) -> None:
+        """The first half of `step`. It writes only into `lasting_tensors`."""
+        total = (losses * importance).sum()
+        found = torch.autograd.grad(total, list(self._trained.values()), allow_unused=True)
+        for name, block, gradient in zip(self._trained, self._gradient_blocks, found, strict=True):
+            block.copy_(self._gradient_of_unused(name) if gradient is None else gradient)
+
+    def use_gradient(self, idle: Collection[int]) -> None:
+        """The second half of `step`."""
         active = [fold for fold in range(self.folds) if fold not in idle]
         if self.settings.batch_size == 1:
             self._descend(active)
             return
-        self._batch_sums[active] += self._gradient[active]
         for fold in active:
+            self._batch_sums[fold].add_(self._gradient[fold])
             self._in_batch[fold] += 1
         self.finish_batches(at_least=self.settings.batch_size)
+
+    def lasting_tensors(self) -> list[Tensor]:
+        """All that `map` and `find_gradient` touch, besides their arguments."""
+        return [*self._state.values(), *self._gradient_blocks]
 
     def _gradient_of_unused(self, name: str) -> Tensor:
         """AdamW would leave such a weight out of the step, undecayed, which a row of the matrix cannot do."""
@@ -198,4 +213,5 @@ class Stack:
         before = {name: values.clone() for name, values in self._untrained.items()}
         yield
         for name, values in before.items():
-            self._untrained[name][idle] = values[idle]
+            for fold in idle:  # indexing by a list would wait for the device
+                self._untrained[name][fold] = values[fold]

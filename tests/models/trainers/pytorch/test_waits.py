@@ -119,7 +119,7 @@ def test_a_wait_in_a_module_is_seen_at_every_step_validation_and_score(waits):
     assert waits == ["_local_scalar_dense"] * (2 * 12 + 2)
 
 
-@pytest.mark.parametrize("stack", [False])
+@pytest.mark.parametrize("stack", [True, False])
 def test_the_recipes_options_do_not_wait(stack, waits):
     fit_two_folds(Normalised, stack, monitor="auc", **OPTIONS)
     assert waits == []

@@ -79,6 +79,8 @@ def obstacle_to_taking_turns(learners: Sequence[Learner], has_coords: bool) -> s
         return None
     except SideBySideError as error:
         return str(error)
+    except torch.OutOfMemoryError:
+        raise
     except Exception as error:
         return f"it cannot be tried on noise ({describe(error)[:200]})"
     finally:
@@ -97,6 +99,8 @@ def obstacle_to_stacking(learners: Sequence[Learner], has_coords: bool, largest_
         return _obstacle_in_trial([_copy_learner(learner) for learner in learners[:2]], has_coords, largest_bag)
     except SideBySideError as error:
         return str(error)
+    except torch.OutOfMemoryError:
+        raise
     except Exception as error:
         return f"torch.vmap cannot run it ({describe(error)[:200]})"
     finally:
@@ -185,5 +189,5 @@ def _agrees_with_each_fold_alone(stacked: Stacked, bag: Bag, place: int) -> bool
     for learner, target in zip(stacked.learners, targets, strict=True):
         _, loss = learner.losses(learner.module.eval(), learner.scaled(bag), target)
         alone.append(loss)
-    _, together = stacked.losses(bag, targets)
+    _, together = stacked.losses(stacked.scaling.apply(bag.x), bag.coords, targets)
     return torch.allclose(together, torch.stack(alone), rtol=1e-2, atol=1e-4)

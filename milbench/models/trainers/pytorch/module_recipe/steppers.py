@@ -9,11 +9,12 @@ import torch
 from torch import Tensor, nn
 
 from milbench.errors import InputError, describe
-from milbench.models.trainers.pytorch.devices import reseed
+from milbench.models.trainers.pytorch.devices import reseed, reseed_torch
 from milbench.models.trainers.pytorch.module_recipe.inputs import Bag, Scaling
 from milbench.models.trainers.pytorch.module_recipe.learner import Learner, Readings
 from milbench.models.trainers.pytorch.module_recipe.reach import Reach
 from milbench.models.trainers.pytorch.optimiser import AdamSettings
+from milbench.models.trainers.pytorch.replay import Replayed
 from milbench.models.trainers.pytorch.steps import SideBySideError, Single, Stack
 
 KEEPS_STATE = "it keeps something from one call to the next, outside its parameters and buffers"
@@ -82,25 +83,41 @@ class Stacked:
         self._targets: dict[int, Tensor] = {}
         self.task_losses = Readings(len(places))
         self._folds_that_trained: dict[int, list[int]] = {}  # by place
+        # vmap hides the values of the bag and of the weights from the module, and `Reach` shows that it keeps no
+        # state. So the bag's size alone decides which kernels run, unless the module looks at the coordinates.
+        self._takes_coords = "coords" in learners[0].caller.optional_arguments
+        self._replayed_gradient = Replayed(self._find_gradient, self.stack.lasting_tensors())
 
     def step(self, folds: list[int], place: int, bag: Bag, step_number: int) -> None:
-        reseed(self.learners[0].seed + step_number, bag.x.device)
+        reseed_torch(self.learners[0].seed + step_number, bag.x.device)
         targets, weights = self.targets_and_weights(place)
         idle = [fold for fold in range(len(self.learners)) if fold not in folds]
         try:
             with self.stack.keeping_buffers(idle):
-                objectives, task_losses = self.losses(bag.sampled(self.max_instances), targets)
-                self.stack.step(objectives, weights, idle)
+                x, coords = bag.sampled(self.max_instances)
+                if self._takes_coords:
+                    (task_losses,) = self._find_gradient(self.scaling.apply(x), targets, weights, coords)
+                else:
+                    (task_losses,) = self._replayed_gradient(self.scaling.apply(x), targets, weights)
+                self.stack.use_gradient(idle)
         except (SideBySideError, torch.OutOfMemoryError):
             raise
         except Exception as error:  # if the fault is the module's own, it will show again without the stack
             if any(words in str(error) for words in _VMAP_ON_BRANCHES):
                 raise SideBySideError("it branches on its data, or turns a tensor into a Python number") from error
             raise SideBySideError(f"torch.vmap cannot run it ({describe(error)[:200]})") from error
-        if self.reach.has_changed():
-            raise SideBySideError(KEEPS_STATE)
         self.task_losses.put(place, task_losses)
         self._folds_that_trained[place] = folds
+
+    def _find_gradient(
+        self, scaled_x: Tensor, targets: Tensor, weights: Tensor, coords: Tensor | None = None
+    ) -> tuple[Tensor]:
+        """The stack keeps the gradient. The folds' task losses are returned."""
+        objectives, task_losses = self.losses(scaled_x, coords, targets)
+        self.stack.find_gradient(objectives, weights)
+        if self.reach.has_changed():
+            raise SideBySideError(KEEPS_STATE)
+        return (task_losses,)
 
     def set_rate(self, lr: float) -> None:
         self.stack.optimiser.lr = lr
@@ -112,13 +129,13 @@ class Stacked:
             for fold in self._folds_that_trained[place]:
                 self.learners[fold].training.add_loss(place, loss_by_fold[fold])
 
-    def losses(self, bag: Bag, targets: Tensor) -> tuple[Tensor, Tensor]:
+    def losses(self, scaled_x: Tensor, coords: Tensor | None, targets: Tensor) -> tuple[Tensor, Tensor]:
         """`Learner.losses` in every fold. Each is (folds,)."""
 
-        def in_one_fold(module: nn.Module, scaled_x: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
-            return self.learners[0].losses(module, Bag(scaled_x, bag.coords), target)
+        def in_one_fold(module: nn.Module, own_x: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
+            return self.learners[0].losses(module, Bag(own_x, coords), target)
 
-        return self.stack.map(in_one_fold, self.scaling.apply(bag.x), targets)
+        return self.stack.map(in_one_fold, scaled_x, targets)
 
     def targets_and_weights(self, place: int) -> tuple[Tensor, Tensor]:
         """A bag's (folds, 2) targets and (folds,) weights. Both are zero in a fold that does not train on it."""
