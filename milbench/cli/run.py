@@ -75,10 +75,14 @@ def run(
     save_scores: Annotated[Path | None, Option(help="Write the out-of-fold scores as CSV.")] = None,
 ) -> None:
     """Cross-validate models on datasets, training only what is missing."""
+    from loky import cpu_count
+
+    from milbench.evaluation.execution.workers import forked_early
     from milbench.evaluation.runner import run_cells
     from milbench.evaluation.studies.files import Study, study_text
     from milbench.evaluation.studies.plans import inputs_of, plan_study, settings_of, specs_of, stored_names
     from milbench.locations import results_folder
+    from milbench.models.specs.parsing import names_file_with_torch
     from milbench.results.figures import summarise
     from milbench.results.names import write_names
     from milbench.results.store import Store
@@ -98,6 +102,9 @@ def run(
         if key not in described.experiments[0]:
             raise InputError(f"Missing option '{flag}'. Give it, or a --study. See --help.")
     settings = settings_of(described, jobs=jobs, force=force, timeout=timeout, device=device, scheduler=scheduler)
+    texts = [text for entry in described.experiments for text in entry["models"]]
+    if device == "cpu" and not scheduler and any(map(names_file_with_torch, texts)):
+        context.with_resource(forked_early(jobs or cpu_count()))
     specs = specs_of(described)
     settings.check_device_is_used([spec.model for own in specs for spec in own])
     store = Store(results_folder(results))

@@ -1,5 +1,7 @@
 """Where jobs run: in this process, or in worker processes that share each dataset by memory map."""
 
+import gc
+import math
 import multiprocessing
 import os
 import shutil
@@ -9,23 +11,29 @@ import tempfile
 import threading
 import time
 import warnings
+from collections.abc import Iterator
 from concurrent.futures import BrokenExecutor, Future
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from importlib import import_module
 from multiprocessing.context import BaseContext
 from pathlib import Path
 from typing import Self
 
 import psutil
-from loky import ProcessPoolExecutor
+from loky import ProcessPoolExecutor, process_executor
 
 from milbench.bags import Bags
 from milbench.data.cache.bagfile import read_bags, write_bags
 from milbench.data.loading import Dataset
 from milbench.errors import WorkError
 from milbench.evaluation.execution.jobs import Answer, Job, perform, perform_in_worker, unnamed
+from milbench.models.user.importing import has_run_users_code
 
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+_FOR_MODULES = ("milbench.models.user.trials", "milbench.models.trainers.pytorch.module_recipe.fitting")
+MOST_FORKED_EARLY = 8  # each costs a moment, and the run may turn out to need none
+MOST_GROWTH = 3e8  # bytes; loky's own limit for a worker
+_forked_early: list["LocalWorkers"] = []
 
 
 class Workers:
@@ -72,11 +80,37 @@ class LocalWorkers(Workers):
         self.files: dict[int, Path] = {}  # by the id of bags that have no cache file
         # loky replaces a worker that has grown by 300 MB between two jobs, which loses nothing.
         warnings.filterwarnings("ignore", "A worker stopped while some jobs were given")
-        # A fork spares each worker seconds of imports. It is safe only where no thread can be holding a lock, which
-        # cannot be known of torch or of a user's libraries.
-        is_alone = threading.active_count() == 1 and "torch" not in sys.modules
-        if only_built_in and is_alone and sys.platform == "linux":
+        # Of the workers that were forked early: each one's process, and the memory at which it is to be replaced.
+        self.limits: dict[ProcessPoolExecutor, tuple[psutil.Process, float]] = {}
+        if _forked_early:
+            self._adopt(_forked_early.pop())
+        elif only_built_in and _may_fork():
             self._start_missing(count, multiprocessing.get_context("fork"))
+
+    def _adopt(self, early: "LocalWorkers") -> None:
+        self.scratch.cleanup()
+        self.scratch = early.scratch
+        while early.idle and len(self.idle) < self.count:
+            executor = early.idle.pop()
+            self.idle.append(executor)
+            with suppress(BrokenExecutor):  # a worker that has died is found when it is given a job
+                process = psutil.Process(executor.submit(_catch_up, sys.path).result())
+                self.limits[executor] = (process, math.inf)
+        for executor in early.idle:
+            executor.shutdown(kill_workers=True)
+
+    def _has_grown(self, executor: ProcessPoolExecutor) -> bool:
+        """Since its first job."""
+        if executor not in self.limits:
+            return False
+        process, limit = self.limits[executor]
+        try:
+            resident = process.memory_info().rss
+        except psutil.NoSuchProcess:
+            return True
+        if limit == math.inf:
+            self.limits[executor] = (process, resident + MOST_GROWTH)
+        return bool(resident > limit)
 
     def _start_missing(self, wanted: int, context: BaseContext | None = None) -> None:
         """Start workers until so many are idle, or there are `count`, and wait for their first imports."""
@@ -131,7 +165,7 @@ class LocalWorkers(Workers):
 
     def release(self, future: Future[Answer]) -> None:
         executor = self.busy.pop(future)
-        if future.done() and isinstance(future.exception(), WorkError | None):
+        if future.done() and isinstance(future.exception(), WorkError | None) and not self._has_grown(executor):
             self.idle.append(executor)
         else:
             self._stop(executor)
@@ -140,6 +174,46 @@ class LocalWorkers(Workers):
         for executor in (*self.idle, *self.busy.values()):
             executor.shutdown(kill_workers=True)
         self.scratch.cleanup()
+
+
+def _may_fork() -> bool:
+    """A fork spares each worker seconds of imports.
+
+    It is safe only where no thread can be holding a lock, which cannot be known of torch once anything may have used
+    it, or of a user's libraries.
+    """
+    return sys.platform == "linux" and threading.active_count() == 1 and "torch" not in sys.modules
+
+
+@contextmanager
+def forked_early(count: int) -> Iterator[None]:
+    """Import torch and fork workers now, before a user's file runs. The next `LocalWorkers` takes them over.
+
+    Otherwise they would repeat all of this process's imports, and only once it has finished with them.
+    """
+    if not _may_fork() or has_run_users_code():
+        yield
+        return
+    early = LocalWorkers(min(count, MOST_FORKED_EARLY), only_built_in=False, needs_torch=True)
+    for module in _FOR_MODULES:
+        import_module(module)
+    _forked_early.append(early)
+    try:
+        early._start_missing(count, multiprocessing.get_context("fork"))
+        yield
+    finally:
+        if _forked_early:
+            _forked_early.pop().__exit__()
+
+
+def _catch_up(import_path: list[str]) -> int:
+    """Make a worker that was forked early like one that is started now. Returns its process's id."""
+    sys.path[:] = import_path
+    os.environ.update(_ONE_THREAD)
+    sys.modules["torch"].set_num_threads(1)
+    # loky would replace it by another fork, and the coordinator has run a user's code since.
+    process_executor._MAX_MEMORY_LEAK_SIZE = math.inf
+    return os.getpid()
 
 
 def wait_for_end(process: psutil.Process) -> None:
@@ -155,6 +229,7 @@ def _serve(parent: int, import_path: list[str], scratch: str) -> None:
         shutil.rmtree(scratch, ignore_errors=True)  # a parent that was killed could not
         os._exit(1)
 
+    gc.freeze()  # what has been imported stays, and looking through it would slow every collection
     sys.path[:] = import_path
     os.dup2(2, 1)  # standard output is for the coordinator's results, whatever a model's C library prints
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the coordinator's to handle

@@ -14,7 +14,7 @@ from milbench.models.contract import configured
 from milbench.models.specs.registry import canonical_name, groups, is_built_in, name_of, plugins, registry
 from milbench.models.specs.spec import Spec, with_preset
 from milbench.models.user import as_model
-from milbench.models.user.importing import import_class
+from milbench.models.user.importing import import_class, imports
 
 _USER_CLASS = re.compile(r"(?P<location>.+?\.py|[\w.]+):(?P<name>[^\W\d]\w*)(?::(?P<settings>.*))?")
 
@@ -106,6 +106,17 @@ def users_location(text: str) -> str:
     name = canonical_name(text.partition(":")[0].strip())
     match = _USER_CLASS.fullmatch(text.strip())
     return match["location"] if match and not _is_registered(name) else ""
+
+
+def names_file_with_torch(text: str) -> bool:
+    """Whether the text names a user's file that imports torch. The file is not run."""
+    location = users_location(text)
+    if not location.endswith(".py"):
+        return False
+    try:
+        return "torch" in imports(Path(location).expanduser().read_bytes(), "")
+    except (OSError, SyntaxError, ValueError):  # importing it will say what is wrong
+        return False
 
 
 def read_model(text: str) -> ModelId:
