@@ -65,7 +65,8 @@ class _Recording(TorchDispatchMode):
         returned = kernel(*args, **keywords)
         results = returned if isinstance(returned, tuple | list) else [returned]
         has_plain_results = all(result is None or type(result) is Tensor for result in results)
-        if _steers(kernel, args) or not has_plain_results or any(isinstance(value, Tensor) for value in keywords.values()):
+        has_tensor_keyword = any(isinstance(value, Tensor) for value in keywords.values())
+        if _steers(kernel, args) or not has_plain_results or has_tensor_keyword:
             self.is_faithful = False
         elif kernel.is_view and id(args[0]) in self._lasting:
             self._lasting |= {id(view): view for view in results}  # it follows its base, so once is enough
