@@ -98,8 +98,12 @@ def _really_using(device):
     if not device.startswith("cuda"):
         yield
         return
-    torch.cuda.reset_peak_memory_stats(device)
-    before = torch.cuda.memory_allocated(device)
+    before = _allocations(device)
     yield
-    if torch.cuda.max_memory_allocated(device) <= before:
+    if _allocations(device) == before:
         raise SystemExit(f"A command put nothing on {device}.")
+
+
+def _allocations(device):
+    """How many there have been. torch has no figures before its first use of CUDA."""
+    return torch.cuda.memory_stats(device).get("allocation.all.allocated", 0)
