@@ -2,7 +2,7 @@
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
+from numba.core import cgutils, config
 from numba.core.base import BaseContext
 from numba.core.codegen import get_host_cpu_features
 from numba.core.typing import Context, Signature
@@ -19,10 +19,12 @@ from milbench.models.trainers.compiled.vectors import (
     intrinsic,
 )
 
-_HAS_AVX512 = "+avx512f" in get_host_cpu_features()
+# NUMBA_CPU_FEATURES may keep numba to fewer instructions than the processor has.
+_FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+_HAS_AVX512 = "+avx512f" in _FEATURES
 REGISTER_FLOATS = 32 * 16 if _HAS_AVX512 else 16 * 8  # what the vector registers hold together
 TILE_ROWS = 8 if _HAS_AVX512 else 6  # the rows of sums that are kept in them
-SQUARE = 16
+SQUARE = 16 if _HAS_AVX512 else 8  # the floats in one register
 
 
 def _emit_tile(
@@ -80,7 +82,7 @@ def _interleaving(first: int) -> ir.Value:
 
 @intrinsic
 def transpose_square(typing: Context, out: types.Type, source: types.Type) -> Definition:
-    """out = source.T for SQUARE x SQUARE floats, by four rounds of interleaving."""
+    """out = source.T for SQUARE x SQUARE floats, by log2(SQUARE) rounds of interleaving."""
 
     def generate(context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: Values) -> None:
         target = Addresses(context, builder, out, values[0])
@@ -88,7 +90,7 @@ def transpose_square(typing: Context, out: types.Type, source: types.Type) -> De
         line = ir.VectorType(ir.FloatType(), SQUARE)
         half = SQUARE // 2
         rows = [builder.load(origin.at(I64(row), I64(0), line), align=4) for row in range(SQUARE)]
-        for _ in range(4):
+        for _ in range(SQUARE.bit_length() - 1):
             mixed = []
             for upper, lower in zip(rows[:half], rows[half:], strict=True):
                 mixed.append(builder.shuffle_vector(upper, lower, _interleaving(0)))
