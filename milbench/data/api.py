@@ -10,6 +10,7 @@ from milbench.data.catalogue.sources import Sources
 from milbench.data.flags import FLAGS
 from milbench.data.loading import as_label_files, is_path, open_dataset
 from milbench.data.options import ReadOptions
+from milbench.data.units import groups_of
 from milbench.flags import Flag
 
 # `labels` has a wider meaning here than on the command line, so `load` declares it itself.
@@ -68,7 +69,9 @@ def load(
     sources = Sources(cache, mirror)
     if labels is not None and isinstance(data, str) and not is_path(data):
         data = open_dataset(data, ReadOptions(), sources).bags  # the catalogue's bags, to be labelled anew
-    return open_dataset(data, options, sources, labels).bags
+    bags = open_dataset(data, options, sources, labels).bags
+    bags.groups = groups_of(bags)  # so that the caller's own folds keep each patient together too
+    return bags
 
 
 def _parameter(flag: Flag) -> inspect.Parameter:

@@ -138,9 +138,12 @@ def _shared_barcodes(bags: Bags) -> list[str]:
     shared = [patient for patient, own_groups in groups_of_patient.items() if len(own_groups) > 1]
     if not shared:
         return []
+    remedy = "Name a column of patients, which another --labels can add, with --patient-column."
+    if not bags.slide_names and all(tcga_patient(name[:12]) for name in bags.ids.tolist()):
+        remedy += ' For a folder, add --column "barcode=left(file, 12)" --patient-column barcode.'
     return [
         f"By their TCGA barcodes, some bags share a patient ({some(shared, 3)}), who can then be on both sides of a "
-        "split. Name a column of patients, which another --labels can add, with --patient-column."
+        f"split. {remedy}"
     ]
 
 

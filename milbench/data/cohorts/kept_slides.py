@@ -9,9 +9,16 @@ import pandas as pd
 from milbench.data.cohorts.left_out import allow_leaving_out, find_bias
 from milbench.data.cohorts.sheets import ID_NAMES, Sheet
 from milbench.data.cohorts.slide_files import Slide, SlideFiles
-from milbench.data.cohorts.targets import has_impossible_time, has_no_patient, has_no_target
+from milbench.data.cohorts.targets import (
+    has_impossible_time,
+    has_no_label,
+    has_no_patient,
+    has_no_target,
+    target_columns,
+)
 from milbench.data.options import Purpose, ReadOptions
 from milbench.data.readers.bag_files import read_bag_file
+from milbench.data.splits.roles import is_blank
 from milbench.errors import InputError, TargetOptionError, some
 from milbench.notes import Note, warning
 from milbench.spelling import plain
@@ -51,6 +58,25 @@ def _header_is_a_slide(cells: pd.Series, files: SlideFiles) -> bool:
     # Labels such as 0 and 1 may name numbered files too, but they repeat.
     are_ids = 2 * len(set(chain(*listed))) > len(cells)
     return bool(named) and are_ids and set(named).isdisjoint(chain(*listed))
+
+
+def share_targets(table: pd.DataFrame, merge: int, options: ReadOptions, notes: list[Note]) -> pd.DataFrame:
+    """A merged bag has one target, which a sheet may write in only one of its rows. `merge` is the bags' column."""
+    bags = table.iloc[:, merge].mask(is_blank(table.iloc[:, merge])).to_numpy()
+    shared = table.copy()
+    for cells in target_columns(list(table.columns), options).targets_in(table).values():
+        known = cells.mask(has_no_label(cells, options))
+        shared[cells.name] = known.fillna(known.groupby(bags).transform("first")).fillna(cells)
+    count = np.count_nonzero(has_no_target(table, options) & ~has_no_target(shared, options))
+    if not count:
+        return table
+    lacking = f"{count:,} slides have {options.target_form.lacking}"
+    others = f"another slide with their {table.columns[merge]!r}"
+    if options.skip_missing:
+        notes.append(Note(f"{lacking}, and are left out. Without --skip-missing, they take that of {others}."))
+        return table
+    notes.append(Note(f"{lacking}, and take that of {others}. --skip-missing leaves them out."))
+    return shared
 
 
 def match_files(
@@ -130,7 +156,7 @@ def _bad_targets(table: pd.DataFrame, has_file: np.ndarray, options: ReadOptions
 def _are_empty(slides: Sequence[Slide], options: ReadOptions) -> np.ndarray:
     """Whether each slide has no instances. Unless they are to be left out, the search ends after some full ones."""
     sizes = np.array([slide.features.stat().st_size for slide in slides], np.int64)
-    is_empty = np.zeros(len(slides), bool)
+    is_empty = (sizes == 0) & options.skip_missing  # otherwise it is refused as a damaged file
     full = 0
     for index in np.argsort(sizes, kind="stable"):
         if sizes[index] > EMPTY_FILE_BYTES or (full == SMALLEST_FILES and not options.skips_absent_files):

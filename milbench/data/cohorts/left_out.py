@@ -98,9 +98,12 @@ def find_bias(
             findings += _shift(str(cells.name), values, gone)
             continue
         classes = np.array(options.target_form.classes(role, cells.tolist(), options.positives), object)
+        if len(set(classes[is_known & ~gone]) - {""}) < 2:
+            # The other state may be a code that has yet to be explained, such as 2.
+            classes = np.where(classes == "", [f"{cell!r} in {cells.name!r}" for cell in cells], classes)
         is_known &= classes != ""
         total = _lost_class(cells[is_known], classes[is_known], gone[is_known], fill.remedy, options)
-        total = total or _only_one_state(cells, classes, is_known, gone, options)
+        total = total or _only_one_state(role, cells, classes, is_known, gone, options)
         if total:
             return total
         findings += _changed_shares(classes[is_known], gone[is_known])
@@ -153,16 +156,21 @@ def _lost_class(
 
 
 def _only_one_state(
-    cells: pd.Series, classes: np.ndarray, is_known: np.ndarray, gone: np.ndarray, options: ReadOptions
+    role: str, cells: pd.Series, classes: np.ndarray, is_known: np.ndarray, gone: np.ndarray, options: ReadOptions
 ) -> Bias | None:
     """A sheet may mark only the events, or only the censored, and leave the others blank."""
     states = set(classes[is_known])
     if options.target_form.is_one_label or len(states) != 1 or is_known[gone].all():
         return None
+    state = states.pop()
+    if_false, if_true = options.target_form.classes(role, ["0", "1"], ())
+    test = {if_false: "is null", if_true: "is not null"}.get(state)
+    if test is None:  # the code is refused where it is read
+        return None
     name = str(cells.name)
-    option = pasted("--column", f"{sql_name(name)}={sql_name(name)} is not null")
+    option = pasted("--column", f"{sql_name(name)}={sql_name(name)} {test}")
     return Bias(
-        f"they are blank in {name!r}, and all the others are {states.pop()}",
+        f"they are blank in {name!r}, and all the others are {state}",
         f"If a blank stands for the opposite, add {option}. If it is unknown, add "
         f"{pasted('--where', f'{sql_name(name)} is not null')}.",
         is_total=True,

@@ -11,8 +11,8 @@ from milbench.notes import Note, warning
 from milbench.spelling import id_key, slide_key, tcga_patient
 
 _REMEDY = (
-    "An external cohort shares none with the training cohort. Leave them out of training with --where, by a column "
-    "that only its sheet has."
+    "An external cohort shares none with the training cohort. Leave them out with --where, which applies to each "
+    "cohort that has its columns."
 )
 
 Names = dict[str, str]  # by the spelling under which they are compared

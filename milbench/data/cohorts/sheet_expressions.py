@@ -7,6 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from milbench.data import expressions
+from milbench.data.cohorts.joined_patients import joined_patients
 from milbench.data.cohorts.joining import join_sheets
 from milbench.data.cohorts.left_out import find_bias
 from milbench.data.cohorts.sheets import ID_NAMES, Sheet
@@ -16,7 +17,7 @@ from milbench.data.expressions import Derivation, Selection
 from milbench.data.options import Purpose, ReadOptions
 from milbench.errors import InputError
 from milbench.notes import Note, warning
-from milbench.spelling import plain, slide_key
+from milbench.spelling import plain
 from milbench.tables.columns import PATIENT_NAMES
 from milbench.tables.sql_parsing import Expression, columns_called, references
 
@@ -104,7 +105,7 @@ class SheetExpressions:
         table = table[kept].drop(columns=lent, errors="ignore")
         unmatched = [rows for rows in map(self._as_if_matched, sheet.unmatched) if rows is not None]
         notes = [*sheet.notes, *self.notes]
-        patients = _joined_patients(table, column, sheet.join_keys, self.options)
+        patients = joined_patients(table, column, sheet.join_keys, self.options)
         return replace(
             sheet, table=table, notes=notes, faults=faults, unmatched=unmatched, patient_column=patients
         ), files
@@ -127,20 +128,6 @@ def files_sheet(files: SlideFiles) -> Sheet:
     slides = files.all_slides()
     table = pd.DataFrame({FILE: [files.names([slide])[0] for slide in slides]}, range(1, len(slides) + 1))
     return Sheet("the folder", table, lists_files=True)
-
-
-def _joined_patients(table: pd.DataFrame, column: str, keys: list[str], options: ReadOptions) -> str | None:
-    """Slides that --join gives one row share a patient, unless a column with a usual name says who the patients are."""
-
-    def holds_own_ids(name: str) -> bool:
-        return table[name].map(slide_key).equals(table[column].map(slide_key))
-
-    if not keys or any(plain(name) in PATIENT_NAMES and not holds_own_ids(name) for name in table.columns):
-        return None
-    coarsest = min(keys, key=lambda name: table[name].nunique())
-    merged_by = columns_called(options.merge_by or "", list(table.columns))
-    is_within_bags = bool(merged_by) and table[coarsest].nunique() > table[merged_by[0]].nunique()
-    return None if is_within_bags or holds_own_ids(coarsest) else coarsest
 
 
 def _add_qualified_columns(sheets: list[Sheet], options: ReadOptions) -> list[str]:

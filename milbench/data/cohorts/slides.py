@@ -11,15 +11,17 @@ import numpy as np
 import pandas as pd
 
 from milbench.data.cohorts.identifiers import identify
-from milbench.data.cohorts.kept_slides import match_files, restore_first_row, without_empty
+from milbench.data.cohorts.joined_patients import joined_patient_warnings
+from milbench.data.cohorts.kept_slides import match_files, restore_first_row, share_targets, without_empty
 from milbench.data.cohorts.left_out import unmatched_notes
 from milbench.data.cohorts.shared_ids import join_advice
 from milbench.data.cohorts.sheet_expressions import FILE, SheetExpressions, files_sheet
 from milbench.data.cohorts.sheets import ID_NAMES, Sheet, read_sheet, sheet_paths
 from milbench.data.cohorts.slide_files import Slide, SlideFiles, find_slide_files
 from milbench.data.cohorts.stacking import one_row_per_slide, stack_sheets
-from milbench.data.cohorts.targets import read_targets, target_columns
+from milbench.data.cohorts.targets import TargetColumns, read_targets, target_columns
 from milbench.data.cohorts.unnamed_patients import leaves_patients_open, unnamed_patients
+from milbench.data.expressions import derivations, made_from
 from milbench.data.options import ReadOptions
 from milbench.errors import InputError, some
 from milbench.notes import Note, UnlabelledNote
@@ -71,11 +73,16 @@ def choose_cohort(folder: Path, options: ReadOptions) -> Cohort:
     if not sheets and not (options.columns or options.where or options.joins):
         return _without_sheet(likeliest, options)
 
+    if not sheets and options.for_test_cohort and options.joins:
+        raise InputError("the folder has no labels.csv for --join to match. Name its sheet with --test-labels FILE")
+
     sql.derive_links(sheets)
     columns = [name for sheet in sheets for name in sheet.table.columns]
     files, ids = _slides_or_files(sheets, likeliest, file_sets, sql, options.for_columns(columns))
     joined, files = sql.assemble(ids.sheet, ids.name, [sheet for sheet in sheets if sheet is not ids.sheet], files)
     narrowed = options.for_columns([*columns, *joined.table.columns])
+    if narrowed.patient_column:
+        joined.patient_column = None
     narrowed = replace(narrowed, patient_column=narrowed.patient_column or joined.patient_column)
     if options.merge_by and not narrowed.merge_by:
         joined.notes.append(Note(_NO_MERGING.format(options.merge_by)))
@@ -243,7 +250,8 @@ def _listed(sheet: Sheet, column: str, files: SlideFiles, options: ReadOptions) 
     notes = list(sheet.notes)
     if plain(column) not in chain(*ID_NAMES) and not options.bag_column:
         notes.append(Note(f"The column {column!r} names the files."))
-    table, slides = match_files(sheet.table, column, files, options, notes)
+    table = sheet.table if merge is None else share_targets(sheet.table, merge, options, notes)
+    table, slides = match_files(table, column, files, options, notes)
     for rows in sheet.unmatched:
         notes += unmatched_notes(table, rows, options)
 
@@ -266,7 +274,20 @@ def _listed(sheet: Sheet, column: str, files: SlideFiles, options: ReadOptions) 
         order = np.argsort(owners, kind="stable")
         details["slide_names"] = [slide_names[index] for index in order]
         return Cohort([slides[index] for index in order], np.bincount(owners).tolist(), details)
-    if "labels" in details and "patients" not in details and leaves_patients_open(options):
-        other_columns = table.drop(columns=table.columns[sorted(targets.positions())])
-        details["notes"] += unnamed_patients(other_columns, details["labels"])
+    if "labels" not in details or options.for_model:
+        return Cohort(slides, None, details)
+    others = _without_targets(table, targets, options)
+    if sheet.patient_column:
+        patients = table[sheet.patient_column]
+        details["notes"] += joined_patient_warnings(patients, others, details["labels"], options)
+    elif "patients" not in details and leaves_patients_open(options):
+        details["notes"] += unnamed_patients(others, details["labels"])
     return Cohort(slides, None, details)
+
+
+def _without_targets(table: pd.DataFrame, columns: TargetColumns, options: ReadOptions) -> pd.DataFrame:
+    """The columns with no role. One that a target is derived from decides that target without naming patients."""
+    targets = {plain(table.columns[index]) for index in columns.targets.values()}
+    sources = made_from(targets, derivations(options))
+    others = table.drop(columns=table.columns[sorted(columns.positions())])
+    return others.drop(columns=[name for name in others.columns if plain(name) in sources])

@@ -19,7 +19,7 @@ from milbench.notes import Note, warning
 from milbench.spelling import as_seen, canonical, plain
 from milbench.tables.columns import LABEL_NAMES, PATIENT_NAMES, find_column
 from milbench.tables.numbers import StrayText, to_numbers
-from milbench.tables.pasting import pasted, sql_name
+from milbench.tables.pasting import pasted, sql_name, sql_text
 from milbench.tables.remedies import ColumnRemedies
 from milbench.tasks import TASKS
 from milbench.tasks.choosing import suggested_task
@@ -254,6 +254,7 @@ def _read(
         known_labels=options.schema.labels,
         known_positives=options.schema.positives,
     )
+    _check_shared_positives(columns, options)
     named = options.named_task()
     try:
         task = TASKS[named] if named else suggested_task(rows)
@@ -262,6 +263,23 @@ def _read(
         if options.purpose is not Purpose.PREDICT:
             raise
         return {"notes": [warning(f"no metric is given. {error}")]}
+
+
+def _check_shared_positives(columns: dict[str, Column], options: ReadOptions) -> None:
+    """Several targets seldom have the same labels."""
+    if not options.rival_targets or options.for_model or "label" not in columns:
+        return
+    column = columns["label"]
+    labels = set(map(canonical, column.texts))
+    own = [label for label in options.positives if canonical(label) in labels]
+    if len(own) == len(options.positives):
+        return
+    name = sql_name(column.name)
+    option = pasted("--column", f"{name}={name} in ({', '.join(map(sql_text, own or ['LABEL']))})")
+    raise InputError(
+        f"--positive applies to every --label-column, but {column.name!r} has only {some(sorted(column.texts))}. In "
+        f"its place, give each target its own positive labels, as in {option}."
+    )
 
 
 def _column(cells: pd.Series, options: ReadOptions, place: Place, has_header: bool) -> Column:

@@ -24,6 +24,19 @@ def unnamed_patients(
     table: pd.DataFrame, labels: np.ndarray, what: str = "slides", fewest_repeats: float = 0
 ) -> list[Note]:
     """A warning for the first such column. `table` has one row per bag."""
+    name = behaves_like_patients(table, labels, fewest_repeats)
+    if name is None:
+        return []
+    text = (
+        f"{what} that share a value of {name!r} always share their target, as a patient's {what} do, and can "
+        f"be on both sides of a split. If it names patients, use {pasted('--patient-column', name)}; "
+        "if not, --patient-column none."
+    )
+    return [warning(text)]
+
+
+def behaves_like_patients(table: pd.DataFrame, labels: np.ndarray, fewest_repeats: float = 0) -> str | None:
+    """The first column that does."""
     _, targets = np.unique(labels, return_inverse=True)
     for name in table:
         filled = (table[name].notna() & (table[name] != "")).to_numpy()
@@ -31,13 +44,8 @@ def unnamed_patients(
         has_many_values = len(values) >= max(_FEWEST_PATIENTS, len(codes) / _MOST_BAGS_EACH)
         has_repeats = len(codes) - len(values) >= max(_FEWEST_REPEATS, fewest_repeats)
         if has_many_values and has_repeats and _agree_within(targets[filled], codes):
-            text = (
-                f"{what} that share a value of {name!r} always share their target, as a patient's {what} do, and can "
-                f"be on both sides of a split. If it names patients, use {pasted('--patient-column', str(name))}; "
-                "if not, --patient-column none."
-            )
-            return [warning(text)]
-    return []
+            return str(name)
+    return None
 
 
 def warn_of_a_tables_patients(bags: Bags, ids: pd.Series, features: pd.DataFrame, ignored: pd.DataFrame) -> None:

@@ -44,7 +44,7 @@ def read_bag_file(path: Path, options: ReadOptions, all_are_numbered: Callable[[
     refuse_lfs_pointer(path)
     check_file_size(path, MAX_FILE_BYTES, *_TOO_LARGE)
     if path.stat().st_size == 0:
-        raise InputError("the file is empty, so it was cut short. Copy or save it again.")
+        raise InputError("the file is empty, so it was cut short. Copy or save it again, or use --skip-missing.")
     if ending(path) in TABLE_SUFFIXES:
         return _read_table(path, options, all_are_numbered)
     return _ARRAY_READERS[path.suffix.lower()](path)

@@ -11,6 +11,7 @@ from milbench import bags as bags_module
 from milbench.bags import Bags, as_matrix, compact, offsets_of, stored_instances
 from milbench.data.cache.bagfile import MixedTypes
 from milbench.data.cache.copies import digest, file_state, open_copy
+from milbench.data.cohorts.kept_slides import EMPTY_FILE_BYTES
 from milbench.data.cohorts.slide_files import CLAM_FOLDERS, Slide
 from milbench.data.cohorts.slides import Cohort
 from milbench.data.options import ReadOptions
@@ -28,6 +29,7 @@ from milbench.formats.reading import later_changes
 from milbench.notes import Note, show, warn
 from milbench.tables.cells import holds_numbers
 from milbench.tables.faults import blaming_file
+from milbench.tables.pasting import pasted, sql_text
 
 
 def read_folder(folder: Path, cohort: Cohort, options: ReadOptions, cache: Path) -> Bags:
@@ -118,7 +120,10 @@ def _arrays(
 def _read_slide(slide: Slide, options: ReadOptions, all_are_numbered: Callable[[], bool]) -> BagFile:
     values, coords, names, _ = read_bag_file(slide.features, options, all_are_numbered)
     if values.size == 0:
-        raise InputError("the bag is empty. Compute its features again, or leave it out with --skip-missing.")
+        # --skip-missing opens no large file to see whether it is empty.
+        is_large = slide.features.stat().st_size > EMPTY_FILE_BYTES
+        option = pasted("--where", f"file <> {sql_text(slide.features.stem)}") if is_large else "--skip-missing"
+        raise InputError(f"the bag is empty. Compute its features again, or leave it out with {option}.")
     if values.ndim == 1:
         # A slide encoder may keep the coordinates of the patches that it pooled, which are not this instance's.
         return BagFile(as_matrix(values[None], keep_float16=True), is_vector=True)

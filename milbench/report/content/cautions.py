@@ -74,11 +74,12 @@ def _kept_together(cell: Cell) -> str:
     kept = []
     if _some_have_several_bags(cell.patients):
         kept.append("patient")
-    if _some_have_several_bags(cell.groups) and not cell.on_both_sides(cell.groups):
+    are_patients = cell.groups is not None and cell.patients is not None and np.array_equal(cell.groups, cell.patients)
+    if _some_have_several_bags(cell.groups) and not are_patients and not cell.on_both_sides(cell.groups):
         kept.append(grouping_name(cell))
     if not kept:
         return ""
-    return f"the folds keep the bags of each {' and each '.join(dict.fromkeys(kept))} together"
+    return f"the folds keep the bags of each {' and each '.join(kept)} together"
 
 
 def _some_have_several_bags(units: np.ndarray | None) -> bool:

@@ -183,3 +183,73 @@ def test_the_warning_is_stored_with_the_result(cli):
     folder(pd.DataFrame({"label": [1] * 15 + [0] * 15}), absent=range(11))
     assert cli("run -m size-only -d bags --skip-missing --folds 2 --repeats 1 --jobs 1").code == 0
     assert "11 of the 11 left out" in " ".join(cli("report").out.split())
+
+
+@pytest.mark.parametrize("option", ["event_column", "censored_column"])
+@pytest.mark.parametrize(("mark", "is_event"), [("Dead", True), ("Alive", False)])
+def test_the_advice_for_blank_states_keeps_the_meaning_of_the_marked_ones(option, mark, is_event):
+    data = folder(pd.DataFrame({"days": range(1, 7), "status": [mark, ""] * 3}))
+    options = {"time_column": "days", option: "status"}
+    with pytest.raises(InputError, match="a blank stands for the opposite") as refusal:
+        milbench.load(data, **options)
+    bags = milbench.load(data, column=advised(refusal.value)["column"], **options)
+    assert bags.labels["event"].tolist() == [is_event, not is_event] * 3
+
+
+def test_a_third_state_without_times_can_be_skipped():
+    data = folder(pd.DataFrame({"days": [4, 5, np.nan] * 3, "status": ["Dead", "Alive", "moved"] * 3}))
+    assert len(milbench.load(data, time_column="days", event_column="status", skip_missing=True)) == 6
+
+
+def test_unexplained_event_codes_are_not_taken_for_blanks():
+    sheet = pd.DataFrame({"days": [np.nan, np.nan, 3, 4, 5, 6, 7, 8], "status": [1, 2] * 4})
+    data = folder(sheet)
+    with pytest.raises(InputError, match="does not say whether the event was seen"):
+        milbench.load(data, time_column="days", event_column="status", skip_missing=True)
+
+
+def test_losing_every_row_of_an_unexplained_code_is_refused_without_advice_that_makes_all_events():
+    data = folder(pd.DataFrame({"days": [5, np.nan] * 4, "status": [1, 2] * 4}))
+    with pytest.raises(InputError, match="none would be left that is '2' in 'status'") as refusal:
+        milbench.load(data, time_column="days", event_column="status", skip_missing=True)
+    assert "is not null" not in str(refusal.value)
+
+
+def test_a_file_of_no_bytes_is_skipped_as_its_refusal_says():
+    data = folder(pd.DataFrame({"label": [0, 1] * 3}))
+    Path("bags/s2.npy").write_bytes(b"")
+    with pytest.raises(InputError, match=r"cut short.*--skip-missing"):
+        milbench.load(data)
+    bags = milbench.load(data, skip_missing=True)
+    assert bags.ids.tolist() == ["s0", "s1", "s3", "s4", "s5"]
+    assert "empty bag, so left out (1): s2" in str(bags.notes)
+
+
+def test_a_large_file_without_instances_gets_advice_that_works():
+    h5py = pytest.importorskip("h5py")
+    data = folder(pd.DataFrame({"label": [0, 1] * 3}), absent=[2])
+    with h5py.File("bags/s2.h5", "w") as file:
+        file["features"] = np.zeros((0, 3))
+        file["thumbnail"] = np.zeros((300, 300, 3), np.uint8)
+    with pytest.raises(InputError, match="the bag is empty") as refusal:
+        milbench.load(data, skip_missing=True)
+    assert milbench.load(data, **advised(refusal.value)).ids.tolist() == ["s0", "s1", "s3", "s4", "s5"]
+
+
+@pytest.mark.parametrize("targets", [{"label_column": "died"}, {"time_column": "days", "event_column": "died"}])
+def test_a_merged_bags_target_may_stand_in_one_of_its_rows(targets):
+    sheet = pd.DataFrame(
+        {"case_id": list("aabbcc"), "died": ["1", "", "NA", "0", "1", "1"], "days": ["5", "", "", "7", "9", "9"]}
+    )
+    data = folder(sheet)
+    bags = milbench.load(data, merge_by="case_id", **targets)
+    assert bags.sizes.tolist() == [4, 4, 4]
+    assert bags.labels.tolist() == ([1, 0, 1] if "label_column" in targets else [(True, 5), (False, 7), (True, 9)])
+    assert "2 slides have no" in str(bags.notes)
+    assert milbench.load(data, merge_by="case_id", skip_missing=True, **targets).sizes.tolist() == [2, 2, 4]
+
+
+def test_a_merged_bag_with_no_label_in_any_row_is_refused():
+    data = folder(pd.DataFrame({"case_id": list("aabbcc"), "label": ["1", "", "", "", "0", "0"]}))
+    with pytest.raises(InputError, match=r"no label: s2, s3\."):
+        milbench.load(data, merge_by="case_id")
