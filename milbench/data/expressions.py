@@ -13,6 +13,7 @@ from milbench.errors import some
 from milbench.notes import Note, warning
 from milbench.spelling import plain
 from milbench.tables.pasting import pasted
+from milbench.tables.sql_blanks import else_warnings
 from milbench.tables.sql_parsing import Expression, columns_called, parse, parse_option
 from milbench.tables.sql_running import as_cells, evaluate, truth
 from milbench.tables.sql_spelling import spelling_notes
@@ -83,7 +84,9 @@ def derive(
     cells = as_cells(values, decimal) if as_text or decimal == "," else values
     existing = columns_called(step.name, list(table.columns))
     name = step.expression.find(step.name, list(table.columns)) if existing else step.name
-    blanks = int((cells.isna() | (cells == "")).sum())
+    is_blank = cells.isna() | (cells == "")
+    notes += else_warnings(step.expression, table, ~is_blank, options)
+    blanks = int(is_blank.sum())
     lacking = f", which is NULL in {blanks:,} of {len(table):,} rows" if blanks else ""
     action = "replaces" if existing else "adds"
     notes.append(Note(f"{step.expression.option} {action} the column {name!r}{_in_cohort(options)}{lacking}."))

@@ -27,7 +27,7 @@ def reminders(remembered: Mapping[str, object], options: ReadOptions, schema: Tr
                     f"{_for_features(lacking, features)} again, or {as_it_is} if this data has the derived values."
                 )
             )
-    notes = []
+    notes = _derived_otherwise(earlier, options, features)
     again = [pasted("--column", text) for text in lacking]
     if not options.joins:
         again += [pasted("--join", text) for text in as_several(remembered.get("trained_with_joins"))]
@@ -38,6 +38,24 @@ def reminders(remembered: Mapping[str, object], options: ReadOptions, schema: Tr
     if conditions and not options.where:
         notes.append(Note(printable(f"The model was trained with {' '.join(conditions)}. Here every row is read.")))
     return notes
+
+
+def _derived_otherwise(earlier: dict[str, str], options: ReadOptions, features: set[str]) -> list[Note]:
+    """Only a warning, since new data may need other SQL for the same quantity. NAME=NAME says that it needs none."""
+    given = {_squeezed(text) for text in options.columns}
+    differing = [
+        text
+        for text, name in earlier.items()
+        if plain(name) in features and not given & {_squeezed(text), _squeezed(f"{name}={name}")}
+    ]
+    if not differing:
+        return []
+    trained = " ".join(pasted("--column", text) for text in differing)
+    return [warning(printable(f"the model was trained with {trained}. The SQL given here must yield the same."))]
+
+
+def _squeezed(sql: str) -> str:
+    return "".join(sql.replace('"', "").split()).casefold()
 
 
 def _for_features(definitions: dict[str, str], features: set[str]) -> str:

@@ -11,7 +11,7 @@ import pandas as pd
 from milbench.tables.options import TableOptions
 from milbench.tables.pasting import sql_name, sql_text
 from milbench.tables.sql_parsing import Expression, connect, references
-from milbench.tables.sql_typing import Operand, choose_types, compared_mark, ordered_as_text
+from milbench.tables.sql_typing import Operand, choose_types, compared_mark, ordered_as_text, orders_dates_as_text
 from milbench.text import as_text
 
 if TYPE_CHECKING:
@@ -100,6 +100,8 @@ def _prepared(
         )
     if ordered_as_text(tree):
         raise expression.error(_explained("texts are not ordered as numbers are", operands))
+    if orders_dates_as_text(tree):
+        raise expression.error(_explained("texts are not ordered as dates are", operands))
     choose_types(tree, wants_text=True)
 
     arrays = [{"row": pyarrow.array(np.arange(len(table)))} for table in tables]
@@ -132,6 +134,11 @@ def _explained(error: str, operands: dict[Source, Operand]) -> str:
     cause = re.sub(r"^[\w ]+ Error: ", "", error.splitlines()[0])[:300]
     cause = re.sub(r"\bc(\d+)_[A-Z]+\b", lambda alias: names[int(alias[1]) % len(names)], cause).rstrip(".")
     for (_, name), operand in operands.items():
+        if "date" in cause and operand.has_year_last():
+            return (
+                f"{cause}. In place of {name!r}, write its layout, as in strptime({sql_name(name)}, '%d/%m/%Y') where "
+                "the day comes first, or '%m/%d/%Y' where the month does."
+            )
         stray = operand.stray_text()
         if stray is not None:
             return (

@@ -78,6 +78,11 @@ class Operand:
             return None
         return self.texts.map(dict(zip(distinct, numbers, strict=True))).astype(float), "DOUBLE"
 
+    def has_year_last(self) -> bool:
+        """Whether it holds dates such as 03/02/2019, which SQL neither reads nor orders by itself."""
+        distinct = self.texts.dropna().unique()
+        return any(re.match(r"\d\d?([./-])\w{1,3}\1(\d\d){1,2}(\s|$)", text) for text in distinct)
+
     def stray_text(self) -> str | None:
         """What keeps a column that has numbers from being one of numbers."""
         if self.numbers is not None:
@@ -145,6 +150,16 @@ def ordered_as_text(node: Node) -> bool:
         ):
             return True
     return any(map(ordered_as_text, parts))
+
+
+def orders_dates_as_text(node: Node) -> bool:
+    """Whether 03/02/2019 would come before 04/01/2018."""
+    parts = children(node)
+    compares = node["class"] in ("COMPARISON", "BETWEEN") and node["type"] not in EQUALITIES
+    orders = compares or _function(node) in ("greatest", "least")
+    if orders and any(part["class"] == "COLUMN_REF" and part["operand"].has_year_last() for part in parts):
+        return True
+    return any(map(orders_dates_as_text, parts))
 
 
 def compared_mark(node: Node) -> str | None:

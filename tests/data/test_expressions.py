@@ -255,3 +255,40 @@ def test_a_model_asks_for_its_sql_again_and_never_runs_it():
 def test_a_column_needs_a_name_and_sql(text):
     with pytest.raises(InputError, match="NAME=SQL"):
         load(instances(), column=text)
+
+
+@pytest.mark.parametrize(
+    ("sql", "is_warned"),
+    [
+        ("case when age > 50 then 1 else 0 end", True),
+        ("case age when 70 then 1 else 0 end", True),
+        ("if(age > 50, 1, 0)", True),
+        ("age > 50", False),
+        ("case when age > 50 then 1 when age <= 50 then 0 end", False),
+        ("case when age is null then 0 when age > 50 then 1 else 0 end", False),
+        ("case when coalesce(age, 0) > 50 then 1 else 0 end", False),
+    ],
+)
+def test_a_blank_does_not_become_a_class_unseen(sql, is_warned):
+    bags = load(folder(), labels=patients(), join=BY_PREFIX, column=f"old={sql}")
+    assert ("to the rows that have no value (1)" in said(bags)) == is_warned
+
+
+@pytest.mark.parametrize(
+    "where",
+    ["seen > '01/01/2020'", "seen between '01/01/2020' and '31/12/2021'", "year(seen::date) > 2019"],
+)
+def test_dates_with_the_year_last_need_their_layout(where):
+    dates = ["03/02/2019", "04/01/2020", "25/12/2018", "02/03/2021", "01/06/2020"]
+    rows = [f"{file},{number % 2},{dates[number]}" for number, file in enumerate(FILES)]
+    options = {"data": folder(), "labels": sheet("dates.csv", "slide,label,seen", *rows)}
+    with pytest.raises(InputError, match=r"strptime\(seen, '%d/%m/%Y'\)"):
+        load(**options, where=where)
+    assert list(load(**options, where="strptime(seen, '%d/%m/%Y') > '2020-01-01'").ids) == ["P1-b", "P3-a", "P4-a"]
+
+
+@pytest.mark.parametrize(("given", "warnings"), [("u=log10(u)", 1), ("u = LN(u)", 0), ("u=u", 0)])
+def test_a_feature_that_is_derived_otherwise_than_in_training_is_warned_of(given, warnings):
+    schema = TrainingSchema(features=("u", "v"))
+    notes = reminders({"trained_with_columns": ["u=ln(u)"]}, ReadOptions(columns=(given,)), schema)
+    assert len(notes) == warnings
