@@ -29,7 +29,7 @@ def else_warnings(
         return []
     test = " and ".join(f"{sql_name(name)} is null" for name in columns)
     text = (
-        f"{expression.option} gives its ELSE value to the rows that have no value ({count:,}). To leave them blank, begin "
+        f"{expression.option} gives its ELSE value to rows with no value ({count:,}). To leave them blank, begin "
         f"with: case when {test} then null. If they are meant to have that value, write it in place of the last null."
     )
     return [warning(text)]

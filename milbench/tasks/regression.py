@@ -102,7 +102,7 @@ class Regression(Task):
         figures = np.empty((len(self.metrics), len(sizes)))
         # Parts of one size are measured together, since a bootstrap has a thousand of them.
         for size in np.unique(sizes):
-            places = np.flatnonzero(sizes == size)
+            places = np.flatnonzero(sizes == size).tolist()
             y = np.stack([targets[place] for place in places])
             predicted = np.stack([scores[place] for place in places])
             figures[:, places] = _measure_rows(y, predicted)

@@ -271,7 +271,7 @@ def test_a_column_needs_a_name_and_sql(text):
 )
 def test_a_blank_does_not_become_a_class_unseen(sql, is_warned):
     bags = load(folder(), labels=patients(), join=BY_PREFIX, column=f"old={sql}")
-    assert ("to the rows that have no value (1)" in said(bags)) == is_warned
+    assert ("to rows with no value (1)" in said(bags)) == is_warned
 
 
 @pytest.mark.parametrize(
