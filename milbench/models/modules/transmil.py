@@ -65,17 +65,42 @@ class SelfAttention(nn.Module):
 
     def forward(self, tokens: Tensor, rows: int) -> tuple[Tensor, Tensor]:
         """The first `rows` tokens after the layer, and the first token's attention scores, as (heads, tokens)."""
-        projected = self.project(self.norm(tokens)).unflatten(1, (3, self.heads, -1))  # (tokens, 3, heads, width)
-        queries, keys, values = projected.permute(1, 2, 0, 3)  # each (heads, tokens, width)
-        if len(tokens) > self.landmarks:
-            mixed = nystrom_attention(queries, keys, values, self.landmarks, rows)
+        normed = self.norm(tokens)
+        if rows == 1 and len(tokens) <= self.landmarks:
+            mixed, scores = self._mix_for_first_token(normed)
         else:
-            mixed = attend(queries[:, :rows], keys, values)
-        within_reach = values[:, : rows + VALUE_KERNEL // 2]  # of the convolution, from the first `rows` tokens
-        mixed = mixed + self.value_skip(within_reach)[:, :rows]
+            mixed, scores = self._mix(normed, rows)
         joined = mixed.transpose(0, 1).flatten(1)  # (rows, hidden)
-        updated = tokens[:rows] + self.output(joined)
-        return updated, attention_scores(queries[:, :1], keys)[:, 0]
+        return tokens[:rows] + self.output(joined), scores
+
+    def _mix(self, normed: Tensor, rows: int) -> tuple[Tensor, Tensor]:
+        """The mixed values, (heads, rows, width), and the first token's scores."""
+        projected = self.project(normed).unflatten(1, (3, self.heads, -1))  # (tokens, 3, heads, width)
+        queries, keys, values = projected.permute(1, 2, 0, 3)  # each (heads, tokens, width)
+        if len(normed) > self.landmarks:
+            mixed = nystrom_attention(queries, keys, values, self.landmarks, rows)
+            within_reach = values[:, : rows + VALUE_KERNEL // 2]  # of the convolution, from the first `rows` tokens
+            mixed = mixed + self.value_skip(within_reach)[:, :rows]
+            return mixed, attention_scores(queries[:, :1], keys)[:, 0]
+        scores = attention_scores(queries[:, :rows], keys)  # (heads, rows, tokens)
+        return self._exact_weights(scores) @ values, scores[:, 0]
+
+    def _mix_for_first_token(self, normed: Tensor) -> tuple[Tensor, Tensor]:
+        """`_mix` for one row. With the products taken in another order, no token's key or value is ever formed."""
+        to_queries, to_keys, to_values = self.project.weight.unflatten(0, (3, self.heads, -1))  # (heads, width, hidden)
+        query = (to_queries @ normed[0])[:, None]  # (heads, 1, width)
+        scores = (query / math.sqrt(query.shape[-1])) @ to_keys @ normed.T  # (heads, 1, tokens)
+        mixed_tokens = self._exact_weights(scores) @ normed  # (heads, 1, hidden)
+        return (to_values @ mixed_tokens.mT).mT, scores[:, 0]
+
+    def _exact_weights(self, scores: Tensor) -> Tensor:
+        """Attention plus the convolution over the values, which among few tokens is quicker as a banded matrix."""
+        _, rows, tokens = scores.shape
+        places = torch.arange(tokens, device=scores.device)
+        taps = places - places[:rows, None] + VALUE_KERNEL // 2  # (rows, tokens)
+        kernel = pad(self.value_skip.weight.flatten(1), (1, 1))  # (heads, taps), with a zero for all beyond each end
+        band = kernel.index_select(1, (taps.clamp(-1, VALUE_KERNEL) + 1).flatten())
+        return scores.softmax(dim=-1) + band.view_as(scores)
 
 
 class PPEG(nn.Module):

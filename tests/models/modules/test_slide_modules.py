@@ -223,6 +223,20 @@ def test_the_class_token_alone_equals_its_row_of_the_whole_layer(landmarks):
     assert_close(layer(tokens, rows=1)[0], layer(tokens, rows=37)[0][:1])
 
 
+@pytest.mark.parametrize(("count", "rows"), [(2, 1), (2, 2), (17, 1), (50, 1), (50, 50)])
+def test_exact_attention_and_its_gradients_are_those_of_the_plain_layer(count, rows):
+    layer = SelfAttention(8, 2, landmarks=64, dropout=0).double()
+    tokens = torch.randn(count, 8, dtype=torch.float64, requires_grad=True)
+    queries, keys, values = layer.project(layer.norm(tokens)).view(count, 3, 2, 4).permute(1, 2, 0, 3)
+    mixed = scaled_dot_product_attention(queries, keys, values) + layer.value_skip(values)
+    expected = (tokens + layer.output(mixed.transpose(0, 1).flatten(1)))[:rows]
+    found, scores = layer(tokens, rows)
+    assert_close(found, expected)
+    assert_close(scores, (queries @ keys.mT)[:, 0] / 2)
+    inputs = [tokens, *layer.parameters()]
+    assert_close(torch.autograd.grad(found.sin().sum(), inputs), torch.autograd.grad(expected.sin().sum(), inputs))
+
+
 def test_fused_attention_for_long_bags_gives_the_same_output(monkeypatch):
     module, x = small(TransMIL).eval(), torch.randn(23, FEATURES)
     stored = module(x)
