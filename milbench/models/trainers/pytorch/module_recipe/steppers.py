@@ -31,11 +31,13 @@ class InTurn:
         # Frozen parameters are included, since the module may thaw them later.
         self.singles = [Single(learner.module.parameters(), settings) for learner in learners]
         self.task_losses = [Readings(len(learner.training.targets)) for learner in learners]
+        # Our own modules draw from torch alone.
+        self._reseed = reseed if learners[0].caller.is_users else reseed_torch
 
     def step(self, folds: list[int], place: int, bag: Bag, step_number: int) -> None:
         for fold in folds:
             learner = self.learners[fold]
-            reseed(learner.seed + step_number, bag.x.device)
+            self._reseed(learner.seed + step_number, bag.x.device)
             own_bag = learner.scaled(bag.sampled(self.max_instances))
             objective, task_loss = learner.losses(learner.module, own_bag, learner.training.targets[place])
             if not objective.requires_grad:
