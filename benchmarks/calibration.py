@@ -85,6 +85,7 @@ def designs() -> Iterator[Design]:
         yield Design("folds", folds=5, task=task, cohorts=300)
         yield Design("folds", folds=10, repeats=5, task=task, cohorts=300)
         yield Design("fixed", 30, task=task, cohorts=200)
+    yield Design("fixed", 60, task="regression", cohorts=300)
     yield Design("folds", folds=5, task="regression", least_squares=True, cohorts=300)
     yield Design("folds", folds=10, repeats=5, task="regression", least_squares=True, cohorts=300)
 

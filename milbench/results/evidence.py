@@ -15,7 +15,7 @@ MOST_REPEATS = 1.5
 # Test sets may overlap up to this many times as much, in odds, as independently drawn ones do.
 MOST_OVERLAP = 2
 LARGE_GROUP = 5  # bags, on average
-FEWEST_TO_RESAMPLE = 10
+FEWEST_TO_RESAMPLE = 60  # for a metric that is no share. On 30 patients, 11% of the intervals of an RMSE missed.
 DECIMALS = 9  # past these, a count of splits differs from a whole number by rounding alone
 
 

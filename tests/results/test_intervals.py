@@ -121,13 +121,14 @@ PERFECT = {
 
 
 @pytest.mark.parametrize("task", PERFECT)
-@pytest.mark.parametrize("tests", [[np.arange(30)], np.split(np.arange(120), 4)])
+@pytest.mark.parametrize("tests", [[np.arange(30)], [np.arange(60)], np.split(np.arange(120), 4)])
 def test_no_metric_is_ever_certain(task, tests):
     y, scores = PERFECT[task]
     row = row_of(splits_of(tests), scores, y, task)
+    cause = "fewer than 60 patients" if [len(test) for test in tests] == [30] else "does not vary"
     for metric in TASKS[task].metrics:
         if task == "regression":
-            assert row["bounds"][metric.name] is None and "does not vary" in row["no_interval"][metric.name]
+            assert row["bounds"][metric.name] is None and cause in row["no_interval"][metric.name]
         else:
             low, high = row["bounds"][metric.name]
             assert 0 <= low < high - 0.01 and high <= 1

@@ -109,7 +109,7 @@ def test_the_paired_bootstrap_agrees_with_the_error_of_a_paired_mean(cli):
     ("protocol", "test"), [(FIXED, "Paired bootstrap"), (CrossValidation(5, 2), "Corrected resampled")]
 )
 def test_one_dataset_says_who_beats_whom(cli, protocol, test):
-    store_field("regression", ["d"], protocol=protocol)
+    store_field("regression", ["d"], protocol=protocol, bags=120)
     sentence = next(line for line in cli("report --format markdown").out.splitlines() if line.startswith(test))
     assert sentence.endswith("good beats fair and poor; fair beats poor.")
 
