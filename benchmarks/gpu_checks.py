@@ -19,10 +19,13 @@ from milbench.results.store import read_folders
 # Devices draw different random numbers from one seed, so whatever draws them in training is turned off.
 WITHOUT_DRAWS = {"dropout": 0, "pseudo_bags": 1, "mask_rate": 0}
 # Few steps, so that rounding cannot grow, and a high rate, so that they still decide the scores.
-SHORT = {"steps": 12, "epochs": 2, "lr": 0.003, "hidden": 16, "attention": 8, "heads": 2, "landmarks": 4}
+SHORT = {"steps": 12, "epochs": 2, "lr": 0.003, "hidden": 16, "attention": 8, "heads": 2, "landmarks": 17}
 SCORE_TOLERANCE = 0.02  # of the standard deviation of the CPU's scores
 AUC_TOLERANCE = 0.02  # one pair of bags may change places in one fold
-BAGS = 24
+# Under a hinge loss, a bias's gradient cancels where equally many bags of each class reach it, and Adam magnifies what
+# rounding leaves. Classes of two sizes, and a mean in the place of a maximum, keep the checks clear of that.
+LABELS = [0] * 14 + [1] * 10
+OWN_SETTINGS = {"embedded": {"pooling": "mean"}}
 
 
 def networks():
@@ -33,7 +36,8 @@ def networks():
 def check_network(name, device, scratch):
     """For each command, how far the device is from the CPU. Above 1, or NaN, it fails."""
     parameters = registry()[name].model().get_params()
-    settings = [f"{key}={value}" for key, value in (WITHOUT_DRAWS | SHORT).items() if key in parameters]
+    wanted = WITHOUT_DRAWS | SHORT | OWN_SETTINGS.get(name, {})
+    settings = [f"{key}={value}" for key, value in wanted.items() if key in parameters]
     model = f"{name}:{','.join(settings)}"
     folder = Path(tempfile.mkdtemp(dir=scratch))
     data = _write_bags(folder / "bags.csv")
@@ -75,10 +79,10 @@ def _write_bags(path):
     """The signal is weak, since a perfect AUC would be the same for a wrong model."""
     rng = np.random.default_rng(0)
     frames = []
-    for bag in range(BAGS):
+    for bag, label in enumerate(LABELS):
         instances = rng.normal(size=(rng.integers(3, 20), 6))
-        instances[0, :2] += bag % 2
-        frames.append(pd.DataFrame(instances).add_prefix("f").assign(bag=f"b{bag}", label=bag % 2))
+        instances[0, :2] += label
+        frames.append(pd.DataFrame(instances).add_prefix("f").assign(bag=f"b{bag}", label=label))
     pd.concat(frames).to_csv(path, index=False)
     return path
 
