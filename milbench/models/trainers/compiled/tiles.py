@@ -20,7 +20,8 @@ from milbench.models.trainers.compiled.vectors import (
 )
 
 # NUMBA_CPU_FEATURES may keep numba to fewer instructions than the processor has.
-_FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+_CHOSEN_FEATURES = config.CPU_FEATURES  # type: ignore[attr-defined]
+_FEATURES = get_host_cpu_features() if _CHOSEN_FEATURES is None else _CHOSEN_FEATURES
 _HAS_AVX512 = "+avx512f" in _FEATURES
 REGISTER_FLOATS = 32 * 16 if _HAS_AVX512 else 16 * 8  # what the vector registers hold together
 TILE_ROWS = 8 if _HAS_AVX512 else 6  # the rows of sums that are kept in them
