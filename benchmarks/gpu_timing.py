@@ -140,6 +140,7 @@ def _time_model(name, workload, files, labels, device, under_milbench):
     warming = new_module().to(device)
     for _, bag in from_the_device(files, device)(range(len(files))):
         warming(bag)["logits"].sum().backward()
+    torch.optim.AdamW(warming.parameters(), fused=True).step()  # its first use takes seconds of imports
     warming.cpu()
 
     settings = {"epochs": epochs, "patience": 0, **workload.sizes}
