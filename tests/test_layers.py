@@ -77,12 +77,12 @@ def imports_between(part, other):
 
 
 def private_attributes(tree):
-    """Those used on another object than `self`."""
+    """Those used on another object than `self`, or than two modules of libraries."""
     for node in ast.walk(tree):
         if not isinstance(node, ast.Attribute) or not node.attr.startswith("_"):
             continue
         is_public = node.attr.endswith("__") or node.attr in ("_replace", "_asdict")
-        if not is_public and ast.unparse(node.value) not in ("self", "os"):
+        if not is_public and ast.unparse(node.value) not in ("self", "os", "process_executor"):
             yield ast.unparse(node)
 
 

@@ -12,11 +12,11 @@ from milbench.data.options import ReadOptions
 from milbench.errors import some
 from milbench.notes import Note, warning
 from milbench.spelling import plain
-from milbench.tables.pasting import pasted
-from milbench.tables.sql_blanks import else_warnings
-from milbench.tables.sql_parsing import Expression, columns_called, parse, parse_option
-from milbench.tables.sql_running import as_cells, evaluate, truth
-from milbench.tables.sql_spelling import spelling_notes
+from milbench.tables.sql.blanks import else_warnings
+from milbench.tables.sql.near_misses import spelling_notes
+from milbench.tables.sql.parsing import Expression, columns_called, parse, parse_option
+from milbench.tables.sql.pasting import pasted
+from milbench.tables.sql.running import as_cells, evaluate, truth
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,7 +12,7 @@ from typing import Self
 from milbench.errors import InputError
 from milbench.flags import Flag, Panel, StoredValue, Value, as_several, declare, declared_flags
 from milbench.tables.options import TableOptions
-from milbench.tables.pasting import sql_name
+from milbench.tables.sql.pasting import sql_name
 from milbench.task_list import TASK_NAMES
 
 

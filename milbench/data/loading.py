@@ -96,7 +96,7 @@ def open_dataset(data: object, options: ReadOptions, sources: Sources, labels: o
         return _from_catalogue(data.lower(), options, sources)
 
     # pandas loads only where a file is parsed.
-    from milbench.data.cohorts.sheets import sheet_paths
+    from milbench.data.cohorts.sheets.files import sheet_paths
     from milbench.data.readers.choosing import read_object, read_with_inputs
     from milbench.data.readers.three_files import is_three_files
 

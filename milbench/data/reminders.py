@@ -8,7 +8,7 @@ from milbench.errors import InputError
 from milbench.flags import as_several
 from milbench.notes import Note, warning
 from milbench.spelling import plain
-from milbench.tables.pasting import pasted, sql_name
+from milbench.tables.sql.pasting import pasted, sql_name
 from milbench.text import printable
 
 

@@ -7,10 +7,10 @@ import pytest
 from milbench.errors import InputError
 from milbench.tables.numbers import to_numbers
 from milbench.tables.options import TableOptions
-from milbench.tables.pasting import pasted, sql_name, sql_text
-from milbench.tables.sql_parsing import connect, parse_option
-from milbench.tables.sql_running import as_cells, evaluate, truth
-from milbench.tables.sql_typing import plain_reals
+from milbench.tables.sql.column_types import plain_reals
+from milbench.tables.sql.parsing import connect, parse_option
+from milbench.tables.sql.pasting import pasted, sql_name, sql_text
+from milbench.tables.sql.running import as_cells, evaluate, truth
 
 SHEET = pd.DataFrame(
     {

@@ -12,7 +12,7 @@ import numpy as np
 
 from milbench.bags import Bags
 from milbench.data.checks.fingerprints import fingerprint, ids_or_numbers, slides_of
-from milbench.data.cohorts.overlap import names_in, shared_names
+from milbench.data.cohorts.patients.overlap import names_in, shared_names
 from milbench.data.units import patient_column_of
 from milbench.errors import some
 from milbench.formats.models import version_2_fingerprints

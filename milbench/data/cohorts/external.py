@@ -25,7 +25,7 @@ from milbench.bags import (
 from milbench.data.cache.copies import copy_behind, digest, open_copy
 from milbench.data.catalogue.sources import Sources
 from milbench.data.checks.fingerprints import ids_or_numbers
-from milbench.data.cohorts.overlap import check_overlap
+from milbench.data.cohorts.patients.overlap import check_overlap
 from milbench.data.loading import Dataset, as_label_files, open_dataset
 from milbench.data.options import ReadOptions, TrainingSchema
 from milbench.data.units import UNKNOWN, groups_of, patient_column_of, with_unknown_apart

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from milbench.data.options import MAX_BAGS
 from milbench.errors import InputError, check_limit
 from milbench.spelling import as_seen, id_key
-from milbench.tables.pasting import pasted, sql_name
+from milbench.tables.sql.pasting import pasted, sql_name
 from milbench.text import as_text
 
 Place = Callable[[int], str]  # names a row in a message, given its position

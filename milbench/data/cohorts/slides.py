@@ -10,17 +10,17 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from milbench.data.cohorts.exclusions.kept_slides import match_files, restore_first_row, share_targets, without_empty
+from milbench.data.cohorts.exclusions.left_out import unmatched_notes
 from milbench.data.cohorts.identifiers import identify
-from milbench.data.cohorts.joined_patients import joined_patient_warnings
-from milbench.data.cohorts.kept_slides import match_files, restore_first_row, share_targets, without_empty
-from milbench.data.cohorts.left_out import unmatched_notes
-from milbench.data.cohorts.shared_ids import join_advice
-from milbench.data.cohorts.sheet_expressions import FILE, SheetExpressions, files_sheet
-from milbench.data.cohorts.sheets import ID_NAMES, Sheet, read_sheet, sheet_paths
+from milbench.data.cohorts.patients.joined import joined_patient_warnings
+from milbench.data.cohorts.patients.unnamed import leaves_patients_open, unnamed_patients
+from milbench.data.cohorts.sheets.expressions import FILE, SheetExpressions, files_sheet
+from milbench.data.cohorts.sheets.files import ID_NAMES, Sheet, read_sheet, sheet_paths
+from milbench.data.cohorts.sheets.shared_ids import join_advice
+from milbench.data.cohorts.sheets.stacking import one_row_per_slide, stack_sheets
 from milbench.data.cohorts.slide_files import Slide, SlideFiles, find_slide_files
-from milbench.data.cohorts.stacking import one_row_per_slide, stack_sheets
 from milbench.data.cohorts.targets import TargetColumns, read_targets, target_columns
-from milbench.data.cohorts.unnamed_patients import leaves_patients_open, unnamed_patients
 from milbench.data.expressions import derivations, made_from
 from milbench.data.options import ReadOptions
 from milbench.errors import InputError, some
@@ -28,7 +28,7 @@ from milbench.notes import Note, UnlabelledNote
 from milbench.spelling import plain
 from milbench.tables.columns import BAG_NAMES, LABEL_NAMES, find_column
 from milbench.tables.faults import blaming_file
-from milbench.tables.pasting import pasted
+from milbench.tables.sql.pasting import pasted
 
 _NO_MERGING = "There is no sheet with the column {!r} to merge by, so each file is a bag of its own."
 

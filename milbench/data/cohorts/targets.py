@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from milbench.data.cohorts.doubtful_classes import doubtful_class_notes
+from milbench.data.cohorts.exclusions.doubtful_classes import doubtful_class_notes
 from milbench.data.cohorts.identifiers import Place, distinct_texts
-from milbench.data.cohorts.patients import lacks_patient, one_per_bag, read_patients
+from milbench.data.cohorts.patients.columns import lacks_patient, one_per_bag, read_patients
 from milbench.data.flags import FLAGS
 from milbench.data.options import MAX_BAGS, Purpose, ReadOptions
 from milbench.errors import InputError, TargetOptionError, check_limit, some
@@ -19,8 +19,8 @@ from milbench.notes import Note, warning
 from milbench.spelling import as_seen, canonical, plain
 from milbench.tables.columns import LABEL_NAMES, PATIENT_NAMES, find_column
 from milbench.tables.numbers import StrayText, to_numbers
-from milbench.tables.pasting import pasted, sql_name, sql_text
-from milbench.tables.remedies import ColumnRemedies
+from milbench.tables.sql.pasting import pasted, sql_name, sql_text
+from milbench.tables.sql.remedies import ColumnRemedies
 from milbench.tasks import TASKS
 from milbench.tasks.choosing import suggested_task
 from milbench.tasks.labels import UnknownLabels

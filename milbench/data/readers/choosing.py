@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from milbench.bags import Bags
-from milbench.data.cohorts.sheets import sheet_paths
+from milbench.data.cohorts.sheets.files import sheet_paths
 from milbench.data.cohorts.slides import choose_cohort
 from milbench.data.options import MAX_FILE_BYTES, ReadOptions
 from milbench.data.readers.arff import read_arff

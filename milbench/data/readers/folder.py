@@ -11,7 +11,7 @@ from milbench import bags as bags_module
 from milbench.bags import Bags, as_matrix, compact, offsets_of, stored_instances
 from milbench.data.cache.bagfile import MixedTypes
 from milbench.data.cache.copies import digest, file_state, open_copy
-from milbench.data.cohorts.kept_slides import EMPTY_FILE_BYTES
+from milbench.data.cohorts.exclusions.kept_slides import EMPTY_FILE_BYTES
 from milbench.data.cohorts.slide_files import CLAM_FOLDERS, Slide
 from milbench.data.cohorts.slides import Cohort
 from milbench.data.options import ReadOptions
@@ -29,7 +29,7 @@ from milbench.formats.reading import later_changes
 from milbench.notes import Note, show, warn
 from milbench.tables.cells import holds_numbers
 from milbench.tables.faults import blaming_file
-from milbench.tables.pasting import pasted, sql_text
+from milbench.tables.sql.pasting import pasted, sql_text
 
 
 def read_folder(folder: Path, cohort: Cohort, options: ReadOptions, cache: Path) -> Bags:

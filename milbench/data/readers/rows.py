@@ -9,8 +9,8 @@ import pandas as pd
 from scipy import sparse
 
 from milbench.bags import Bags, Matrix, as_matrix, compact, offsets_of, stored_values
+from milbench.data.cohorts.exclusions.kept_bags import skipped_rows
 from milbench.data.cohorts.identifiers import Place, check_bag_count, identify, per_bag
-from milbench.data.cohorts.kept_bags import skipped_rows
 from milbench.data.cohorts.targets import read_labels, read_targets
 from milbench.data.flags import FLAGS
 from milbench.data.options import ReadOptions
@@ -19,7 +19,7 @@ from milbench.notes import Note, warning
 from milbench.spelling import plain
 from milbench.tables.columns import SUMMARY_NAMES, find_column
 from milbench.tables.options import MAX_FEATURES
-from milbench.tables.remedies import ColumnRemedies
+from milbench.tables.sql.remedies import ColumnRemedies
 
 Cells: TypeAlias = pd.Series | np.ndarray | Sequence[str]  # one per instance
 

@@ -11,8 +11,8 @@ import pandas as pd
 
 from milbench.bags import Bags
 from milbench.data.cohorts.identifiers import check_bag_count, distinct_texts, per_bag
+from milbench.data.cohorts.patients.unnamed import leaves_patients_open, warn_of_a_tables_patients
 from milbench.data.cohorts.targets import target_columns
-from milbench.data.cohorts.unnamed_patients import leaves_patients_open, warn_of_a_tables_patients
 from milbench.data.expressions import named_columns
 from milbench.data.options import MAX_BAGS, MAX_FILE_BYTES, ReadOptions
 from milbench.data.readers.headerless import first_data_row, read_headerless
@@ -27,8 +27,8 @@ from milbench.tables.delimited import check_distinct, left_out_notes, open_table
 from milbench.tables.faults import parsing, refuse_lfs_pointer
 from milbench.tables.numbers import StrayText, is_number, to_numbers
 from milbench.tables.options import MAX_FEATURES
-from milbench.tables.pasting import pasted
-from milbench.tables.remedies import ColumnRemedies
+from milbench.tables.sql.pasting import pasted
+from milbench.tables.sql.remedies import ColumnRemedies
 
 if TYPE_CHECKING:
     from pyarrow.parquet import ParquetFile

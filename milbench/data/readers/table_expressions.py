@@ -11,8 +11,8 @@ from milbench.notes import Note, warning
 from milbench.spelling import plain
 from milbench.tables.cells import holds_numbers
 from milbench.tables.numbers import is_number
-from milbench.tables.sql_parsing import columns_called
-from milbench.tables.sql_typing import plain_reals
+from milbench.tables.sql.column_types import plain_reals
+from milbench.tables.sql.parsing import columns_called
 
 
 def with_derived_names(names: Sequence[str], options: ReadOptions) -> list[str]:

@@ -85,7 +85,7 @@ class LocalWorkers(Workers):
         if _forked_early:
             self._adopt(_forked_early.pop())
         elif only_built_in and _may_fork():
-            self._start_missing(count, multiprocessing.get_context("fork"))
+            self.start_missing(count, multiprocessing.get_context("fork"))
 
     def _adopt(self, early: "LocalWorkers") -> None:
         self.scratch.cleanup()
@@ -112,7 +112,7 @@ class LocalWorkers(Workers):
             self.limits[executor] = (process, resident + MOST_GROWTH)
         return bool(resident > limit)
 
-    def _start_missing(self, wanted: int, context: BaseContext | None = None) -> None:
+    def start_missing(self, wanted: int, context: BaseContext | None = None) -> None:
         """Start workers until so many are idle, or there are `count`, and wait for their first imports."""
         missing = min(wanted, self.count - len(self.busy)) - len(self.idle)
         imports = [self._start(context) for _ in range(missing)]
@@ -136,7 +136,7 @@ class LocalWorkers(Workers):
             if self.signatures.get(executor) not in (None, "", job.code.signature):
                 self.idle.remove(executor)
                 self._stop(executor)
-        self._start_missing(waiting)
+        self.start_missing(waiting)
 
     def _stop(self, executor: ProcessPoolExecutor) -> None:
         self.signatures.pop(executor, None)
@@ -199,7 +199,7 @@ def forked_early(count: int) -> Iterator[None]:
         import_module(module)
     _forked_early.append(early)
     try:
-        early._start_missing(count, multiprocessing.get_context("fork"))
+        early.start_missing(count, multiprocessing.get_context("fork"))
         yield
     finally:
         if _forked_early:

@@ -11,7 +11,7 @@ from scipy.stats import fisher_exact
 
 import milbench
 from milbench import InputError
-from milbench.data.cohorts.left_out import _changed_shares, find_bias
+from milbench.data.cohorts.exclusions.left_out import _changed_shares, find_bias
 from milbench.data.options import ReadOptions
 from milbench.tasks.labels import doubtful_labels
 

@@ -7,15 +7,15 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from milbench.data.cohorts.exclusions.time_columns import how_to_fill
 from milbench.data.cohorts.targets import amounts_in, has_no_label, has_no_target, target_columns
-from milbench.data.cohorts.time_columns import how_to_fill
 from milbench.data.options import ReadOptions
 from milbench.errors import InputError, some
 from milbench.notes import Note, warning
 from milbench.spelling import plain
 from milbench.tables.cells import as_texts
-from milbench.tables.pasting import pasted, sql_name
-from milbench.tables.remedies import ColumnRemedies
+from milbench.tables.sql.pasting import pasted, sql_name
+from milbench.tables.sql.remedies import ColumnRemedies
 from milbench.tasks import TASKS
 from milbench.tasks.labels import doubtful_labels
 

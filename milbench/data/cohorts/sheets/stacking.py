@@ -6,8 +6,8 @@ from dataclasses import replace
 
 import pandas as pd
 
-from milbench.data.cohorts.shared_ids import how_to_choose_rows
-from milbench.data.cohorts.sheets import Sheet
+from milbench.data.cohorts.sheets.files import Sheet
+from milbench.data.cohorts.sheets.shared_ids import how_to_choose_rows
 from milbench.data.cohorts.slide_files import SlideFiles
 from milbench.data.options import ReadOptions
 from milbench.data.splits.roles import is_blank, is_flag, role_of

@@ -7,19 +7,19 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from milbench.data.cohorts.shared_ids import join_advice
-from milbench.data.cohorts.sheets import SLIDE_NAMES, VAGUE_ID_NAMES, Sheet
-from milbench.data.cohorts.stacking import one_row_per_key
-from milbench.data.cohorts.stated_joins import Keys, keys_by, resolve, short_name
+from milbench.data.cohorts.sheets.files import SLIDE_NAMES, VAGUE_ID_NAMES, Sheet
+from milbench.data.cohorts.sheets.shared_ids import join_advice
+from milbench.data.cohorts.sheets.stacking import one_row_per_key
+from milbench.data.cohorts.sheets.stated_joins import Keys, keys_by, resolve, short_name
 from milbench.data.expressions import conditions, derivations, named_by
 from milbench.data.options import ReadOptions
 from milbench.errors import InputError, some
 from milbench.notes import Note, warning
 from milbench.spelling import as_seen, canonical, id_key, plain, slide_key
 from milbench.tables.columns import PATIENT_NAMES
-from milbench.tables.pasting import pasted, sql_name
-from milbench.tables.sql_parsing import Expression
-from milbench.tables.sql_running import Source, truth
+from milbench.tables.sql.parsing import Expression
+from milbench.tables.sql.pasting import pasted, sql_name
+from milbench.tables.sql.running import Source, truth
 
 
 class Link(NamedTuple):

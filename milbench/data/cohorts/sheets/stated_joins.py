@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from milbench.data.cohorts.sheets import Sheet
+from milbench.data.cohorts.sheets.files import Sheet
 from milbench.errors import some
 from milbench.spelling import plain
 from milbench.tables.options import TableOptions
-from milbench.tables.pasting import sql_name
-from milbench.tables.sql_parsing import Expression, columns_called, references
-from milbench.tables.sql_running import Source, matches
+from milbench.tables.sql.parsing import Expression, columns_called, references
+from milbench.tables.sql.pasting import sql_name
+from milbench.tables.sql.running import Source, matches
 
 LEFT = 0
 RIGHT = 1

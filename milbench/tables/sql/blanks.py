@@ -5,9 +5,9 @@ import pandas as pd
 
 from milbench.notes import Note, warning
 from milbench.tables.options import TableOptions
-from milbench.tables.pasting import sql_name
-from milbench.tables.sql_parsing import Expression, Node, children
-from milbench.tables.sql_typing import Operand
+from milbench.tables.sql.column_types import Operand
+from milbench.tables.sql.parsing import Expression, Node, children
+from milbench.tables.sql.pasting import sql_name
 
 _TESTS_FOR_NULL = {
     *("OPERATOR_IS_NULL", "OPERATOR_IS_NOT_NULL", "OPERATOR_COALESCE", "ifnull"),

@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 
 from milbench.data.cohorts.identifiers import Place, distinct_texts, identify, per_bag, unify_spellings
-from milbench.data.cohorts.shared_ids import patient_advice
+from milbench.data.cohorts.sheets.shared_ids import patient_advice
 from milbench.data.options import Purpose, ReadOptions
 from milbench.data.units import UNKNOWN, PatientsNote, linked, with_unknown_apart
 from milbench.errors import InputError, some
 from milbench.notes import Note, warning
 from milbench.spelling import plain, slide_key
-from milbench.tables.pasting import pasted
+from milbench.tables.sql.pasting import pasted
 from milbench.text import MISSING
 
 Candidates = dict[str, np.ndarray]  # each bag's patient, by the column that could name them

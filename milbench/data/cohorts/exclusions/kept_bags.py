@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from milbench.data.cohorts.left_out import allow_leaving_out, find_bias
+from milbench.data.cohorts.exclusions.left_out import allow_leaving_out, find_bias
 from milbench.data.cohorts.targets import has_impossible_time, has_no_label, has_no_patient, has_no_target
 from milbench.data.options import Purpose, ReadOptions
 from milbench.errors import InputError, some

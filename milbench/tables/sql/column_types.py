@@ -12,11 +12,11 @@ import numpy as np
 import pandas as pd
 
 from milbench.errors import InputError
-from milbench.tables import sql_functions
 from milbench.tables.cells import holds_numbers
 from milbench.tables.numbers import is_number, to_numbers
 from milbench.tables.options import TableOptions
-from milbench.tables.sql_parsing import Node, children, constant, quoted_text
+from milbench.tables.sql import functions as sql_functions
+from milbench.tables.sql.parsing import Node, children, constant, quoted_text
 from milbench.text import MISSING, NO_VALUE, as_text
 
 EQUALITIES = {

@@ -7,19 +7,19 @@ from pathlib import Path
 import pandas as pd
 
 from milbench.data import expressions
-from milbench.data.cohorts.joined_patients import joined_patients
-from milbench.data.cohorts.joining import join_sheets
-from milbench.data.cohorts.left_out import find_bias
-from milbench.data.cohorts.sheets import ID_NAMES, Sheet
+from milbench.data.cohorts.exclusions.left_out import find_bias
+from milbench.data.cohorts.patients.joined import joined_patients
+from milbench.data.cohorts.sheets.files import ID_NAMES, Sheet
+from milbench.data.cohorts.sheets.joining import join_sheets
+from milbench.data.cohorts.sheets.stated_joins import short_name
 from milbench.data.cohorts.slide_files import SlideFiles
-from milbench.data.cohorts.stated_joins import short_name
 from milbench.data.expressions import Derivation, Selection
 from milbench.data.options import Purpose, ReadOptions
 from milbench.errors import InputError
 from milbench.notes import Note, warning
 from milbench.spelling import plain
 from milbench.tables.columns import PATIENT_NAMES
-from milbench.tables.sql_parsing import Expression, columns_called, references
+from milbench.tables.sql.parsing import Expression, columns_called, references
 
 FILE = "file"
 

@@ -9,9 +9,9 @@ from milbench.notes import Note, warning
 from milbench.spelling import as_seen
 from milbench.tables.cells import holds_numbers
 from milbench.tables.numbers import is_number
-from milbench.tables.pasting import sql_name, sql_text
-from milbench.tables.sql_parsing import Expression, Node, children, quoted_text
-from milbench.tables.sql_typing import EQUALITIES
+from milbench.tables.sql.column_types import EQUALITIES
+from milbench.tables.sql.parsing import Expression, Node, children, quoted_text
+from milbench.tables.sql.pasting import sql_name, sql_text
 
 
 def spelling_notes(expression: Expression, table: pd.DataFrame) -> list[Note]:

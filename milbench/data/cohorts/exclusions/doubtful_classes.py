@@ -7,7 +7,7 @@ from milbench.data.options import ReadOptions
 from milbench.errors import some
 from milbench.notes import Note, warning
 from milbench.spelling import canonical
-from milbench.tables.remedies import ColumnRemedies
+from milbench.tables.sql.remedies import ColumnRemedies
 from milbench.tasks.labels import doubtful_labels
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from milbench.tables.pasting import pasted, sql_name, sql_text
+from milbench.tables.sql.pasting import pasted, sql_name, sql_text
 
 MOST_LISTED = 30  # values in one option
 

@@ -6,8 +6,8 @@ from itertools import chain
 import numpy as np
 import pandas as pd
 
-from milbench.data.cohorts.left_out import allow_leaving_out, find_bias
-from milbench.data.cohorts.sheets import ID_NAMES, Sheet
+from milbench.data.cohorts.exclusions.left_out import allow_leaving_out, find_bias
+from milbench.data.cohorts.sheets.files import ID_NAMES, Sheet
 from milbench.data.cohorts.slide_files import Slide, SlideFiles
 from milbench.data.cohorts.targets import (
     has_impossible_time,

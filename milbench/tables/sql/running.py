@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from milbench.tables.options import TableOptions
-from milbench.tables.pasting import sql_name, sql_text
-from milbench.tables.sql_parsing import Expression, connect, references
-from milbench.tables.sql_typing import Operand, choose_types, compared_mark, ordered_as_text, orders_dates_as_text
+from milbench.tables.sql.column_types import Operand, choose_types, compared_mark, ordered_as_text, orders_dates_as_text
+from milbench.tables.sql.parsing import Expression, connect, references
+from milbench.tables.sql.pasting import sql_name, sql_text
 from milbench.text import as_text
 
 if TYPE_CHECKING:

@@ -3,13 +3,13 @@
 import numpy as np
 import pandas as pd
 
-from milbench.data.cohorts.unnamed_patients import behaves_like_patients
+from milbench.data.cohorts.patients.unnamed import behaves_like_patients
 from milbench.data.options import ReadOptions
 from milbench.notes import Note, warning
 from milbench.spelling import plain, slide_key
 from milbench.tables.columns import PATIENT_NAMES
-from milbench.tables.pasting import pasted
-from milbench.tables.sql_parsing import columns_called
+from milbench.tables.sql.parsing import columns_called
+from milbench.tables.sql.pasting import pasted
 
 
 def joined_patients(table: pd.DataFrame, column: str, keys: list[str], options: ReadOptions) -> str | None:

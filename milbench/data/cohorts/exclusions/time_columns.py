@@ -10,7 +10,7 @@ import pandas as pd
 from milbench.data.cohorts.targets import amounts_in, has_no_label
 from milbench.data.options import ReadOptions
 from milbench.errors import some
-from milbench.tables.pasting import pasted, sql_name
+from milbench.tables.sql.pasting import pasted, sql_name
 
 LEAST_LIKENESS = 0.25
 _WORD = re.compile(r"[^\W_]+")

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 from milbench.errors import InputError, check_limit, some
 from milbench.spelling import plain
-from milbench.tables.pasting import pasted, sql_name, sql_text
-from milbench.tables.sql_functions import FUNCTIONS
+from milbench.tables.sql.functions import FUNCTIONS
+from milbench.tables.sql.pasting import pasted, sql_name, sql_text
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection

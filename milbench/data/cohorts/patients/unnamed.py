@@ -7,7 +7,7 @@ from milbench.bags import Bags, notes_of
 from milbench.data.cohorts.identifiers import distinct_texts, per_bag
 from milbench.data.options import ReadOptions
 from milbench.notes import Note, warning
-from milbench.tables.pasting import pasted
+from milbench.tables.sql.pasting import pasted
 
 # A column behaves like patients if it has this many values and this many repeats, with no more bags for each.
 _FEWEST_PATIENTS = 6

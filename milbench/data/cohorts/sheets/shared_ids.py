@@ -9,7 +9,7 @@ import pandas as pd
 
 from milbench.errors import some
 from milbench.spelling import plain
-from milbench.tables.pasting import pasted, sql_name, sql_text
+from milbench.tables.sql.pasting import pasted, sql_name, sql_text
 
 SAMPLE = 300  # ids of each column
 MOST_WORDS = 12  # of an id

@@ -1,0 +1,1 @@
+"""Which rows and slides are left out, and whether that would bias a figure."""

@@ -1,0 +1,1 @@
+"""Whose bags are whose: patients, groups and sites, and what two cohorts share."""
