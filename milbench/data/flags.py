@@ -73,7 +73,7 @@ class ReadFlags(TableOptions):
     )
     skip_missing: bool = declare(
         Flag(
-            "Leave out listed slides that have no file, label or patient.",
+            "Leave out slides with no file, instances, target or patient.",
             default=False,
             chooses_data=False,
             remembered=True,

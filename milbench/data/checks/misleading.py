@@ -120,7 +120,8 @@ def _summary_row(bags: Bags, means: np.ndarray) -> list[str]:
     summaries = {"sums": sums, "means": sums / (bags.n_instances - 1)}
     for what, values in summaries.items():
         if np.allclose(means[-1], values, rtol=2e-3, atol=0):  # a spreadsheet rounds them
-            return [f"The last bag, {bags.ids[-1]}, holds the {what} of the other rows. If it is a summary, remove it."]
+            finding = f"The last bag, {bags.ids[-1]}, holds the {what} of the other rows."
+            return [f"{finding} If it is a summary, leave it out with --where."]
     return []
 
 

@@ -110,7 +110,9 @@ def mostly_zero(bags: Bags) -> bool:
 
 def _medians(bags: Bags) -> np.ndarray:
     if is_streamed(bags):
-        raise InputError("impute=median needs data that fits in memory. Fill the missing values in the files.")
+        raise InputError(
+            "impute=median needs data that fits in memory. Leave out the features that have gaps with --ignore-column."
+        )
     instances = bags.instances.tocsc() if sparse.issparse(bags.instances) else bags.instances
     medians = []
     with warnings.catch_warnings(action="ignore"):  # a feature missing from every training bag is filled with 0
