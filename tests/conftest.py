@@ -1,5 +1,6 @@
 import json
 import os
+import sys
 from pathlib import Path
 from typing import NamedTuple
 
@@ -32,6 +33,16 @@ def isolated(tmp_path, monkeypatch):
     monkeypatch.setenv("COLUMNS", "80")
     for name in ("cache", "results", "mirror"):
         monkeypatch.setenv(f"MILBENCH_{name.upper()}", str(tmp_path / name))
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    yield
+    forget(tmp_path)
+
+
+def forget(folder):
+    """Drop the modules that came from this folder, as a new process would not have them."""
+    for name, module in list(sys.modules.items()):
+        if str(getattr(module, "__dict__", {}).get("__file__")).startswith(str(folder)):
+            del sys.modules[name]
 
 
 @pytest.fixture(autouse=True)

@@ -1,6 +1,7 @@
 """The direction of imports, and what may know of a model's inside."""
 
 import ast
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -32,11 +33,15 @@ KEPT_APART = [
     ("report.selection", "report.rendering"),
     ("report.content", "report.rendering"),
 ]
-# By dotted name within the package.
-MODULES = {
-    ".".join(path.relative_to(PACKAGE).with_suffix("").parts): ast.parse(path.read_bytes())
-    for path in PACKAGE.rglob("*.py")
-}
+
+
+@cache
+def package_modules():
+    """By dotted name. As a variable, these trees would be fingerprinted whenever a test imports a user's model."""
+    return {
+        ".".join(path.relative_to(PACKAGE).with_suffix("").parts): ast.parse(path.read_bytes())
+        for path in PACKAGE.rglob("*.py")
+    }
 
 
 def layer_of(name):
@@ -48,7 +53,7 @@ def is_within(name, part):
 
 
 def modules_within(part):
-    modules = {name: tree for name, tree in MODULES.items() if is_within(name, part)}
+    modules = {name: tree for name, tree in package_modules().items() if is_within(name, part)}
     assert modules, f"There is no {part}, so a check of it could not fail."
     return modules
 
@@ -106,7 +111,7 @@ def test_a_forbidden_import_is_seen(layer, source, expected):
 
 def test_imports_point_one_way():
     assert all(modules_within(layer) for layer in LEVEL_OF)
-    for name, tree in MODULES.items():
+    for name, tree in package_modules().items():
         if name not in ENTRY_POINTS:
             assert not forbidden_layers(layer_of(name), tree), name
 
@@ -125,4 +130,4 @@ def test_only_models_know_a_models_class_or_private_names(layer):
 
 
 def test_only_the_command_line_prints():
-    assert {layer_of(name) for name, tree in MODULES.items() if prints(tree)} == {"cli"}
+    assert {layer_of(name) for name, tree in package_modules().items() if prints(tree)} == {"cli"}

@@ -15,7 +15,6 @@ from milbench.evaluation.execution import scheduling
 from milbench.formats.results import keeps_earlier_key
 from milbench.models.specs.parsing import choose_models
 from milbench.results.store import read_folders
-from tests.models.user.test_user_models import forget
 from tests.samples import witness_bags
 
 pytestmark = pytest.mark.workers
@@ -33,8 +32,6 @@ class Model:
 def own_imports(isolated, tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     write(base=BASE)
-    yield
-    forget(tmp_path)
 
 
 def write(**files):

@@ -7,6 +7,7 @@ import pytest
 import milbench
 from milbench.models.specs import registry
 from milbench.results.store import read_folders
+from tests.conftest import forget
 from tests.manual import Page
 from tests.samples import witness_bags
 
@@ -15,18 +16,8 @@ QUICK = "-d bags.csv --folds 3 --repeats 1 --json"
 
 
 @pytest.fixture(autouse=True)
-def examples(isolated, tmp_path, monkeypatch):
-    monkeypatch.setattr(sys, "path", list(sys.path))
+def examples(isolated):
     PAGE.save_files()
-    yield
-    forget(tmp_path)
-
-
-def forget(folder):
-    """As a new process would."""
-    for name, module in list(sys.modules.items()):
-        if str(getattr(module, "__dict__", {}).get("__file__")).startswith(str(folder)):
-            del sys.modules[name]
 
 
 def test_the_page_leads_from_a_module_to_a_ranking(cli, mirror, short_training, monkeypatch):
