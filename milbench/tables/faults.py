@@ -25,9 +25,10 @@ def blaming_file(path: Path | str) -> Iterator[None]:
     except ValueError as error:
         raise InputError(f"{path}: {' '.join(str(error).split())}") from error
     except OSError as error:
-        # In a folder, the file at fault is not the path that was given.
-        culprit = error.filename if isinstance(error.filename, str) and Path(path).is_dir() else path
-        refuse_dead_link(culprit)
+        # The file at fault may be another one: one in this folder, or one that this sheet lists.
+        failed = error.filename if isinstance(error.filename, str) else path
+        refuse_dead_link(failed)
+        culprit = path if Path(failed).name == Path(path).name else failed
         raise InputError(f"{culprit}: {error.strerror or error}.") from error
 
 

@@ -140,3 +140,14 @@ def test_counts_that_look_like_a_header_are_judged_by_the_whole_folder(header):
     rows = iter(counts)
     folder = folder_of(lambda path, bag: pd.DataFrame(next(rows)).to_csv(f"{path}.csv", header=header, index=False))
     assert [bag.tolist() for bag in load(folder)] == [bag.tolist() for bag in counts]
+
+
+@pytest.mark.parametrize("options", [{}, {"skip_missing": True}])
+def test_a_dead_link_that_the_sheet_lists_is_named_and_not_the_sheet(options):
+    folder = write_folder(BAGS, Path("d"))
+    link = folder / f"{BAGS.ids[0]}.npy"
+    link.unlink()
+    link.symlink_to("gone.npy")
+    Path(folder / "labels.csv").rename("sheet.csv")
+    with pytest.raises(InputError, match=f"{link.name} is a link to gone.npy"):
+        load(folder, labels="sheet.csv", **options)
