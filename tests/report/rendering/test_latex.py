@@ -28,6 +28,8 @@ from milbench.report.selection.board import Entrants
 from milbench.report.selection.cells import Filter
 from milbench.report.selection.naming import Names
 from milbench.report.selection.studies import PATHOLOGY
+from milbench.results.reference import read_study_reference
+from milbench.results.warnings import cell_warnings
 from milbench.tasks import METRICS
 from tests.conftest import require
 from tests.report.cells import made_cell, store, store_field
@@ -182,6 +184,21 @@ def test_a_warning_about_the_authors_model_is_printed_first_and_marks_its_gains(
     main, summary = paper_of(report).tables
     assert "Ours: a seed was picked." in main.notes
     assert summary.rows()[-1][1].text.endswith("!") and "Warnings (!)" in summary.notes[-1]
+
+
+def test_a_reader_is_told_what_the_uncited_rows_are_and_meets_no_command_line_name():
+    report = study_report({"probe": 0.5, "auto": 1, "stats-forest": 1})
+    (shipped,) = {text for cell in read_study_reference() if cell.model == "auto" for text in cell_warnings(cell)}
+    for section in report.sections:
+        for row in section.results:
+            row["warnings"] = [shipped] if row["model"] == "Auto ensemble" else []
+    auto = next(row for row in report.study.rows if row.model == "Auto ensemble")
+    auto.figures[0] = replace(auto.figures[0], warned=True)
+    paper = paper_of(report)
+    notes = " ".join(paper.tables[0].notes)
+    assert "Auto ensemble: forests" in notes and "Extra trees: on each" in notes and "reimplementations" in notes
+    assert "without its members miGraph and MInD" in notes and "migraph" not in notes
+    assert sum(shipped in remark for remark in paper.remarks) == 1
 
 
 def test_an_author_gets_the_studys_table_with_one_command(cli, monkeypatch):

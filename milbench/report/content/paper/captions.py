@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from milbench.folds import CrossValidation
 from milbench.identities import TUNED
 from milbench.report.content.grid import SECOND_BEST, WARNED
-from milbench.report.content.paper.credits import dataset_credit
+from milbench.report.content.paper.credits import dataset_credit, for_a_reader, method_credit
 from milbench.report.content.paper.grid import BETTER, WORSE, PaperTable
 from milbench.results.cell import Cell
 
@@ -49,10 +49,17 @@ def signs_sentence(table: PaperTable, control: str, test: str, alpha: float) -> 
 def warning_notes(warnings: list[str]) -> list[str]:
     """A warning's later sentences tell the author what to do, which is nothing for a reader."""
     notes = [f"Warnings ({WARNED}):"]
-    notes += [re.split(r"(?<=\.) (?=[A-Z])", warning)[0] for warning in warnings[:MOST_WARNINGS]]
+    notes += [re.split(r"(?<=\.) (?=[A-Z])", for_a_reader(warning))[0] for warning in warnings[:MOST_WARNINGS]]
     if len(warnings) > MOST_WARNINGS:
         notes.append(f"Not shown: {len(warnings) - MOST_WARNINGS} more.")
     return notes
+
+
+def explain_methods(table: PaperTable, cells: Iterable[Cell]) -> None:
+    credits = dict.fromkeys(method_credit(cell) for cell in cells)
+    legends = [f"{credit.name}: {credit.legend}" for credit in credits if credit and credit.legend]
+    if legends:
+        table.notes.append("; ".join(legends) + ".")
 
 
 def credit_data(table: PaperTable, cells: Iterable[Cell]) -> None:
@@ -61,6 +68,6 @@ def credit_data(table: PaperTable, cells: Iterable[Cell]) -> None:
     legends = dict.fromkeys(legend for credit in credits for legend in credit.legends)
     if legends:
         table.notes.append("; ".join(legends) + ".")
-    cites = dict.fromkeys(key for credit in credits for key in credit.cites)
+    cites = {key for credit in credits for key in credit.cites}
     if cites:
-        table.sources["Data"] = list(cites)
+        table.sources["Data"] = sorted(cites)  # by author, so that the numbers ascend in most styles

@@ -20,6 +20,7 @@ class MethodCredit(NamedTuple):
     group: str  # as a table heads it
     cites: tuple[str, ...]
     place: int  # in a table's order of rows
+    legend: str
 
 
 class DatasetCredit(NamedTuple):
@@ -46,7 +47,9 @@ def group_title(group: str) -> str:
 def method_credits() -> dict[str, MethodCredit]:
     """By registered name."""
     return {
-        method: MethodCredit(table["name"], group_title(table["group"]), keys(*table.get("cites", [])), place)
+        method: MethodCredit(
+            table["name"], group_title(table["group"]), keys(*table.get("cites", [])), place, table.get("legend", "")
+        )
         for place, (method, table) in enumerate(_document()["methods"].items())
     }
 
@@ -56,6 +59,12 @@ def method_credit(cell: Cell) -> MethodCredit | None:
     if cell.is_users_code or cell.model_id.location:
         return None
     return method_credits().get(cell.model_id.method)
+
+
+def for_a_reader(warning: str) -> str:
+    for stored, reworded in _document()["warnings"].items():
+        warning = warning.replace(stored, reworded)
+    return warning
 
 
 def dataset_credit(cell: Cell) -> DatasetCredit:

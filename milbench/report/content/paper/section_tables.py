@@ -127,7 +127,9 @@ def _finish(table: PaperTable, section: Section, report: Report, control: str, t
     table.notes += row_notes(section)
     if section.of_explanations:
         table.notes.append(LEGEND)
-    captions.credit_data(table, [cell for cell in section.cells if section.shows(cell)])
+    shown = [cell for cell in section.cells if section.shows(cell)]
+    captions.explain_methods(table, shown)
+    captions.credit_data(table, shown)
     if any(row["interval_method"] == "nadeau-bengio" for row in section.results):
         table.sources["Variance correction"] = list(keys("nadeau2003"))
 

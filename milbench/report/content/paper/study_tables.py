@@ -41,6 +41,7 @@ def _main_table(board: StudyBoard, report: Report) -> PaperTable:
     of_ranks = f"for ranks, {_OVER_COHORTS}"
     _give_caption(table, board, report, columns, of_ranks if report.request.pooled else f"{_PER_TASK}; {of_ranks}")
     table.notes.insert(0, "Ranks are averaged within each cohort first.")
+    captions.explain_methods(table, [cell for section in report.sections for cell in section.cells])
     table.notes += [caveat.removesuffix(f" {SWEEP_ADVICE}") for caveat in board.caveats]  # that is for the author
     return table
 
