@@ -1,5 +1,6 @@
 """`report --reference`."""
 
+import shutil
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,16 +10,28 @@ import pytest
 from milbench.data.catalogue.entries import suites
 from milbench.identities import read_model_name
 from milbench.results.figures import summarise
-from milbench.results.reference import read_reference
+from milbench.results.reference import FOLDER, read_reference
 from milbench.results.store import Store
 
 JSON = "report --reference --format json"
 
 
 @pytest.fixture
-def store_copy():
+def few_datasets(tmp_path, monkeypatch):
+    """The shipped results of these alone. A report on all takes seconds."""
+    folder = tmp_path / "shipped"
+    folder.mkdir()
+    for dataset in [*suites()["classic"], "ucsb", "mutagenesis-hard", "alt.atheism"]:
+        shutil.copy(FOLDER / f"{dataset}.npz", folder)
+    monkeypatch.setattr("milbench.report.content.drafts.read_reference", lambda: read_reference(folder))
+    monkeypatch.setattr("milbench.report.content.drafts.read_study_reference", list)
+    return folder
+
+
+@pytest.fixture
+def store_copy(few_datasets):
     """Store a shipped cell as the user's own, with changes."""
-    shipped = {(cell.model, cell.dataset): cell for cell in read_reference()}
+    shipped = {(cell.model, cell.dataset): cell for cell in read_reference(few_datasets)}
 
     def store(original, dataset, identity=None, model=None, **changes):
         cell = shipped[original, dataset]
@@ -48,12 +61,12 @@ def test_a_fresh_install_prints_the_leaderboard(cli):
 
 
 @pytest.mark.parametrize("options", ["--format markdown", "--format latex", "--format html", "--by-family --pooled"])
-def test_the_leaderboard_comes_in_other_forms(cli, options):
+def test_the_leaderboard_comes_in_other_forms(cli, few_datasets, options):
     result = cli(f"report --reference -d classic -m embedded-all {options}")
     assert result.code == 0 and "means over 5 datasets" in result.out
 
 
-def test_a_users_model_is_ranked_against_the_field_on_its_datasets(cli, mirror):
+def test_a_users_model_is_ranked_against_the_field_on_its_datasets(cli, few_datasets, mirror):
     ran = cli("run -m mikernel:C=0.5 -d musk1 -d mutagenesis-hard --jobs 1 --json").json()
     report = cli(JSON).json()
     assert report["ranking"]["datasets"] == ["musk1", "mutagenesis-hard"]
@@ -118,13 +131,13 @@ def test_one_label_with_other_settings_on_each_dataset_is_pointed_out(cli, store
     assert "The settings of mine differ between datasets: C." in cli("report --format json").json()["notes"]
 
 
-def test_one_dataset_lists_the_best_model_first(cli):
+def test_one_dataset_lists_the_best_model_first(cli, few_datasets):
     results = cli(f"{JSON} -d fox --metric eer -m miles -m mind -m minet").json()["results"]
     lines = cli("report --reference -d fox --metric eer -m miles -m mind -m minet").out.splitlines()
     assert lines[3].split()[1] == min(results, key=lambda row: row["eer"])["model"]
 
 
-def test_five_wins_in_five_are_not_significant(cli):
+def test_five_wins_in_five_are_not_significant(cli, few_datasets):
     report = cli(f"{JSON} -m minet -m dpminn -d classic").json()
     (pair,) = report["ranking"]["pairs"]
     assert (pair["wins"], pair["p"], pair["significant"]) == (5, pytest.approx(2 / 2**5), False)
@@ -170,7 +183,7 @@ def test_wrong_calls_are_refused(cli, table):
     cli("report --reference --scores bags.csv").refused("--scores")
 
 
-def test_one_dataset_says_who_beats_the_shortcut(cli):
+def test_one_dataset_says_who_beats_the_shortcut(cli, few_datasets):
     assert "0 of the 2 models beat the baseline norm-only." in shortcut_note(cli, "alt.atheism")
     assert "2 of the 2 models beat the baseline size-only." in shortcut_note(cli, "elephant")
 
