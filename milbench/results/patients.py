@@ -30,8 +30,8 @@ def by_patient(cell: Cell) -> Cell | None:
         kept = ~is_mixed[tested]
         if not kept.any():
             continue
-        trained = np.unique(owner[fold.train(len(owner))])
-        aside = np.setdiff1d(np.arange(len(numbers)), np.union1d(trained, tested[kept]))
+        trained = np.flatnonzero(np.bincount(owner[fold.train(len(owner))]))
+        aside = np.delete(np.arange(len(numbers)), np.concatenate([trained, tested[kept]]))
         folds[place] = replace(fold, test=tested[kept], scores=scores[kept], train_size=len(trained), aside=aside)
     groups = None if cell.groups is None else cell.groups[first_bag]
     return replace(
