@@ -143,6 +143,14 @@ def test_the_confusion_matrix_matches_scikit_learn():
     assert [int(n) for n in re.findall(r": (\d+)</title>", matrix)] == [*expected[expected > 0]]
 
 
+def test_an_external_cohorts_curves_are_cut_at_the_training_median():
+    cell = made_cell("m", "d", "survival", 0.1, CrossValidation(2, 1))
+    for fold in cell.ordered():
+        fold.training_median = float(np.sort(fold.scores)[-4])
+    low, high = charts.kaplan_meier(cell).series
+    assert (low.label, high.label) == (f"low risk ({len(cell.labels) - 6} bags)", "high risk (6 bags)")
+
+
 def test_high_risk_falls_first():
     curves = plots.plot_svg(charts.kaplan_meier(made_cell("m", "d", "survival", 0.1)))
     low, high = re.findall(r'd="M0 0(H[^"]*V[\d.]+)"', curves)[:2]
