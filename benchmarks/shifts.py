@@ -10,8 +10,9 @@ from collections.abc import Iterator
 import numpy as np
 
 import milbench
-from milbench.bags import Bags, compact, dense
+from milbench.bags import Bags
 from milbench.data.checks.shifts import FeatureProfile
+from milbench.matrices import compact, dense
 
 ORGANS = ("tcga-rcc", "tcga-nsclc")
 CLASSIC = ("musk1", "musk2", "fox", "tiger", "elephant", "mutagenesis-easy", "birds", "digits", "web1", "sci.med")

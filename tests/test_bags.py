@@ -7,7 +7,8 @@ import pytest
 from scipy import sparse
 
 from milbench import Bags
-from milbench.bags import FIELDS, anonymous, compact, content_hash, notes_of
+from milbench.bags import FIELDS, anonymous, content_hash, notes_of
+from milbench.matrices import compact
 from milbench.notes import Note, warning
 from tests.samples import witness_bags
 

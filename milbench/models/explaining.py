@@ -5,8 +5,9 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from milbench.bags import Bags, Matrix, offsets_of, pieces, stack
+from milbench.bags import Bags, offsets_of, pieces
 from milbench.errors import InputError
+from milbench.matrices import Matrix, stack
 from milbench.models.contract import NotOffered, ScoresInBatches, ScoresInstances, offers
 from milbench.tasks import TASKS
 

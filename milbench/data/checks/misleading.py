@@ -6,11 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from milbench.bags import Bags, dense, is_streamed
+from milbench.bags import Bags, is_streamed
 from milbench.data.checks.fingerprints import Slide, fingerprint, slides_of
 from milbench.data.checks.shortcuts import leaks, shortcuts
 from milbench.data.units import groups_of, patients_of
 from milbench.errors import some
+from milbench.matrices import dense
 from milbench.spelling import tcga_patient
 from milbench.tasks import task_of
 

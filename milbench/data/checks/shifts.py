@@ -11,7 +11,8 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy import sparse
 
-from milbench.bags import Bags, Matrix, dense, is_sparse, offsets_of, stack
+from milbench.bags import Bags, is_sparse, offsets_of
+from milbench.matrices import Matrix, dense, stack
 from milbench.notes import Note, warning
 
 MOST_BAGS = 200

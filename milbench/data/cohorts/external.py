@@ -11,14 +11,11 @@ from milbench.bags import (
     DETAILS,
     UNLABELLED,
     Bags,
-    Matrix,
-    compact,
     coordinates_hash,
     is_sparse,
     is_streamed,
     mapped,
     offsets_of,
-    stack,
     stored_bag,
     stored_instances,
     stored_type,
@@ -32,6 +29,7 @@ from milbench.data.loading import Dataset, as_label_files, open_dataset
 from milbench.data.options import ReadOptions, TrainingSchema
 from milbench.data.units import UNKNOWN, groups_of, patient_column_of, with_unknown_apart
 from milbench.errors import InputError, TargetOptionError, some
+from milbench.matrices import Matrix, compact, stack
 from milbench.notes import Note, warning
 from milbench.tasks.labels import UnknownLabels
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from milbench import bags as bags_module
-from milbench.bags import Bags, as_matrix, compact, offsets_of, stored_instances
+from milbench.bags import Bags, offsets_of, stored_instances
 from milbench.data.cache.bagfile import MixedTypes
 from milbench.data.cache.copies import digest, file_state, open_copy
 from milbench.data.cohorts.exclusions.kept_slides import EMPTY_FILE_BYTES
@@ -28,6 +28,7 @@ from milbench.data.readers.rows import check_values, kept_columns
 from milbench.data.readers.slide_labels import add_instance_labels
 from milbench.errors import InputError, some
 from milbench.formats.reading import later_changes
+from milbench.matrices import as_matrix, compact
 from milbench.notes import Note, show, warn
 from milbench.tables.cells import holds_numbers
 from milbench.tables.faults import blaming_file

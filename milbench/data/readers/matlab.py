@@ -6,10 +6,11 @@ import numpy as np
 import pandas as pd
 from scipy import io
 
-from milbench.bags import Bags, Matrix, dense, offsets_of, stack
+from milbench.bags import Bags, offsets_of
 from milbench.data.options import MAX_BAGS, ReadOptions
 from milbench.data.readers.rows import bags_from_rows, check_width, refuse_repeated_ids, without_ignored
 from milbench.errors import InputError, check_limit, some
+from milbench.matrices import Matrix, dense, stack
 from milbench.notes import Note
 from milbench.spelling import plain
 from milbench.tables.cells import holds_numbers

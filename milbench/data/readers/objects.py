@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from milbench.bags import Bags, Matrix, as_bags, compact, fields_of, is_streamed, notes_of, pieces, stack
+from milbench.bags import Bags, as_bags, fields_of, is_streamed, notes_of, pieces
 from milbench.data.cohorts.targets import read_labels, read_targets
 from milbench.data.instance_labels import unusable_labels_notes
 from milbench.data.options import ReadOptions
@@ -22,6 +22,7 @@ from milbench.data.readers.rows import (
 )
 from milbench.data.units import PatientsNote, with_unknown_apart
 from milbench.errors import InputError
+from milbench.matrices import Matrix, compact, stack
 from milbench.notes import Note
 from milbench.spelling import canonical
 from milbench.tasks import task_of

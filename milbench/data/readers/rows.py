@@ -8,13 +8,14 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from milbench.bags import Bags, Matrix, as_matrix, compact, offsets_of, stored_values
+from milbench.bags import Bags, offsets_of
 from milbench.data.cohorts.exclusions.kept_bags import skipped_rows
 from milbench.data.cohorts.identifiers import Place, check_bag_count, identify, per_bag
 from milbench.data.cohorts.targets import read_labels, read_targets
 from milbench.data.flags import FLAGS
 from milbench.data.options import ReadOptions
 from milbench.errors import InputError, check_limit, some
+from milbench.matrices import Matrix, as_matrix, compact, stored_values
 from milbench.notes import Note, warning
 from milbench.spelling import plain
 from milbench.tables.columns import SUMMARY_NAMES, find_column

@@ -5,7 +5,8 @@ from typing import ClassVar
 import numpy as np
 from scipy.special import softmax
 
-from milbench.bags import Bags, dense
+from milbench.bags import Bags
+from milbench.matrices import dense
 from milbench.models.base import Examples, Model
 from milbench.models.fitting import library_seed
 from milbench.models.numerics.footprint import dense_bytes

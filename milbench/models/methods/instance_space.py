@@ -6,7 +6,8 @@ import numpy as np
 from scipy import optimize
 from scipy.special import expit
 
-from milbench.bags import Bags, Matrix, dense
+from milbench.bags import Bags
+from milbench.matrices import Matrix, dense
 from milbench.models.base import Examples, Model
 from milbench.models.numerics.distances import scale_gamma
 from milbench.models.numerics.segments import bag_argmax, bag_max, bag_sum

@@ -6,7 +6,8 @@ import numpy as np
 from scipy import optimize, sparse
 from scipy.special import expit, logit
 
-from milbench.bags import Bags, Matrix, dense
+from milbench.bags import Bags
+from milbench.matrices import Matrix, dense
 from milbench.models.base import Examples, Model
 from milbench.models.numerics.footprint import dense_bytes
 from milbench.models.numerics.segments import bag_sum

@@ -4,8 +4,9 @@ from typing import Any, Literal, Self
 
 import numpy as np
 
-from milbench.bags import Bags, Matrix
+from milbench.bags import Bags
 from milbench.folds import Split
+from milbench.matrices import Matrix
 from milbench.models.base import Examples, Model
 from milbench.models.numerics.distances import BLOCK, DENSE_FEATURES, scale_gamma
 from milbench.models.numerics.footprint import dense_bytes

@@ -4,7 +4,8 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
-from milbench.bags import Bags, dense
+from milbench.bags import Bags
+from milbench.matrices import dense
 from milbench.models.base import Examples, Model
 from milbench.models.contract import ModelSize
 from milbench.models.fitting import search

@@ -8,7 +8,8 @@ from typing import ClassVar, Literal
 import numpy as np
 from scipy import sparse
 
-from milbench.bags import Bags, Matrix, dense, stack
+from milbench.bags import Bags
+from milbench.matrices import Matrix, dense, stack
 from milbench.models.base import Examples
 from milbench.models.methods.pairwise import RBFModel
 from milbench.models.numerics.distances import BLOCK, DENSE_FEATURES, SquaredDistances, rbf

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from milbench.bags import Bags, as_matrix, mapped
+from milbench.bags import Bags, mapped
 from milbench.errors import InputError, some
+from milbench.matrices import as_matrix
 
 
 def match_columns(bags: Bags, names: list[str]) -> Bags:

@@ -7,7 +7,8 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils.extmath import row_norms
 
-from milbench.bags import Bags, Matrix, dense, stored_values
+from milbench.bags import Bags
+from milbench.matrices import Matrix, dense, stored_values
 
 # Instances on each side of a block, which then stays in the processor's cache. A larger bag is a block of its own.
 BLOCK = 768

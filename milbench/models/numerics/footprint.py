@@ -1,7 +1,8 @@
 """How much memory bags take, and the refusal of a fit that would not have enough."""
 
-from milbench.bags import Bags, is_sparse, is_streamed, stored_values
+from milbench.bags import Bags, is_sparse, is_streamed
 from milbench.errors import WorkError
+from milbench.matrices import stored_values
 from milbench.memory import available_memory
 from milbench.models.contract import EstimatesMemory, offers
 

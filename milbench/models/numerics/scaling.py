@@ -7,19 +7,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from milbench.bags import (
-    SPARSE_DENSITY,
-    Bags,
-    Matrix,
-    compact,
-    dense,
-    is_streamed,
-    mapped,
-    piece_summaries,
-    pieces,
-    stored_values,
-)
+from milbench.bags import Bags, is_streamed, mapped, piece_summaries, pieces
 from milbench.errors import InputError
+from milbench.matrices import SPARSE_DENSITY, Matrix, compact, dense, stored_values
 
 MEDIAN_BLOCK = 256  # features at a time, so that sparse data is never dense all at once
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from milbench.bags import Matrix
+from milbench.matrices import Matrix
 from milbench.tasks import TASKS, Task
 
 Solver = Callable[[Matrix, np.ndarray, np.ndarray, float], "Linear"]

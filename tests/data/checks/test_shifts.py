@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 import milbench
-from milbench.bags import Bags, compact
+from milbench.bags import Bags
 from milbench.data.checks.shifts import FeatureProfile
+from milbench.matrices import compact
 from tests.samples import table_text, witness_bags
 
 FAR = "far outside"

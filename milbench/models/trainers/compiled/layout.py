@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from milbench.bags import Matrix
+from milbench.matrices import Matrix
 from milbench.models.modules.architecture import Architecture, Weights
 
 LANES = 32

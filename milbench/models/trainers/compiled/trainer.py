@@ -3,7 +3,8 @@
 import numpy as np
 from sklearn.utils.extmath import row_norms
 
-from milbench.bags import Bags, Matrix, is_streamed, offsets_of
+from milbench.bags import Bags, is_streamed, offsets_of
+from milbench.matrices import Matrix
 from milbench.models.modules.architecture import Architecture, Training, Weights
 from milbench.models.trainers.compiled.adam import make_optimizer, penalty_mask
 from milbench.models.trainers.compiled.layout import VALUE, Batch, Layout, aligned_zeros, make_batch

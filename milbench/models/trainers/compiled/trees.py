@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from milbench.bags import Bags, dense
+from milbench.bags import Bags
 from milbench.errors import InputError
+from milbench.matrices import dense
 from milbench.models.trainers.compiled.jit import entry, inlined, kernel
 from milbench.models.trainers.compiled.layout import LANES, aligned_zeros
 from milbench.models.trainers.compiled.vectors import if_greater, load, splat, store

@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 from torch.func import vmap
 
-from milbench.bags import Bags, dense, offsets_of
+from milbench.bags import Bags, offsets_of
+from milbench.matrices import dense
 from milbench.models.modules.architecture import RATE_DECAY, Schedule, Training, Weights
 from milbench.models.modules.bag_network import Network
 from milbench.models.trainers.pytorch.optimiser import AdamSettings

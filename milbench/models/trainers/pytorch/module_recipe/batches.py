@@ -9,7 +9,8 @@ import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
-from milbench.bags import Bags, dense
+from milbench.bags import Bags
+from milbench.matrices import dense
 from milbench.models.trainers.pytorch.module_recipe.calling import Caller
 from milbench.models.trainers.pytorch.module_recipe.inputs import Bag
 from milbench.models.trainers.pytorch.state import copy_module
