@@ -1,7 +1,4 @@
-"""Print the pathology board as Markdown from the shipped results: in short for the README, or in full.
-
-Models that lack a task are left out.
-"""
+"""Print the pathology board as Markdown from the shipped results: in short for the README, or in full."""
 
 import argparse
 from pathlib import Path
@@ -15,15 +12,8 @@ from milbench.report.rendering.plotting.pictures import rank_diagram, save_pictu
 from milbench.report.rendering.study_boards import render_board
 from milbench.report.selection.cells import Filter
 from milbench.report.selection.studies import PATHOLOGY
-from milbench.results.reference import read_study_reference
 
 LEGEND = "† marks a significant difference from probe, and ! a rank that rests on a result with a warning."
-
-
-def complete_models():
-    cells = read_study_reference()
-    lacking = {cell.model for cell in cells if not cell.finished}
-    return [model for model in dict.fromkeys(cell.model for cell in cells) if model not in lacking]
 
 
 def main():
@@ -31,7 +21,7 @@ def main():
     parser.add_argument("--short", action="store_true", help="only the ranks, gains and sizes, and what they show")
     parser.add_argument("--diagram", type=Path, help="also draw the critical-difference diagram into this file")
     arguments = parser.parse_args()
-    wanted = Filter(models=complete_models(), datasets=[PATHOLOGY.name])
+    wanted = Filter(datasets=[PATHOLOGY.name])
     query = Query(Request(), wanted, metrics=(), task=None, names=())
     report = draft_on_cells([], [], query, reference=True, variants=False).build()
     board = report.study

@@ -1,8 +1,6 @@
-"""The shipped results of the built-in studies are of today's models and folds, and the manual names every gap."""
+"""The shipped results of the built-in studies are of today's models and folds, and have no gap."""
 
-import re
 from itertools import product
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -17,13 +15,10 @@ from milbench.results.reference import STUDY_PROTOCOL, read_explanation_referenc
 REMEDY = "Run `benchmarks/reference.py --study pathology --study explanations`."
 
 
-def test_the_pathology_board_lacks_only_the_models_that_the_manual_names():
+def test_the_pathology_board_has_no_gap():
     finished = {(cell.model, cell.dataset): cell for cell in read_study_reference() if cell.finished}
     models = [*groups()["slide"], "probe", "stats-forest", "auto", "minet", "attention", "size-only"]
-    lacking = {model for model, dataset in product(models, suites()["pathology"]) if (model, dataset) not in finished}
-    manual = (Path(__file__).parents[2] / "docs/results.md").read_text(encoding="utf-8")
-    named = re.findall(r"`([\w-]+)`", "".join(re.findall(r"^\| on the pathology board: (.*?) \|", manual, re.M)))
-    assert lacking == set(named), REMEDY
+    assert set(finished) == set(product(models, suites()["pathology"])), REMEDY
     for (model, _), cell in finished.items():
         assert cell.protocol == STUDY_PROTOCOL and "hardware" in cell.versions
         if model in groups()["slide"]:
