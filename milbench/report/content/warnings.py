@@ -10,11 +10,11 @@ from milbench.results.warnings import data_warnings
 MOST_NAMES = 12
 
 
-def report_warnings(report: Report) -> list[str]:
+def report_warnings(report: Report, models: Collection[str] | None = None) -> list[str]:
     """A study has one board, so its sections share their warnings."""
     if report.study:
-        return _warnings(report.sections, None, None)
-    return [line for section in report.sections for line in section_warnings(section)]
+        return _warnings(report.sections, None, models)
+    return [line for section in report.sections for line in section_warnings(section, models=models)]
 
 
 def section_warnings(

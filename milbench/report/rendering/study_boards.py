@@ -6,7 +6,7 @@ from milbench.report.content.sections import Report
 from milbench.report.content.study import sentences as study_sentences
 from milbench.report.content.study.board import Column, Row, StudyBoard
 from milbench.report.content.study.tables import summary_table, task_table
-from milbench.report.content.warnings import labelled, report_warnings, section_warnings
+from milbench.report.content.warnings import labelled, report_warnings
 from milbench.report.rendering.exports import json_content, json_text
 from milbench.report.rendering.layout import paragraphs, text_table
 from milbench.report.rendering.markdown import markdown_table, markdown_text
@@ -34,7 +34,7 @@ def _closing(report: Report, board: StudyBoard) -> list[str]:
 def _text(report: Report, board: StudyBoard, width: int) -> str:
     # As on any leaderboard, there is room to spell out only the warnings about the user's own runs.
     ran = {cell.model for section in report.sections for cell in section.cells if not is_reference(cell)}
-    warnings = labelled([line for section in report.sections for line in section_warnings(section, models=ran)])
+    warnings = labelled(report_warnings(report, models=ran))
     if report_warnings(report):
         warnings.append("! marks a figure that rests on a result with a warning.")
     blocks = [
@@ -98,8 +98,7 @@ def _flat_row(report: Report, board: StudyBoard, row: Row) -> dict[str, object]:
         heading = f"{column.dataset} {column.metric.name}"
         record[heading] = figure.value if figure else None
         record[f"{heading} interval"] = figure.half if figure else None
-    warnings = [line for section in report.sections for line in section_warnings(section, models=[row.model])]
-    record["warnings"] = " | ".join(warnings)
+    record["warnings"] = " | ".join(report_warnings(report, models=[row.model]))
     return record
 
 

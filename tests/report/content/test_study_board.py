@@ -97,10 +97,13 @@ def test_a_model_with_a_gap_or_another_protocol_is_not_ranked(cli, shipped):
     cli(f"{BOARD} --model m.py:Other").refused("milbench run --study pathology")
 
 
-def test_several_shipped_models_with_gaps_share_one_warning(cli, shipped):
-    shipped += cells("transmil", 1, versions=MADE)[1:] + cells("rrt", 1, versions=MADE)[1:]
-    (warning,) = cli(f"{BOARD} --format json").json()["warnings"]
-    assert "transmil" in warning and "rrt" in warning and "--study pathology --model MODEL`" in warning
+def test_a_warning_that_spans_kinds_of_task_is_given_once(cli, shipped):
+    ours = cells("m.py:Net", 0.1, code="1")
+    for cell in ours:
+        cell.folds[0, 0].warnings = ["its loss was unsteady."]
+    store(*ours)
+    for kind in ("text", "markdown", "csv"):
+        assert words(cli(f"{BOARD} --format {kind}").out).count("its loss was unsteady") == 1
 
 
 def test_shipped_gaps_are_named_and_can_be_filled(cli, shipped):

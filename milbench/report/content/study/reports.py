@@ -7,7 +7,6 @@ import numpy as np
 
 from milbench.data.catalogue.entries import catalogue
 from milbench.errors import InputError, some, unknown_name
-from milbench.identities import ModelId
 from milbench.report.content.cautions import stale_warnings
 from milbench.report.content.merged_rows import row_notes
 from milbench.report.content.qualifiers import qualifier
@@ -123,13 +122,7 @@ def _gaps(row: Row, columns: list[Column]) -> list[str]:
 
 def _gap_warnings(study: BoardStudy, board: StudyBoard) -> list[str]:
     unranked = [row for row in board.rows if _gaps(row, board.columns) and not row.baseline]
-    shipped = [row for row in unranked if not row.own]
     warnings = []
-    if len(shipped) > 1:  # a line for each would bury those about the user's own models
-        unranked = [row for row in unranked if row.own]
-        names = ", ".join(row.model for row in shipped)
-        command = study.run_command(ModelId("MODEL"))
-        warnings.append(f"These models lack some tasks, and are not ranked: {names}. `{command}` trains one.")
     for row in unranked:
         gaps = some(_gaps(row, board.columns))
         command = study.run_command(row.model_id)
