@@ -48,6 +48,10 @@ class FoldResult:
     def train(self, bags: int) -> np.ndarray:
         return np.delete(np.arange(bags), np.concatenate([self.test, self.aside]))
 
+    def median_risk(self) -> float:
+        """Where its risk groups are cut. An external cohort is cut where the training cohort would be."""
+        return float(np.median(self.scores)) if self.training_median is None else self.training_median
+
 
 @dataclass
 class Cell:

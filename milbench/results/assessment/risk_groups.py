@@ -29,7 +29,7 @@ def risk_groups_of(held: HeldOut) -> RiskGroups:
         return RiskGroups("training", lack=lack)
     is_external = held.cell.dataset_id.external is not None
     cut: Literal["fold", "training"] = "training" if is_external else "fold"
-    medians = np.array([fold.training_median if is_external else np.median(fold.scores) for fold in fits(held.cell)])
+    medians = np.array([fold.median_risk() for fold in fits(held.cell)])
     is_high = held.scores[0] > medians[held.folds[0]]
     groups = {"low risk": held.y[~is_high], "high risk": held.y[is_high]}
     curves = [_curve(name, y) for name, y in groups.items() if len(y)]
@@ -58,7 +58,7 @@ def _corrected(found: RiskGroups, held: HeldOut, z: float) -> RiskGroups:
     p = _two_sided(z / widening)
     if folds_must_agree(held.cell, evidence):
         by_fold = [
-            _log_rank(held.cell.labels[fold.test], fold.scores > np.median(fold.scores)) for fold in held.cell.ordered()
+            _log_rank(held.cell.labels[fold.test], fold.scores > fold.median_risk()) for fold in held.cell.ordered()
         ]
         between_folds = p_across_folds(np.sign(z) * np.array(by_fold), evidence)
         if between_folds is None:

@@ -9,7 +9,7 @@ import numpy as np
 from matplotlib.ticker import MaxNLocator
 from scipy import stats
 
-from milbench.results.cell import Cell, FoldResult
+from milbench.results.cell import Cell
 from milbench.tasks.multiclass import confusion
 from milbench.tasks.roc import Sweep
 
@@ -112,7 +112,7 @@ def kaplan_meier(cell: Cell) -> Chart:
     first_repeat = cell.ordered()[0].repeat
     folds = [fold for fold in cell.ordered() if fold.repeat == first_repeat]
     y = cell.labels[np.concatenate([fold.test for fold in folds])]
-    is_high = np.concatenate([fold.scores > _median_risk(fold) for fold in folds])
+    is_high = np.concatenate([fold.scores > fold.median_risk() for fold in folds])
     series = []
     for name, members, colour in (("low risk", y[~is_high], BLUE), ("high risk", y[is_high], ORANGE)):
         if not len(members):
@@ -123,11 +123,6 @@ def kaplan_meier(cell: Cell) -> Chart:
         shares = np.append(1, curve.probabilities)
         series.append(Series("steps", times, shares, Pen(colour), f"{name} ({len(members)} bags)"))
     return Chart("Kaplan-Meier curves", "time", "share without an event", series, span(np.append(y["time"], 0)))
-
-
-def _median_risk(fold: FoldResult) -> float:
-    """An external cohort is cut where the training cohort would be, if its result has kept that."""
-    return float(np.median(fold.scores)) if fold.training_median is None else fold.training_median
 
 
 def learning_curves(cell: Cell) -> Chart | None:
