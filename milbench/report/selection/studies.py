@@ -37,7 +37,8 @@ PATHOLOGY = BoardStudy(
     caveats=(
         "The real tasks were chosen where a linear probe works, which favours that probe.",
         "The instances are large regions, some 40 per slide, not thousands of small patches.",
-        "The built-in methods are reimplementations at their defaults; the slide-level ones share one training recipe.",
+        "The built-in methods are reimplementations, at their defaults unless a row says otherwise. "
+        "The slide-level ones share one training recipe.",
     ),
 )
 

@@ -11,10 +11,12 @@ from scipy import stats
 
 from milbench.data.catalogue.entries import catalogue, suites
 from milbench.folds import CrossValidation
+from milbench.models.methods import auto
 from milbench.models.specs.registry import registry
 from milbench.report.content.paper.credits import (
     bibtex,
     dataset_credit,
+    for_a_reader,
     method_credits,
     references,
     with_published_names,
@@ -33,6 +35,7 @@ from milbench.results.warnings import cell_warnings
 from milbench.tasks import METRICS
 from tests.conftest import require
 from tests.report.cells import made_cell, store, store_field
+from tests.samples import witness_bags
 
 OURS = "mine.py:Net"
 FIVE_FOLDS = CrossValidation(5, 1)
@@ -192,13 +195,31 @@ def test_a_reader_is_told_what_the_uncited_rows_are_and_meets_no_command_line_na
     for section in report.sections:
         for row in section.results:
             row["warnings"] = [shipped] if row["model"] == "Auto ensemble" else []
-    auto = next(row for row in report.study.rows if row.model == "Auto ensemble")
-    auto.figures[0] = replace(auto.figures[0], warned=True)
+    ensemble = next(row for row in report.study.rows if row.model == "Auto ensemble")
+    ensemble.figures[0] = replace(ensemble.figures[0], warned=True)
     paper = paper_of(report)
     notes = " ".join(paper.tables[0].notes)
     assert "Auto ensemble: forests" in notes and "Extra trees: on each" in notes and "reimplementations" in notes
     assert "without its members miGraph and MInD" in notes and "migraph" not in notes
     assert sum(shipped in remark for remark in paper.remarks) == 1
+
+
+@pytest.mark.filterwarnings("error")  # the fit need not go on
+@pytest.mark.parametrize(
+    ("limits", "members"),
+    [
+        (["PAIRWISE_BAGS"], "members miGraph and MInD"),
+        (["FOREST_BYTES"], "member BLRT"),
+        (["PAIRWISE_BAGS", "FOREST_BYTES"], "members BLRT, miGraph and MInD"),
+    ],
+)
+def test_each_warning_that_auto_gives_is_reworded_for_a_reader(monkeypatch, limits, members):
+    for limit in limits:
+        monkeypatch.setattr(auto, limit, 0)
+    bags = witness_bags(12)
+    with pytest.raises(UserWarning) as warning:
+        auto.Auto().fit(bags, bags.labels)
+    assert for_a_reader(str(warning.value)) == f"without its {members}."
 
 
 def test_an_author_gets_the_studys_table_with_one_command(cli, monkeypatch):
@@ -223,8 +244,11 @@ def test_further_metrics_of_a_study_get_a_table_of_their_own():
     assert len(main.header) == 17 and {heading.below for heading in further.header[1:]} == {"accuracy"}
 
 
-@pytest.mark.parametrize(("columns", "n_panels"), [("onecolumn", 2), ("twocolumn", 1)])
-def test_a_whole_study_compiles_on_one_page(columns, n_panels):
+@pytest.mark.parametrize(
+    ("options", "spacing", "n_panels", "n_floats"),
+    [("onecolumn", 1, 2, 1), ("twocolumn", 1, 1, 1), ("11pt", 1, 2, 2), ("12pt", 2, 2, 2)],
+)
+def test_a_whole_study_fits_the_page(options, spacing, n_panels, n_floats):
     require(shutil.which("pdflatex") and shutil.which("bibtex"), "needs pdflatex and bibtex")
     report = study_report({"probe": 0.5, OURS: 1, "size-only": 20})
     # Rows are copied, since making and testing 285 cells would take seconds.
@@ -235,12 +259,12 @@ def test_a_whole_study_compiles_on_one_page(columns, n_panels):
         report.study.rows.append(replace(probe, model=name))
         report.sections[0].cells.append(made_cell(model, "unshown", bags=12).shown_as(name))
     latex = render_latex(report, "main", "main")
-    assert r"\tiny" not in latex.text and "continued" not in latex.text and "[b]" not in latex.text
+    assert r"\tiny" not in latex.text and "[b]" not in latex.text
     Path("main.tex").write_text(latex.text.replace(r"\toprule", r"\toprule\noalign{\write-1{panel}}"))
     Path("main.bib").write_text(bibtex(references()))
     Path("paper.tex").write_text(
-        rf"\documentclass[{columns}]{{article}}\usepackage{{booktabs}}\begin{{document}}\input{{main}}\nocite{{*}}"
-        r"\bibliographystyle{plain}\bibliography{main}\end{document}"
+        rf"\documentclass[{options}]{{article}}\usepackage{{booktabs}}\linespread{{{spacing}}}"
+        r"\begin{document}\input{main}\nocite{*}\bibliographystyle{plain}\bibliography{main}\end{document}"
     )
     pdflatex = ["pdflatex", "-interaction=nonstopmode", "paper"]
     for command in (pdflatex, ["bibtex", "paper"], pdflatex, pdflatex):
@@ -250,3 +274,4 @@ def test_a_whole_study_compiles_on_one_page(columns, n_panels):
     tables = log.partition("paper.bbl")[0]
     assert "Overfull" not in tables and "too large" not in log and "undefined" not in log
     assert log.splitlines().count("panel") == n_panels + 1  # and the table of gains
+    assert Path("paper.aux").read_text().count(r"\contentsline {table}") == n_floats + 1

@@ -5,6 +5,7 @@ and last of all long names wrap. In two columns, a wide table is a `table*`. Roo
 
 A table that is still too wide is set in panels, one under another. If it can be whole on a wider page, the file has
 both forms, and LaTeX measures which one fits. Only a table that is too large for a page is split into several floats.
+The sizes are those of a 10-point paper. In larger type, LaTeX gives each panel a float if they are too tall together.
 """
 
 import math
@@ -135,6 +136,12 @@ def fit_in_style(table: PaperTable, style: Style, width: float, cites: bool) -> 
             floats.append([])
         floats[-1].append(block)
     return Fit(table, style, floats)
+
+
+def height_in_lines(fit: Fit, blocks: list[Block], cites: bool) -> float:
+    """Of a float with these panels, in lines of its own type, which grow with the paper's."""
+    height = sum(block.height for block in blocks) + _text_height(fit.table, PAGE_WIDTH, cites)
+    return height / fit.style.size.line
 
 
 def _text_height(table: PaperTable, width: float, cites: bool) -> float:

@@ -19,6 +19,7 @@ from milbench.report.rendering.latex.fit import (
     Size,
     best_fit,
     fit_in_style,
+    height_in_lines,
 )
 from milbench.report.rendering.latex.panels import cite, column_types, panel_rows
 from milbench.report.rendering.latex.text import latex_text
@@ -86,7 +87,7 @@ def _floats(table: PaperTable, label: str, cites: bool) -> list[str]:
         bodies[0] = _whole_or_else(whole, bodies[0], cites)
     floats = [_float(kind, table.caption, label, bodies[0] + _notes(table, cites))]
     for part, body in enumerate(bodies[1:], start=2):
-        continued = _float(kind, f"{table.title}, continued.", f"{label}:{part}", body)
+        continued = _float(kind, _continued(table), f"{label}:{part}", body)
         floats.append(f"\\ifdim\\milbenchwidth>\\textwidth\n{continued}\\fi\n" if whole else continued)
     return floats
 
@@ -106,13 +107,21 @@ def _in_one_panel(table: PaperTable, cites: bool) -> Fit | None:
     return next((fit for fit in fits if fit.n_blocks == 1), None)
 
 
+def _continued(table: PaperTable) -> str:
+    return f"{table.title}, continued."
+
+
 def _float(kind: str, caption: str, label: str, body: str) -> str:
+    return f"{_float_opening(kind, caption)}\\label{{{label}}}\n{body}\\end{{{kind}}}\n"
+
+
+def _float_opening(kind: str, caption: str) -> str:
     return (
         f"\\begin{{{kind}}}[tbp]\n\\centering\n"
+        "\\linespread{1}\n"  # a manuscript for review may be double-spaced
         f"\\setlength{{\\abovecaptionskip}}{{0pt}}\\setlength{{\\belowcaptionskip}}{{{GAP}pt}}\n"
-        f"\\caption{{{latex_text(caption)}}}\n\\label{{{label}}}\n"
         "\\setlength{\\aboverulesep}{1pt}\\setlength{\\belowrulesep}{2pt}\n"
-        f"{body}\\end{{{kind}}}\n"
+        f"\\caption{{{latex_text(caption)}}}\n"
     )
 
 
@@ -143,7 +152,17 @@ def _panels(fit: Fit, blocks: list[Block], cites: bool) -> str:
         _tabular(column_types(fit.table, block), panel_rows(fit.table, block, fit.style, cites), spread)
         for block in blocks
     ]
-    return _type_by_width(fit, cites) + "\n" + f"\\par\\vspace{{{GAP}pt}}\n".join(tabulars)
+    return _type_by_width(fit, cites) + "\n" + _between_panels(fit, blocks, cites).join(tabulars)
+
+
+def _between_panels(fit: Fit, blocks: list[Block], cites: bool) -> str:
+    """A gap or, where the paper's type makes the panels too tall for a page, a new float. Panels span both columns."""
+    return (
+        "% The next panel gets a float of its own if the page is too short for all.\n"
+        f"\\ifdim{height_in_lines(fit, blocks, cites):.1f}\\baselineskip>\\textheight\n"
+        f"\\end{{table*}}{_float_opening('table*', _continued(fit.table))}{_type(fit.style.size)}\n"
+        f"\\else\\par\\vspace{{{GAP}pt}}\\fi\n"
+    )
 
 
 def _type_by_width(fit: Fit, cites: bool) -> str:
