@@ -1,18 +1,23 @@
-"""`dsmil-slide`, `rrt`, `wikg` and `ilra` against their authors' code, with the same weights, in double precision.
+"""A slide-level model against its authors' code, with the same weights, in double precision.
 
-    python benchmarks/against_authors.py FOLDER
+    python benchmarks/against_authors.py FOLDER MODEL
 
-FOLDER holds clones of binli123/dsmil-wsi, DearCaat/RRT-MIL, WonderLandxD/WiKG and jinxixiang/low_rank_wsi. Their code
-needs timm, einops and torch_geometric.
+MODEL is acmil, clam-mb, dsmil-slide, ilra, rrt or wikg. FOLDER holds a clone of its repository, as docs/slide-models.md
+names it. A run takes one model, since the repositories' packages share names. Some need timm, einops,
+pytorch_lightning or torch_geometric.
 """
 
 import sys
 from importlib import import_module
+from itertools import combinations
 from pathlib import Path
+from types import SimpleNamespace
 
 import torch
 from torch import nn
 
+from milbench.models.modules.acmil import ACMIL
+from milbench.models.modules.clam import CLAMMultiBranch
 from milbench.models.modules.dsmil import DSMIL
 from milbench.models.modules.ilra import ILRA
 from milbench.models.modules.rrt import RRT, Regions
@@ -20,10 +25,11 @@ from milbench.models.modules.wikg import WiKG
 
 FEATURES = 192
 CLASSES = 3
+LABEL = torch.tensor(1)
 
 
 def authors(repository, module):
-    sys.path.insert(0, str(Path(sys.argv[1]) / repository))
+    sys.path[0] = str(Path(sys.argv[1]) / repository)  # in place of this folder, whose modules.py would hide theirs
     return import_module(module)
 
 
@@ -39,6 +45,64 @@ def copy(*pairs):
         ours.weight.copy_(theirs.weight.reshape_as(ours.weight))
         if ours.bias is not None:
             ours.bias.copy_(theirs.bias)
+
+
+def stacked(layers):
+    """Several layers of one input as a single one."""
+    weight = torch.cat([layer.weight for layer in layers])
+    bias = torch.cat([layer.bias for layer in layers])
+    return SimpleNamespace(weight=weight, bias=bias)
+
+
+def cross_entropy(logits):
+    return -logits.log_softmax(dim=0)[LABEL]
+
+
+def acmil(x):
+    """In training, where the same seed masks the same instances."""
+    sizes = SimpleNamespace(D_feat=FEATURES, D_inner=256, n_class=CLASSES, n_token=5)
+    code = authors("ACMIL", "architecture.transformer")
+    theirs = disturbed(code.ACMIL_GA(sizes, n_token=5, n_masked_patch=10, mask_drop=0.6)).train()
+    ours = ACMIL(FEATURES, CLASSES).train()
+    attention = theirs.attention
+    copy((ours.embed[0], theirs.dimreduction.fc1), (ours.output, theirs.Slide_classifier.fc))
+    copy((ours.attend.project, stacked([attention.attention_V[0], attention.attention_U[0]])))
+    copy((ours.attend.score, attention.attention_weights))
+    copy((ours.branch_outputs, stacked([branch.fc for branch in theirs.classifier])))
+    torch.manual_seed(1)
+    branch_logits, logits, scores = theirs(x[None])
+    torch.manual_seed(1)
+    result = ours(x, criterion=cross_entropy)
+    yield "logits", result["logits"], logits
+
+    # Their losses are inside a training script, so they are restated here on their outputs.
+    weights = scores[0].softmax(dim=1)
+    similarities = [torch.cosine_similarity(*pair, dim=0) for pair in combinations(weights, 2)]
+    losses = [cross_entropy(of_branch) for of_branch in branch_logits]
+    yield "extra loss", result["loss"], torch.stack(similarities).mean() + torch.stack(losses).mean()
+
+
+def smooth_svm(logits, targets):
+    """With a margin and a temperature of 1. The authors take it from another package."""
+    is_own = nn.functional.one_hot(targets, 2)
+    return ((logits + 1 - is_own).logsumexp(dim=1) - (logits * is_own).sum(dim=1)).mean()
+
+
+def clam_mb(x):
+    code = authors("CLAM/models", "model_clam")
+    theirs = disturbed(code.CLAM_MB(n_classes=CLASSES, instance_loss_fn=smooth_svm, subtyping=True, embed_dim=FEATURES))
+    ours = CLAMMultiBranch(FEATURES, CLASSES, bag_weight=0.5, subtyping=True).eval()
+    embed, *_, attention = theirs.attention_net
+    copy((ours.embed[0], embed), (ours.output, stacked(theirs.classifiers)))
+    copy((ours.attend.project, stacked([attention.attention_a[0], attention.attention_b[0]])))
+    copy((ours.attend.score, attention.attention_c))
+    pairs = stacked(theirs.instance_classifiers)
+    ours.clustering.classify.weight.copy_(pairs.weight[1::2] - pairs.weight[::2])
+    ours.clustering.classify.bias.copy_(pairs.bias[1::2] - pairs.bias[::2])
+    logits, *_, extra = theirs(x, LABEL, instance_eval=True)
+    result = ours(x, LABEL)
+    yield "logits", result["logits"], logits
+    yield "extra loss", result["loss"], extra["instance_loss"]
 
 
 def dsmil(x):
@@ -109,8 +173,7 @@ if __name__ == "__main__":
     torch.manual_seed(0)
     torch.set_default_dtype(torch.float64)
     torch.set_grad_enabled(False)
-    for compare in (dsmil, rrt, wikg, ilra):
-        for instances in (41, 600):
-            for what, ours, theirs in compare(torch.randn(instances, FEATURES)):
-                difference = (ours - theirs).abs().max()
-                print(f"{compare.__name__}, {instances} instances, {what}: differs by {difference:.0e}")
+    comparisons = {"acmil": acmil, "clam-mb": clam_mb, "dsmil-slide": dsmil, "ilra": ilra, "rrt": rrt, "wikg": wikg}
+    for instances in (41, 600):
+        for what, ours, theirs in comparisons[sys.argv[2]](torch.randn(instances, FEATURES)):
+            print(f"{instances} instances, {what}: differs by {(ours - theirs).abs().max():.0e}")
