@@ -18,8 +18,13 @@ from torch import nn
 from milbench.models.modules.abmil import ABMIL
 from milbench.models.modules.acmil import ACMIL
 from milbench.models.modules.clam import CLAM, CLAMMultiBranch
+from milbench.models.modules.dsmil import DSMIL
 from milbench.models.modules.dtfd import DTFD
+from milbench.models.modules.ilra import ILRA
+from milbench.models.modules.pooling import MaxMIL, MeanMIL
+from milbench.models.modules.rrt import RRT
 from milbench.models.modules.transmil import TransMIL
+from milbench.models.modules.wikg import WiKG
 
 FEATURES = 192
 LABEL = torch.tensor(1)
@@ -139,7 +144,7 @@ def step_seconds(module, x, steps):
 
 
 def steps():
-    for kind in (ABMIL, CLAM, CLAMMultiBranch, TransMIL, DTFD, ACMIL):
+    for kind in (MeanMIL, MaxMIL, ABMIL, DSMIL, ACMIL, CLAM, CLAMMultiBranch, DTFD, WiKG, TransMIL, RRT, ILRA):
         seconds = statistics.median(step_seconds(kind(FEATURES, 1), torch.randn(40, FEATURES), 30))
         print(f"{kind.__name__}, 40 x {FEATURES}: {1000 * seconds:.1f} ms per step")
 
