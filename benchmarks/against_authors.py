@@ -8,13 +8,14 @@ pytorch_lightning or torch_geometric.
 """
 
 import sys
+from functools import partial
 from importlib import import_module
 from itertools import combinations
 from pathlib import Path
 from types import SimpleNamespace
 
 import torch
-from torch import nn
+from torch.nn.functional import cross_entropy, one_hot
 
 from milbench.models.modules.acmil import ACMIL
 from milbench.models.modules.clam import CLAMMultiBranch
@@ -54,10 +55,6 @@ def stacked(layers):
     return SimpleNamespace(weight=weight, bias=bias)
 
 
-def cross_entropy(logits):
-    return -logits.log_softmax(dim=0)[LABEL]
-
-
 def acmil(x):
     """In training, where the same seed masks the same instances."""
     sizes = SimpleNamespace(D_feat=FEATURES, D_inner=256, n_class=CLASSES, n_token=5)
@@ -72,19 +69,19 @@ def acmil(x):
     torch.manual_seed(1)
     branch_logits, logits, scores = theirs(x[None])
     torch.manual_seed(1)
-    result = ours(x, criterion=cross_entropy)
+    result = ours(x, criterion=partial(cross_entropy, target=LABEL))
     yield "logits", result["logits"], logits
 
     # Their losses are inside a training script, so they are restated here on their outputs.
     weights = scores[0].softmax(dim=1)
     similarities = [torch.cosine_similarity(*pair, dim=0) for pair in combinations(weights, 2)]
-    losses = [cross_entropy(of_branch) for of_branch in branch_logits]
-    yield "extra loss", result["loss"], torch.stack(similarities).mean() + torch.stack(losses).mean()
+    branch_loss = cross_entropy(branch_logits, LABEL.expand(len(branch_logits)))
+    yield "extra loss", result["loss"], torch.stack(similarities).mean() + branch_loss
 
 
 def smooth_svm(logits, targets):
     """With a margin and a temperature of 1. The authors take it from another package."""
-    is_own = nn.functional.one_hot(targets, 2)
+    is_own = one_hot(targets, 2)
     return ((logits + 1 - is_own).logsumexp(dim=1) - (logits * is_own).sum(dim=1)).mean()
 
 
@@ -149,7 +146,7 @@ def copy_cross_attention(ours, theirs):
     inner = theirs.multihead_attn
     thirds = zip(inner.in_proj_weight.chunk(3), inner.in_proj_bias.chunk(3), strict=True)
     for own, (weight, bias) in zip((ours.query, ours.key[1], ours.value[1]), thirds, strict=True):
-        copy((own, nn.ParameterDict({"weight": weight, "bias": bias})))
+        copy((own, SimpleNamespace(weight=weight, bias=bias)))
     copy((ours.embed, theirs.fc_q), (ours.key[0], theirs.fc_k), (ours.value[0], theirs.fc_v))
     copy((ours.join, inner.out_proj), (ours.refine, theirs.fc_o))
     if theirs.gate is not None:
